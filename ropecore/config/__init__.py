@@ -1,0 +1,1 @@
+"""Reads any spelling of a config into typed values."""

@@ -1,0 +1,174 @@
+"""Gathers a model's rope parameters, wherever and however they are written, into one block."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from ropecore.config.values import same
+from ropecore.config.view import Config, ReadLog, printable
+from ropecore.errors import did_you_mean, show
+
+# Later blocks win: a `rope_scaling` beside `rope_parameters` is what a person added by hand.
+BLOCK_KEYS = ("rope_parameters", "rope_scaling")
+BASE_KEYS = ("rope_theta", "rotary_emb_base")
+FRACTION_KEYS = ("partial_rotary_factor", "rotary_pct")
+ORIGINAL_LENGTH = "original_max_position_embeddings"
+ROPE_KEYS = ("rope_theta", "partial_rotary_factor")
+OVERRIDE = "the rope_scaling argument"
+
+_TYPE_SPELLINGS = {"mrope": "default", "su": "longrope"}
+
+
+class Entry(NamedTuple):
+    value: Any
+    path: str
+
+
+def rope_block(
+    config: Config,
+    layer_type: str | None = None,
+    *,
+    scaled: bool = True,
+    base_keys: Sequence[str] = BASE_KEYS,
+    type_aliases: Mapping[str, str] | None = None,
+) -> Config:
+    """The rope parameters of `config` in their new spelling, with `load`'s override merged in.
+
+    Blocks may be keyed by layer type; `layer_type` picks one, and its block is empty if null. A
+    block that is not keyed applies to this type only if `scaled`. `base_keys` name the base where
+    it stands outside the block. `type_aliases` rename the scalings that a family reads otherwise.
+
+    `load` warns of each key in the block that nothing has read. See `Config.ignore`.
+    """
+    log = config._origin.log or ReadLog()
+    scope = f"{layer_type}." if layer_type else ""
+    entries: dict[str, Entry] = {}
+    keyed = False
+    for name in BLOCK_KEYS:
+        part, is_keyed = _for_layer(config.section(name), layer_type, scaled, log)
+        keyed |= is_keyed
+        _merge(config, entries, written_block(part, type_aliases or {}))
+
+    defaults = _family_defaults(config, layer_type, scaled, base_keys, has_block=bool(entries))
+    outside = {"rope_theta": base_keys, "partial_rotary_factor": FRACTION_KEYS}
+    for key, spellings in outside.items():
+        # Beside keyed blocks, an outer value is a fallback, so a difference is no conflict.
+        if (entry := _outside(config, spellings)) and not (keyed and key in entries):
+            inner, entries[key] = entries.get(key), entry
+            _merge(config, entries, {key: inner} if inner else {})
+    if not keyed and (entry := _outside(config, [ORIGINAL_LENGTH])):
+        _merge(config, entries, {ORIGINAL_LENGTH: entry})  # The outer one wins in transformers.
+
+    if config._origin.override is not None:
+        log.read.add(OVERRIDE)
+        override = Config(config._origin.override, config._origin, f"{OVERRIDE}'s ")
+        changes = written_block(_for_layer(override, layer_type, scaled, log)[0], {})
+        if "rope_type" in changes:
+            log.read.update(e.path for k, e in entries.items() if not k.startswith("mrope"))
+        entries |= changes
+
+    data = {key: entry.value for key, entry in entries.items()}
+    rope_type = data.get("rope_type") or defaults.get("rope_type", "default")
+    log.must_read.update((e.path, rope_type) for e in entries.values())
+    paths = {key: entry.path for key, entry in entries.items()}
+    # A missing key is reported in the block that names the scaling.
+    prefix = paths.get("rope_type", config.path("rope_parameters.rope_type"))
+    prefix = prefix.removesuffix("type").removesuffix("rope_")
+    block = Config(data, config._origin, prefix, defaults, paths, scope)
+    block.ignore("rope_type")
+    return block
+
+
+def written_block(block: Config, type_aliases: Mapping[str, str]) -> dict[str, Entry]:
+    """The block's non-null entries, with its type in one spelling under `rope_type`."""
+    entries = {k: Entry(v, block.path(k)) for k, v in block._data.items() if v is not None}
+    types = {}
+    for key in ("type", "rope_type"):
+        if entries.pop(key, None):
+            name = block.string(key).lower()
+            types[type_aliases.get(name) or _TYPE_SPELLINGS.get(name, name)] = block.path(key)
+    if len(types) > 1:
+        raise block.error(
+            "type",
+            f"is {show(block['type'])}, but rope_type beside it is {show(block['rope_type'])}. "
+            "They are two spellings of one key: make them agree, or remove one.",
+        )
+    if types:
+        entries["rope_type"] = Entry(*types.popitem())
+    return entries
+
+
+def report_unread(root: Config, log: ReadLog) -> None:
+    """Queue a warning for each key of a rope block that had no effect."""
+    for path, rope_type in log.must_read.items():
+        if path in log.read:
+            continue
+        key = path.rsplit(".", 1)[-1].removeprefix(f"{OVERRIDE}'s ")
+        if key.startswith("mrope") and "mrope_section" not in log.asked:
+            used = "this model declares no M-RoPE, so one position axis was used."
+        else:
+            used = f"{show(rope_type)} scaling was used without it."
+            used += did_you_mean(key, (log.asked | {"rope_type", "type"}) - {key})
+        root.warn(path, f"was ignored: {used}")
+
+
+def _for_layer(
+    block: Config, layer_type: str | None, scaled: bool, log: ReadLog
+) -> tuple[Config, bool]:
+    """The part of `block` that applies to a layer type, and whether the block is keyed."""
+    layer_types = [key for key, value in block._data.items() if isinstance(value, dict)]
+    if not layer_types:
+        if scaled:
+            return block, False
+        # Another layer type is expected to read it. If none does, that is reported.
+        log.must_read.update(
+            (block.path(k), "default") for k in written_block(block, {}).keys() - {"rope_type"}
+        )
+        return Config({}, block._origin), False
+    if layer_type is None:
+        raise block.error(
+            layer_types[0],
+            "is a nested block, but this model has one set of rope parameters for all layers. "
+            "Move its keys up a level.",
+        )
+    for key, value in block._data.items():
+        if value is not None:
+            log.must_read.setdefault(block.path(key), "each layer type's own")
+    block.ignore(layer_type)
+    return block.section(layer_type), True
+
+
+def _merge(config: Config, entries: dict[str, Entry], newer: Mapping[str, Entry]) -> None:
+    for key, entry in newer.items():
+        if (older := entries.get(key)) and not same(older.value, entry.value):
+            Config({}, config._origin).warn(
+                older.path,
+                f"is {show(older.value)}, but {printable(entry.path)} is {show(entry.value)}, "
+                "which was used. Remove one of them.",
+            )
+        entries[key] = entry
+
+
+def _outside(config: Config, keys: Sequence[str]) -> Entry | None:
+    for key in keys:
+        if config._data.get(key) is not None:
+            config.number(*keys)  # Reports spellings that disagree.
+            return Entry(config._data[key], config.path(key))
+    return None
+
+
+def _family_defaults(
+    config: Config, layer_type: str | None, scaled: bool, base_keys: Sequence[str], has_block: bool
+) -> dict[str, Any]:
+    family = config._defaults
+    spellings = {
+        "rope_theta": base_keys,
+        "partial_rotary_factor": FRACTION_KEYS,
+        "mrope_section": ["mrope_section"],
+        ORIGINAL_LENGTH: [ORIGINAL_LENGTH],
+    }
+    defaults = {name: family[k] for name, keys in spellings.items() for k in keys if k in family}
+    # As in transformers, the family's block stands in for a missing block, not for missing keys.
+    block = {} if has_block else family.get("rope_parameters") or {}
+    if any(isinstance(value, dict) for value in block.values()):
+        return defaults | (block.get(layer_type) or {})
+    return defaults | (block if scaled else {})

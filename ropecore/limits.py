@@ -1,0 +1,9 @@
+"""Limits far above real use. They turn an absurd input into a quick refusal."""
+
+MAX_CONFIG_BYTES = 16 * 2**20
+MAX_NESTING = 32
+MAX_HEAD_DIM = 65_536
+MAX_LAYERS = 10_000
+MAX_AXES = 1024
+# Larger integers are not exact in float64, in which angles are computed.
+MAX_INTEGER = 2**53

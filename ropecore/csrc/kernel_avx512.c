@@ -1,0 +1,73 @@
+/* The kernel for AVX-512. */
+#include "job.h"
+#ifdef __x86_64__
+#include <immintrin.h>
+#include <string.h>
+
+#ifdef __clang__
+#pragma clang attribute push(__attribute__((target("avx512f,avx512bw,avx512dq,avx512vl,fma"))), \
+                             apply_to = function)
+#else
+#pragma GCC target("avx512f,avx512bw,avx512dq,avx512vl,fma,prefer-vector-width=512")
+#endif
+
+#define LANES 16
+#include "vectors.h"
+
+INLINE __mmask32 first_halves(int64_t bytes) { return (__mmask32)((1ull << bytes / 2) - 1); }
+
+INLINE Words load_part(const char *from, int64_t bytes) {
+    return (Words)_mm512_maskz_loadu_epi16(first_halves(bytes), from);
+}
+
+INLINE void store_part(char *to, Words words, int64_t bytes) {
+    _mm512_mask_storeu_epi16(to, first_halves(bytes), (__m512i)words);
+}
+
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
+
+INLINE Floats swap_neighbours(Floats x) { return _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)); }
+
+static const Ints ZIP = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+
+INLINE Floats zip_low(Floats a, Floats b) { return _mm512_permutex2var_ps(a, (__m512i)ZIP, b); }
+
+INLINE Floats zip_high(Floats a, Floats b) {
+    return _mm512_permutex2var_ps(a, (__m512i)(ZIP + 8), b);
+}
+
+INLINE Floats load_float16(const char *from, int64_t count) {
+    return _mm512_cvtph_ps(count == LANES
+                               ? _mm256_loadu_si256((const void *)from)
+                               : _mm256_maskz_loadu_epi16((__mmask16)first_halves(2 * count), from));
+}
+
+INLINE void store_float16(char *to, Floats x, int64_t count) {
+    const __m256i halves = _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    if (count == LANES)
+        _mm256_storeu_si256((void *)to, halves);
+    else
+        _mm256_mask_storeu_epi16(to, (__mmask16)first_halves(2 * count), halves);
+}
+
+/* Gathers the kept and the dropped halves first, and so rounds both vectors at once. The
+ * processor's own conversion is no use: it flushes subnormals. */
+INLINE Words pack_bfloat16(Floats low, Floats high) {
+    const __m512i swap = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+    const __mmask64 low_halves = 0x3333333333333333;
+    const __m512i kept = _mm512_mask_shuffle_epi8((__m512i)high, low_halves, (__m512i)low, swap);
+    const __m512i dropped = _mm512_mask_shuffle_epi8((__m512i)low, ~low_halves, (__m512i)high, swap);
+    const __m512i one = _mm512_set1_epi16(1);
+    /* A tie becomes more than half exactly when the kept half is odd. */
+    const __mmask32 up = _mm512_cmpgt_epu16_mask(dropped | (kept & one), _mm512_set1_epi16(INT16_MIN));
+    return (Words)_mm512_mask_add_epi16(kept, up, kept, one);
+}
+
+#include "blocks.h"
+
+#ifdef __clang__
+#pragma clang attribute pop
+#endif
+
+const Kernel kernel_avx512 = {"avx512", LANES, rotate_blocks};
+#endif

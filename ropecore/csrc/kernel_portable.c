@@ -1,0 +1,73 @@
+/* The kernel for any processor. Its 128-bit vectors become NEON on Arm, and SSE2 on x86. */
+#define LANES 4
+#include "vectors.h"
+
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
+typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
+
+INLINE Words load_part(const char *from, int64_t bytes) {
+    Words words = {0};
+    copy_short((char *)&words, from, bytes);
+    return words;
+}
+
+INLINE void store_part(char *to, Words words, int64_t bytes) {
+    copy_short(to, (const char *)&words, bytes);
+}
+
+INLINE Floats swap_neighbours(Floats x) { return (Floats){x[1], x[0], x[3], x[2]}; }
+INLINE Floats zip_low(Floats a, Floats b) { return (Floats){a[0], b[0], a[1], b[1]}; }
+INLINE Floats zip_high(Floats a, Floats b) { return (Floats){a[2], b[2], a[3], b[3]}; }
+
+#ifdef __aarch64__
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return vfmaq_f32(c, a, b); }
+INLINE Floats widen_float16(Halves halves) { return vcvt_f32_f16((float16x4_t)halves); }
+INLINE Halves narrow_float16(Floats x) { return (Halves)vcvt_f16_f32(x); }
+#else
+INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
+
+enum { REBIAS = (127 - 15) << 23 }; /* from float16's exponent to float32's */
+
+INLINE Floats widen_float16(Halves halves) {
+    const Words bits = __builtin_convertvector(halves, Words);
+    const Ints size = (Ints)(bits & 0x7fff);
+    const Words normal = ((Words)size << 13) + REBIAS + ((Words)(size >= 0x7c00) & REBIAS);
+    const Floats subnormal = __builtin_convertvector(size, Floats) * 0x1p-24f;
+    return (Floats)(select_words((Words)(size < 0x400), (Words)subnormal, normal) |
+                    (bits & 0x8000) << 16);
+}
+
+INLINE Halves narrow_float16(Floats x) {
+    const Words size = (Words)x & 0x7fffffff;
+    const Words normal = (size - REBIAS + 0xfff + (size >> 13 & 1)) >> 13;
+    /* Beside 0.5, float32's last place is float16's smallest step, so the addition rounds. */
+    const Words subnormal = (Words)((Floats)size + 0.5f) & 0xffff;
+    const Words beyond = 0x7c00 | ((Words)((Ints)size > 0x7f800000) & 0x200);
+    const Words finite = select_words((Words)((Floats)size < 0x1p-14f), subnormal, normal);
+    const Words bits = select_words((Words)((Floats)size < 0x1p16f), finite, beyond);
+    return __builtin_convertvector(bits | ((Words)x >> 16 & 0x8000), Halves);
+}
+#endif
+
+INLINE Floats load_float16(const char *from, int64_t count) {
+    Halves halves = {0};
+    copy_short((char *)&halves, from, 2 * count);
+    return widen_float16(halves);
+}
+
+INLINE void store_float16(char *to, Floats x, int64_t count) {
+    const Halves halves = narrow_float16(x);
+    copy_short(to, (const char *)&halves, 2 * count);
+}
+
+INLINE Words pack_bfloat16(Floats low, Floats high) {
+    const Words a = (Words)low, b = (Words)high;
+    return (a + 0x7fff + (a >> 16 & 1)) >> 16 | ((b + 0x7fff + (b >> 16 & 1)) & 0xffff0000);
+}
+
+#include "blocks.h"
+
+const Kernel kernel_portable = {"portable", LANES, rotate_blocks};

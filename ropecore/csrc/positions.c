@@ -1,0 +1,53 @@
+#include "positions.h"
+
+#include <string.h>
+
+static bool fits(const PositionArray *array, const Run *run) {
+    int64_t count = run->width;
+    if (run->frames) {
+        if (array->axes != 3 || run->frames < 0 || run->height < 1 ||
+            __builtin_mul_overflow(count, run->height, &count) ||
+            __builtin_mul_overflow(count, run->frames, &count) ||
+            run->times_at > array->time_count - (run->times_at < 0 ? 0 : run->frames))
+            return false;
+    }
+    return run->width > 0 && run->token >= 0 && count <= array->tokens - run->token;
+}
+
+static void count_from(int64_t *out, int64_t count, int64_t first) {
+    for (int64_t i = 0; i < count; i++) out[i] = first + i;
+}
+
+static void repeat(int64_t *out, int64_t count, int64_t value) {
+    for (int64_t i = 0; i < count; i++) out[i] = value;
+}
+
+static void fill_grid(const PositionArray *array, const Run *run) {
+    const int64_t width = run->width, area = run->height * width, origin = run->position;
+    int64_t *times = array->ids + run->token;
+    int64_t *rows = times + array->tokens, *columns = rows + array->tokens;
+    for (int64_t row = 0; row < run->height; row++) {
+        repeat(rows + row * width, width, origin + row);
+        count_from(columns + row * width, width, origin);
+    }
+    for (int64_t frame = 0; frame < run->frames; frame++) {
+        const int64_t time = run->times_at < 0 ? frame : array->times[run->times_at + frame];
+        repeat(times + frame * area, area, origin + time);
+        if (!frame) continue;
+        memcpy(rows + frame * area, rows, (size_t)area * sizeof *rows);
+        memcpy(columns + frame * area, columns, (size_t)area * sizeof *columns);
+    }
+}
+
+bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_count) {
+    for (const Run *run = runs; run < runs + run_count; run++) {
+        if (!fits(array, run)) return false;
+        if (run->frames) {
+            fill_grid(array, run);
+            continue;
+        }
+        for (int64_t axis = 0; axis < array->axes; axis++)
+            count_from(array->ids + axis * array->tokens + run->token, run->width, run->position);
+    }
+    return true;
+}

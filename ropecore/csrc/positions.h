@@ -1,0 +1,23 @@
+/* Writes described runs of tokens into an array of positions. */
+#ifndef ROPECORE_POSITIONS_H
+#define ROPECORE_POSITIONS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* As positions/fill.py describes it. */
+typedef struct {
+    int64_t token, position, frames, height, width, times_at;
+} Run;
+
+typedef struct {
+    int64_t *ids; /* [axes][tokens] */
+    int64_t axes, tokens;
+    const int64_t *times;
+    int64_t time_count;
+} PositionArray;
+
+/* Returns false at the first run that does not fit. */
+bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_count);
+
+#endif

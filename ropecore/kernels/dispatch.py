@@ -1,0 +1,130 @@
+"""Sends a call straight to its kernel when nothing is watching, or else through the operator."""
+
+import torch
+from torch import Tensor
+from torch._C import (
+    _are_functorch_transforms_active,
+    _is_torch_function_mode_enabled,
+    _is_tracing,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
+from torch.compiler import is_compiling
+
+from ropecore.errors import TensorError
+from ropecore.kernels import eager, ops
+from ropecore.kernels.shapes import check_call, check_is_tensor
+from ropecore.spec import RotarySpec
+
+
+def rotate(
+    spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
+) -> tuple[Tensor, Tensor | None]:
+    if _is_direct(positions, q, k):
+        return eager.rotate(text, positions, q, k, heads_first)
+    return _through_operator(spec, text, positions, q, k, heads_first)
+
+
+def rotate_(
+    spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
+) -> None:
+    if _is_direct(positions, q, k):
+        eager.run(text, positions, q, k, heads_first)
+        # Otherwise a backward pass that saved q or k would silently use the changed values.
+        increment_version((q,) if k is None else (q, k))
+        return
+    q_out, k_out = _through_operator(spec, text, positions, q, k, heads_first)
+    _check_writable(q, k)
+    q.copy_(q_out)
+    if k is not None and k_out is not None:
+        k.copy_(k_out)
+
+
+def _is_direct(positions: Tensor, q: Tensor, k: Tensor | None) -> bool:
+    """Whether the call may skip torch's dispatcher, which costs more than rotating a token."""
+    if is_compiling() or _is_watched():
+        return False
+    for x in (positions, q) if k is None else (positions, q, k):
+        if type(x) is not Tensor or x.layout is not torch.strided or x.is_nested or x.is_neg():
+            return False
+        if x.requires_grad and torch.is_grad_enabled():
+            return False
+    return True
+
+
+def _is_watched() -> bool:
+    return bool(
+        _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
+        or _are_functorch_transforms_active()
+        or _is_tracing()
+        or forward_ad._current_level >= 0
+    )
+
+
+def _through_operator(
+    spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
+) -> tuple[Tensor, Tensor | None]:
+    check_is_tensor("positions", positions)
+    check_is_tensor("q", q)
+    if k is not None:
+        check_is_tensor("k", k)
+    if positions.requires_grad and torch.is_grad_enabled():
+        raise TensorError("positions require a gradient, which is not computed. Detach them.")
+    if not check_call(spec, positions, q, k, heads_first):
+        positions = positions.unsqueeze(0)
+    if positions.dim() == 2:
+        positions = positions.unsqueeze(1)
+    peak = positions.max() if spec.depends_on_length and positions.numel() else None
+
+    q_4d = _to_4d(q, spec.head_dim, heads_first)
+    if k is None:
+        k_4d = q_4d.new_empty((q_4d.shape[0], q_4d.shape[1], 0, q_4d.shape[3]))
+    else:
+        k_4d = _to_4d(k, spec.head_dim, heads_first)
+    q_out, k_out = ops.apply(positions, q_4d, k_4d, text, peak, False)
+    return _back(q_out, q, heads_first), None if k is None else _back(k_out, k, heads_first)
+
+
+def _to_4d(x: Tensor, head_dim: int, heads_first: bool) -> Tensor:
+    if x.dim() == 2:
+        x = x.unflatten(1, (x.shape[1] // head_dim, head_dim))
+    if x.dim() == 3:
+        x = x.unsqueeze(0)
+    return x.transpose(1, 2) if heads_first else x
+
+
+def _back(out: Tensor, like: Tensor, heads_first: bool) -> Tensor:
+    if heads_first:
+        out = out.transpose(1, 2)
+    if like.dim() < 4:
+        out = out.squeeze(0)
+    return out.flatten(1) if like.dim() == 2 else out
+
+
+def _check_writable(q: Tensor, k: Tensor | None) -> None:
+    """Raise now what copying into k would raise only after q has been written."""
+    if q is k:
+        raise TensorError("q and k overlap in memory, so the rotation cannot be in place.")
+    if is_compiling():
+        return
+    tensors = {"q": q} if k is None else {"q": q, "k": k}
+    for name, x in tensors.items():
+        if x.is_inference() and not torch.is_inference_mode_enabled():
+            raise TensorError(f"{name} was made in inference mode, so only there can it change.")
+        if x.requires_grad and torch.is_grad_enabled() and not _autograd_allows_writes(x):
+            raise TensorError(
+                f"autograd forbids changing {name} in place: it is a leaf, a view of one, or a "
+                "result of split, chunk or unbind. Slice it instead, or call the layer."
+            )
+    has_memory = not (_are_functorch_transforms_active() or _len_torch_dispatch_stack())
+    if has_memory and all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors.values()):
+        eager.check_in_place(q, k)
+
+
+def _autograd_allows_writes(x: Tensor) -> bool:
+    if x._base is None:
+        return not x.is_leaf
+    autograd = torch._C._autograd
+    return not x._base.is_leaf and autograd._get_creation_meta(x) == autograd.CreationMeta.DEFAULT

@@ -1,0 +1,151 @@
+"""`load`: from a config to the plugin that serves it, and to the loaded model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ropecore import registry
+from ropecore.config.rope_block import BLOCK_KEYS, OVERRIDE, written_block
+from ropecore.config.shape import TEXT_SECTIONS, layer_count, max_position, text_config
+from ropecore.config.source import plain_copy, read_source
+from ropecore.config.view import Config, Origin, ReadLog
+from ropecore.errors import ConfigError, UnknownArchitectureError, did_you_mean, show
+from ropecore.factory import fix_length, issue_warnings
+from ropecore.layout import RopeLayout
+from ropecore.model import Model, MRoPEModel
+from ropecore.plugin import Plugin
+
+
+def load(
+    source: str | os.PathLike[str] | Mapping[str, Any] | object,
+    *,
+    architecture: str | None = None,
+    rope_scaling: Mapping[str, Any] | None = None,
+    fixed_length: int | None = None,
+    revision: str | None = None,
+) -> Model:
+    """Load a model's rotations and position rule. No remote code runs, and `source` is unchanged.
+
+    `source` is a config file, its folder, a Hub id ("owner/model" or "owner/model@revision"), a
+    mapping or a transformers config. The plugin is found by `architecture`, then the config's
+    `architectures`, then its `model_type`. `rope_scaling` is merged over the config's own block.
+    `fixed_length` fixes length-dependent scalings at their values for that many tokens, as a KV
+    cache needs; without it they follow each call's largest position.
+    """
+    if not isinstance(rope_scaling, Mapping | None):
+        raise ConfigError(f"{OVERRIDE} is {show(rope_scaling)}; it must be a mapping.")
+    if not isinstance(architecture, str | None):
+        raise ConfigError(f"architecture is {show(architecture)}; it must be a name.")
+    data, name = read_source(source, revision)
+    override = plain_copy(rope_scaling, OVERRIDE) or None
+    plugin = _find_plugin(Config(data, Origin(name)), architecture)
+    origin = Origin(name, plugin.claim.name, override)
+
+    log = ReadLog()
+    config = Config(data, origin._replace(log=log))
+    layout = _completed(plugin.rope_config(config), config)
+    if override and OVERRIDE not in log.read:
+        raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
+    _expect_blocks_read(config, log)
+    issue_warnings(config, log)
+
+    specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
+    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
+    fixed = RopeLayout(specs, layout.layers, layout.context_length)
+    return kind(plugin, Config(data, origin), fixed, log.defaults)
+
+
+def nested_layout(section: Config, default_model_type: str | None = None) -> RopeLayout:
+    """The layout of a language model inside a wrapper, from whichever plugin serves it.
+
+    The section's `model_type` decides, then its `architectures`, then `default_model_type`.
+    """
+    names = _names(section)[::-1]
+    if not names and default_model_type:
+        names = [section.string("model_type", default=default_model_type)]
+    plugin = next(filter(None, map(registry._plugin, names)), None)
+    if plugin is None:
+        raise _unknown(section, names)
+    if plugin.claim.name == section.architecture and not section._prefix:
+        raise section.error(TEXT_SECTIONS[0], "is missing. It describes the language model.")
+    origin = section._origin._replace(architecture=plugin.claim.name)
+    inner = Config(section._data, origin, section._prefix, section._defaults)
+    try:
+        return _completed(plugin.rope_config(inner), inner)
+    except RecursionError:
+        raise section.error("model_type", "names a wrapper, not a language model.") from None
+
+
+def _names(config: Config) -> list[str]:
+    written = config._data.get("architectures")
+    listed = (
+        [written] if isinstance(written, str) else config.strings("architectures", default=None)
+    )
+    return [name for name in (*(listed or ()), config.string("model_type", default=None)) if name]
+
+
+def _find_plugin(config: Config, architecture: str | None) -> Plugin:
+    names = _names(config) if architecture is None else [architecture]
+    for name in names:
+        if plugin := registry._plugin(name):
+            return plugin
+    raise _unknown(config, names)
+
+
+def _unknown(config: Config, names: list[str]) -> UnknownArchitectureError:
+    if names:
+        known = registry.architectures()
+        near = next(filter(None, (did_you_mean(name, known, 3) for name in names[:4])), "")
+        problem = f"no installed plugin serves {' or '.join(map(show, names[:4]))}.{near}"
+    else:
+        problem = f"has neither {config.path('architectures')} nor {config.path('model_type')}."
+    for path, name in _nested_models(config._data, config._prefix):
+        problem += (
+            f" Its {show(path)} is a {show(name)} model, which is known: if the wrapper leaves "
+            "positions alone, load that section."
+        )
+        break
+    return UnknownArchitectureError(
+        " ".join(
+            [
+                f"{config._origin.source}: {problem}",
+                "If the model rotates like a known one, pass architecture=... to load. To write a",
+                "plugin, run `ropecore new NAME --architecture ARCH` and see docs/plugins.md.",
+                *registry._scanned().problems,
+            ]
+        )
+    )
+
+
+def _nested_models(data: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key in sorted(data, key=lambda key: key not in TEXT_SECTIONS):
+        if isinstance(section := data[key], dict):
+            if isinstance(name := section.get("model_type"), str) and registry.supports(name):
+                yield prefix + key, name
+            yield from _nested_models(section, f"{prefix}{key}.")
+
+
+def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
+    """Fill in the layer count and context length where the plugin left them to the core."""
+    layers, context_length = layout.layers, layout.context_length
+    if layers is None and (count := layer_count(text_config(config))):
+        layers = [next(iter(layout.specs))] * count
+    if context_length is None:
+        scalings = [spec.scaling for spec in layout.specs.values() if spec and spec.scaling]
+        lengths = [scaling.context_length or 0 for scaling in scalings]
+        context_length = max(lengths, default=0) or max_position(text_config(config))
+    return RopeLayout(layout.specs, layers, context_length)
+
+
+def _expect_blocks_read(config: Config, log: ReadLog) -> None:
+    """A plugin that computes its own frequencies must not lose a scaling that a user added."""
+    if "rope_theta" in log.asked and log.must_read:
+        return
+    text = text_config(config)
+    for name in BLOCK_KEYS:
+        unlogged = Config(text._data, text._origin._replace(log=None), text._prefix).section(name)
+        for key, (value, path) in written_block(unlogged, {}).items():
+            if (key, value) != ("rope_type", "default") and text.path(name) not in log.read:
+                log.must_read.setdefault(path, "the plugin's own")

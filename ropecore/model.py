@@ -1,0 +1,191 @@
+"""The loaded model: a frozen bundle of specs and a position rule."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+
+from ropecore import registry
+from ropecore.config.view import Config, Origin
+from ropecore.errors import ConfigError, PluginError, did_you_mean, show
+from ropecore.layout import RopeLayout
+from ropecore.plugin import Plugin
+from ropecore.positions import batch, spans
+from ropecore.positions.builder import PositionBuilder
+from ropecore.positions.prompt import Prompt
+from ropecore.positions.result import Positions
+from ropecore.protocols import MediaItem
+from ropecore.spec import RotarySpec
+
+if TYPE_CHECKING:
+    import torch
+
+    from ropecore.rotary import Rotary
+
+# The version of the state that a pickled model holds.
+FORMAT = 1
+
+
+class Model:
+    """What `load` returns."""
+
+    supports_mrope: ClassVar[bool] = False
+
+    architecture: str
+    """The architecture or model type by which the plugin was found."""
+    context_length: int | None
+    """The longest sequence that the model is set up for, scaling included, if the config says."""
+    specs: Mapping[str, RotarySpec]
+    layers: tuple[str | None, ...] | None
+    """Each layer's spec name, or None where it has no rotary. None if the count is unknown."""
+    defaults: Mapping[str, Any]
+    """The values that came from the family's defaults, not from the config."""
+    num_axes: int
+    """The number of axes that its positions have."""
+
+    _plugin: Plugin
+    _config: Config
+    _layout: RopeLayout
+
+    def __init__(
+        self, plugin: Plugin, config: Config, layout: RopeLayout, defaults: Mapping[str, Any]
+    ) -> None:
+        specs = {name: spec for name, spec in layout.specs.items() if spec is not None}
+        layers = layout.layers and tuple(name if name in specs else None for name in layout.layers)
+        axes = max((spec.num_axes for spec in specs.values()), default=1)
+        vars(self).update(
+            architecture=plugin.claim.name,
+            context_length=layout.context_length,
+            specs=MappingProxyType(specs),
+            layers=layers,
+            defaults=MappingProxyType(dict(sorted(defaults.items()))),
+            num_axes=axes if self.supports_mrope else 1,
+            _plugin=plugin,
+            _config=config,
+            _layout=layout,
+        )
+
+    def rotary(self, layer: int | str | None = None) -> Rotary | None:
+        """The rotary layer for a layer index or spec name, or None where there is no rotary.
+
+        Where all rotating layers share one spec, `layer` may be left out.
+        """
+        from ropecore.rotary import Rotary
+
+        spec = self._spec(layer)
+        return None if spec is None else Rotary(spec)
+
+    def positions(self, input_ids: Any, **processor_outputs: Any) -> Positions:
+        """The positions of one unpadded sequence, `[T]` or `[1, T]`."""
+        return batch.sequence_positions(self._place, input_ids, processor_outputs)
+
+    def batch_positions(
+        self,
+        input_ids: Any,
+        attention_mask: Any = None,
+        *,
+        cu_seqlens: Any = None,
+        text_row: bool = False,
+        **processor_outputs: Any,
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """`(ids [axes, B, T], deltas [B, 1])`, on the CPU, for `input_ids [B, T]`.
+
+        Pads get 0, and deltas count unpadded tokens. Each document of a packed row restarts at 0:
+        number them 1, 2, 3... in the mask, or give `cu_seqlens`, their bounds among the batch's
+        unpadded tokens. `text_row` puts each token's index in its document before the axes.
+        """
+        return batch.batch_positions(
+            self._place,
+            self.num_axes,
+            input_ids,
+            attention_mask,
+            cu_seqlens,
+            text_row,
+            processor_outputs,
+        )
+
+    def _place(self, prompt: Prompt) -> Positions:
+        return PositionBuilder(prompt, axes=1).build()
+
+    def _spec(self, layer: int | str | None) -> RotarySpec | None:
+        named = self._layout.specs
+        if isinstance(layer, str):
+            if layer not in named:
+                raise ConfigError(
+                    f"{self.architecture} has no spec named {show(layer)}."
+                    f"{did_you_mean(layer, named)} Its specs are {list(self.specs)}."
+                )
+            return named[layer]
+        layers = self.layers or (next(iter(named)),)
+        if layer is None:
+            used = {named[name] for name in set(layers) if name is not None}
+            if len(used) > 1:
+                raise ConfigError(
+                    f"The layers of {self.architecture} rotate differently. Pass a layer index, "
+                    f"or one of {list(self.specs)}."
+                )
+            return next(iter(used), None)
+        index = operator.index(layer)
+        if index < 0 or (self.layers and index >= len(layers)):
+            known = f": its layers are 0 to {len(layers) - 1}" if self.layers else ""
+            raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
+        name = layers[index if self.layers else 0]
+        return None if name is None else named[name]
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise AttributeError(f"Cannot change {name!r}: a loaded model is frozen. Call load again.")
+
+    def __reduce__(self) -> tuple[Callable[[dict[str, Any]], Model], tuple[dict[str, Any]]]:
+        state = {
+            "format": FORMAT,
+            "architecture": self.architecture,
+            "source": self._config._origin.source,
+            "config": self._config._data,
+            "override": self._config._origin.override,
+            "specs": dict(self._layout.specs),
+            "layers": self._layout.layers,
+            "context_length": self.context_length,
+            "defaults": dict(self.defaults),
+        }
+        return restore, (state,)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.architecture}, specs {list(self.specs)}>"
+
+
+class MRoPEModel(Model):
+    """A loaded model with several position axes. It satisfies `SupportsMRoPE`."""
+
+    supports_mrope: ClassVar[bool] = True
+
+    def get_mrope_input_positions(
+        self, input_tokens: Any, mm_features: Iterable[MediaItem]
+    ) -> tuple[torch.Tensor, int | float]:
+        """`(ids [axes, T], delta)` from explicit spans, in any order. Other tokens are text."""
+        positions = self.span_positions(input_tokens, mm_features)
+        return positions.ids, positions.delta
+
+    def span_positions(self, input_tokens: Any, mm_features: Iterable[MediaItem]) -> Positions:
+        """As `get_mrope_input_positions`, but as `Positions`, which can be sliced and pruned."""
+        return spans.span_positions(self._place, input_tokens, mm_features)
+
+    def _place(self, prompt: Prompt) -> Positions:
+        return self._plugin.positions(self._config, prompt, self.num_axes)
+
+
+def restore(state: dict[str, Any]) -> Model:
+    """Open a pickled model. Stored pickles name this function, so it must stay here."""
+    if state["format"] != FORMAT:
+        raise ConfigError(
+            f"This model was stored in format {show(state['format'])}, and this release of "
+            f"ropecore reads format {FORMAT}. Upgrade ropecore."
+        )
+    plugin = registry._plugin(state["architecture"])
+    if plugin is None:
+        raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
+    origin = Origin(state["source"], state["architecture"], state["override"])
+    layout = RopeLayout(state["specs"], state["layers"], state["context_length"])
+    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
+    return kind(plugin, Config(state["config"], origin), layout, state["defaults"])

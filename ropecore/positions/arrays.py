@@ -1,0 +1,45 @@
+"""Reads lists, arrays and tensors as numpy arrays, or says why not."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ropecore.errors import PromptError, show
+from ropecore.limits import MAX_INTEGER
+
+Array = NDArray[Any]
+
+
+def as_numbers(name: str, value: Any) -> Array:
+    """`value` as an array, which may share its memory."""
+    try:
+        array = _convert(value)
+    except (ValueError, TypeError, RuntimeError, NotImplementedError) as error:
+        raise PromptError(
+            f"{name} is {show(value)}; it must be a rectangular array of numbers ({error})."
+        ) from None
+    if array.dtype.kind not in "biuf":
+        raise PromptError(f"{name} is {show(value)}; it must hold numbers below 2**63.")
+    return array
+
+
+def as_integers(name: str, value: Any) -> Array:
+    array = as_numbers(name, value)
+    if array.dtype.kind == "f":
+        if not ((np.abs(array) <= float(MAX_INTEGER)) & (array == np.floor(array))).all():
+            raise PromptError(f"{name} is {show(array.tolist())}; it must hold whole numbers.")
+        return array.astype(np.int64)
+    return array
+
+
+def _convert(value: Any) -> Array:
+    if hasattr(value, "numpy"):
+        try:
+            return np.asarray(value.numpy())
+        except (TypeError, RuntimeError):  # on a GPU, in bfloat16, or part of a graph
+            tensor = value.detach().cpu()
+            return np.asarray((tensor.double() if tensor.is_floating_point() else tensor).numpy())
+    if isinstance(value, list | tuple) and value and hasattr(value[0], "numpy"):
+        return np.asarray([_convert(entry) for entry in value])
+    return np.asarray(value)

@@ -1,0 +1,140 @@
+"""Processor outputs as named queues, which the sequences of a batch draw from in turn."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, Generic, Literal, TypeVar
+
+from ropecore.config.view import REQUIRED, Required
+from ropecore.errors import PromptError, show, warn
+from ropecore.positions.arrays import as_integers, as_numbers
+from ropecore.protocols import MediaItem
+
+T = TypeVar("T")
+
+# What one entry is: a number, a row of any length, or a grid of this many sizes.
+Kind = Literal["number", "row"] | int
+
+
+class Queue(Generic[T]):
+    """The entries of one processor output, one per item, in the order of the items."""
+
+    __slots__ = ("_entries", "_spans", "given", "item", "name", "taken")
+
+    def __init__(
+        self, name: str, item: str, entries: list[T] | None, spans: list[MediaItem] | None = None
+    ) -> None:
+        self.name = name
+        self.item = item
+        self.given = entries is not None
+        self.taken = 0
+        self._entries = entries or []
+        self._spans = spans
+
+    def pop(self, at: int | None = None, default: T | Required = REQUIRED) -> T:
+        """The entry of the next item, whose tokens start at index `at`.
+
+        `default` is the model's own value for an output that is absent. Using it warns.
+        """
+        taken = self.taken
+        if taken < len(self._entries):
+            span = self._spans[taken] if self._spans and at is not None else None
+            if (
+                span is not None
+                and at is not None
+                and at >= span.offset + span.length > span.offset
+            ):
+                raise self.left_over()
+            if span is None or at is None or span.offset <= at:
+                self.taken += 1
+                return self._entries[taken]
+        # In a flat list that is too short, nothing tells which item's entry is the missing one.
+        is_short = self.given and self._spans is None
+        where = "" if at is None else f", starting at token {at},"
+        what = f"{self.item} {taken}{where}" if is_short else f"The {self.item}{where}"
+        if is_short or isinstance(default, Required):
+            has = f"which has {len(self._entries)}" if is_short else "which was not given"
+            raise PromptError(
+                f"{what} needs an entry in {self.name}, {has}. Pass all of the processor's "
+                "outputs, and check that the text holds no stray placeholder."
+            )
+        warn(f"{self.name} was not given, so the model's default, {show(default)}, was used.")
+        return default
+
+    def __len__(self) -> int:
+        """The number of entries not yet taken."""
+        return len(self._entries) - self.taken
+
+    def left_over(self) -> PromptError:
+        return PromptError(
+            f"{self.item} {self.taken} has no tokens: {self.name} has {len(self._entries)} "
+            f"entries, but the prompt uses {self.taken}. Was the prompt truncated after the "
+            "processor ran?"
+        )
+
+
+class Outputs:
+    """The processor outputs of one call, flat or by span. Only those asked for are converted."""
+
+    __slots__ = ("_flat", "_items", "_queues")
+
+    def __init__(self, flat: Mapping[str, Any], items: Sequence[MediaItem] | None = None) -> None:
+        self._flat = flat
+        self._items = items
+        self._queues: dict[tuple[str, ...], Queue[Any]] = {}
+
+    def queue(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
+        if (queue := self._queues.get(names)) is None:
+            queue = self._queues[names] = self._open(names, item, kind)
+        return queue
+
+    def option(self, name: str) -> Any:
+        sources = [self._flat, *(item.data for item in self._items or ())]
+        return next((data[name] for data in sources if data.get(name) is not None), None)
+
+    def check_all_taken(self) -> None:
+        for queue in self._queues.values():
+            if len(queue):
+                raise queue.left_over()
+
+    def _open(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
+        if self._items is None:
+            for name in names:
+                if (value := self._flat.get(name)) is not None:
+                    return Queue(name, item, _entries(name, value, item, kind))
+            return Queue(names[0], item, None)
+        entries: list[Any] = []
+        spans: list[MediaItem] = []
+        for span in self._items:
+            if name := next((n for n in names if span.data.get(n) is not None), ""):
+                own = _entries(name, span.data[name], item, kind)
+                entries += own
+                spans += [span] * len(own)
+        return Queue(names[0], item, entries or None, spans)
+
+
+def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
+    if kind == "row":
+        rows = as_numbers(name, value)
+        return list(rows.reshape(-1, rows.shape[-1])) if rows.size and rows.ndim else []
+    if kind == "number":
+        numbers: list[float] = as_numbers(name, value).ravel().tolist()
+        for index, number in enumerate(numbers):
+            if not (math.isfinite(number) and number >= 0):
+                raise PromptError(
+                    f"{item} {index} has {number} in {name}; it must be finite and not negative."
+                )
+        return numbers
+    array = as_integers(name, value)
+    if not array.size:
+        return []
+    if array.shape[-1:] != (kind,):
+        raise PromptError(
+            f"{name} has the shape {list(array.shape)}; each {item} needs a row of {kind} sizes."
+        )
+    grids: list[list[int]] = array.reshape(-1, kind).tolist()
+    if min(map(min, grids)) < 1:
+        index = next(i for i, grid in enumerate(grids) if min(grid) < 1)
+        raise PromptError(f"{item} {index} has {grids[index]} in {name}; sizes must be at least 1.")
+    return grids

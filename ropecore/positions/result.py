@@ -1,0 +1,133 @@
+"""`Positions`: where a prompt's tokens sit, and where the tokens after it will."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ropecore.errors import PromptError
+from ropecore.positions.arrays import Array, as_integers, as_numbers
+from ropecore.positions.prompt import Segment
+
+if TYPE_CHECKING:
+    import torch
+
+
+class Positions:
+    """The positions of one sequence.
+
+    `ids` is `[axes, T]`. `future`, `[axes, N]`, places the first tokens to be generated, for
+    models that do not generate plain text. Text goes on after them from `next_position`. `media`
+    tells which tokens are not text.
+    """
+
+    __slots__ = ("_future", "_ids", "_media", "_next")
+
+    def __init__(
+        self,
+        ids: Any,
+        next_position: float,
+        future: Any = None,
+        media: Sequence[tuple[str, int, int]] = (),
+    ) -> None:
+        array = as_numbers("ids", ids)
+        if array.dtype.kind != "f":
+            array = array.astype(np.int64, copy=False)
+            if next_position != int(next_position):
+                raise ValueError(f"next_position is {next_position}, but ids are integers")
+        self._ids = array
+        self._future = None if future is None else as_numbers("future", future).astype(array.dtype)
+        if array.ndim != 2 or (
+            self._future is not None and self._future.shape[:-1] != (len(array),)
+        ):
+            raise ValueError(
+                f"ids, and future if given, must be [axes, tokens]; ids is {array.shape}"
+            )
+        self._next = float(next_position) if array.dtype.kind == "f" else int(next_position)
+        self._media = media
+
+    @property
+    def ids(self) -> torch.Tensor:
+        """A CPU tensor `[axes, T]`: int64 or, for fractional positions, floating."""
+        return as_tensor(self._ids)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._ids.shape
+
+    @property
+    def next_position(self) -> int | float:
+        return self._next
+
+    @property
+    def delta(self) -> int | float:
+        """Decoded text token `i`, counted from the start of the prompt, sits at `i + delta`."""
+        known: int = len(self) + (0 if self._future is None else self._future.shape[1])
+        return self._next - known
+
+    @property
+    def segments(self) -> list[Segment]:
+        """The prompt as runs of text and blocks of media, in order."""
+        segments, at = [], 0
+        for modality, start, stop in self._media:
+            segments += [Segment("text", at, start), Segment(modality, start, stop)]
+            at = stop
+        segments.append(Segment("text", at, self._ids.shape[1]))
+        return [segment for segment in segments if segment.start < segment.stop]
+
+    def slice(self, start: int, stop: int) -> torch.Tensor:
+        """A new tensor `[axes, stop - start]`. The range may run past the prompt."""
+        start, stop = operator.index(start), operator.index(stop)
+        if not 0 <= start <= stop:
+            raise PromptError(f"Cannot slice tokens {start} to {stop}: need 0 <= start <= stop.")
+        out = np.empty((len(self._ids), stop - start), self._ids.dtype)
+        done = known = 0
+        for columns in (self._ids, self._future):
+            if columns is not None:
+                part = columns[:, max(start - known, 0) : max(stop - known, 0)]
+                out[:, done : done + part.shape[1]] = part
+                done, known = done + part.shape[1], known + columns.shape[1]
+        out[:, done:] = np.arange(start + done - known, stop - known) + self._next
+        return as_tensor(out)
+
+    def select(self, keep: Any) -> Positions:
+        """Drop pruned tokens. `keep` is a boolean mask, or increasing token indices.
+
+        The kept tokens and the next position stay where they are, so `delta` grows.
+        """
+        length = self._ids.shape[1]
+        kept = as_integers("keep", keep)
+        if kept.dtype.kind == "b":
+            if kept.shape != (length,):
+                raise PromptError(
+                    f"keep is a mask of shape {list(kept.shape)} for {length} tokens."
+                )
+            kept = kept.nonzero()[0]
+        elif kept.ndim != 1 or (
+            len(kept) and not (kept[0] >= 0 and kept[-1] < length and (kept[1:] > kept[:-1]).all())
+        ):
+            raise PromptError(
+                f"keep must be a boolean mask, or increasing indices of the {length} tokens."
+            )
+        bounds = np.searchsorted(kept, [segment[1:] for segment in self._media]).tolist()
+        media = [(old[0], new[0], new[1]) for old, new in zip(self._media, bounds, strict=True)]
+        return Positions(self._ids.take(kept, axis=1), self._next, self._future, media)
+
+    def __len__(self) -> int:
+        return int(self._ids.shape[1])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The constructor's arguments are a promise already, so they are the stored format.
+        return Positions, (self._ids, self._next, self._future, [tuple(s) for s in self._media])
+
+    def __repr__(self) -> str:
+        return f"Positions(shape={list(self.shape)}, dtype={self._ids.dtype}, delta={self.delta})"
+
+
+def as_tensor(array: Array) -> torch.Tensor:
+    import torch
+
+    return torch.from_numpy(array if array.flags.writeable else array.copy())

@@ -1,0 +1,73 @@
+"""Builds the optional C extension, and bundles every plugin under plugins/ with the core.
+
+A bundled plugin is the same source under another name, `ropecore_bundled.<package>`. Under its own
+name, uninstalling the separately installed plugin would delete the bundled copy.
+"""
+
+import tempfile
+import tomllib
+from pathlib import Path
+
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+from setuptools.errors import CCompilerError, ExecError, PlatformError
+
+packages = find_packages(include=["ropecore", "ropecore.*"])
+package_dir = {"ropecore": "ropecore"}
+entry_points = {
+    "console_scripts": ["ropecore = ropecore.cli:main"],
+    "vllm.general_plugins": ["ropecore = ropecore.integrations.vllm:register"],
+}
+for manifest in sorted(Path("plugins").glob("*/pyproject.toml")):
+    for package in find_packages(str(manifest.parent), include=["ropecore_*"]):
+        packages.append(f"ropecore_bundled.{package}")
+        package_dir[packages[-1]] = manifest.parent.joinpath(*package.split(".")).as_posix()
+    project = tomllib.loads(manifest.read_text(encoding="utf-8"))["project"]
+    for group, claims in project["entry-points"].items():
+        bundled = [f"{name} = ropecore_bundled.{target}" for name, target in claims.items()]
+        entry_points.setdefault(group, []).extend(bundled)
+
+
+class BuildExtension(build_ext):
+    """Uses OpenMP where the compiler has it. Without it, the kernel runs on one thread."""
+
+    def build_extension(self, extension: Extension) -> None:
+        if self._has_openmp():
+            extension.extra_compile_args.append("-fopenmp")
+            extension.extra_link_args.append("-fopenmp")
+        super().build_extension(extension)
+
+    def _has_openmp(self) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            probe = Path(folder, "probe.c")
+            # Only gcc's runtime is the one that torch loads. A second would fight it for cores.
+            probe.write_text("#ifdef __clang__\n#error\n#endif\n#include <omp.h>\n")
+            try:
+                self.compiler.compile([str(probe)], folder, extra_postargs=["-fopenmp"])
+            except (CCompilerError, ExecError, PlatformError):
+                return False
+        return True
+
+
+sources = Path("ropecore/csrc")
+setup(
+    packages=packages,
+    package_dir=package_dir,
+    package_data={"": ["py.typed", "vectors/*.json"], "ropecore.cli": ["template/**/*"]},
+    include_package_data=False,
+    entry_points=entry_points,
+    ext_modules=[
+        Extension(
+            "ropecore._native",
+            sources=sorted(path.as_posix() for path in sources.glob("*.c")),
+            depends=sorted(path.as_posix() for path in sources.glob("*.h")),
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            # The source says where to fuse a multiply and an add, so that results do not vary.
+            extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+            py_limited_api=True,
+            optional=True,
+        )
+    ],
+    cmdclass={"build_ext": BuildExtension},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

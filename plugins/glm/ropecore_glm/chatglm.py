@@ -1,0 +1,52 @@
+"""ChatGLM2, ChatGLM3 and the first GLM-4 checkpoints, whose configs come with remote code."""
+
+from ropecore import Config, RopeLayout, head_size, hookimpl, layer_count, rotary_spec
+
+BASE = 10_000.0
+CHATGLM2_32K_RATIO = 16
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """The first half of each head rotates, and `rope_ratio` multiplies the base."""
+    if "position_encoding_2d" in config:
+        raise config.error(
+            "position_encoding_2d",
+            "marks the first ChatGLM-6B, whose positions follow its mask token. It is not "
+            "supported; ChatGLM2 and later are.",
+        )
+    head_dim = config.integer("kv_channels", default=None) or head_size(
+        config.with_defaults(hidden_size=4096, num_attention_heads=32)
+    )
+    ratio = config.number("rope_ratio", default=1.0)
+    length = config.integer("seq_length", default=2048)
+    if ratio != 1 and _ratio_divides_positions(config, ratio):
+        block = {"rope_type": "linear", "factor": ratio}
+        trained = max(round(length / ratio), 1)
+        config = config.with_values(rope_parameters=block, max_position_embeddings=trained)
+    else:
+        if config.number("rope_theta", default=None) not in (None, BASE * ratio):
+            config.warn("rope_theta", f"was ignored: {BASE:g} times rope_ratio was used.")
+        config = config.with_values(rope_theta=BASE * ratio, max_position_embeddings=length)
+    spec = rotary_spec(
+        config,
+        pairing="adjacent" if config.flag("original_rope", default=True) else "half",
+        head_dim=head_dim,
+        rotary_dim=head_dim // 2,
+    )
+    return RopeLayout.uniform(spec, layer_count(config.with_defaults(num_layers=28)))
+
+
+def _ratio_divides_positions(config: Config, ratio: float) -> bool:
+    """ChatGLM2 interpolates positions with the same key, and only its name tells it apart."""
+    name = config.string("_name_or_path", default="").lower()
+    if "chatglm2" in name:
+        return True
+    if ratio == CHATGLM2_32K_RATIO and "chatglm3" not in name and "glm-4" not in name:
+        config.warn(
+            "rope_ratio",
+            "is 16, and was used to multiply the base, as ChatGLM3 does. If this model derives "
+            "from ChatGLM2-6B-32K, which divides positions instead, put 'chatglm2' in "
+            "_name_or_path.",
+        )
+    return False

@@ -1,0 +1,113 @@
+"""The one list of checks, and its front ends: a function and pytest."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import wraps
+from typing import Literal
+
+from ropecore.errors import RopeError, RopeWarning
+from ropecore.testing import plugin_checks, position_checks, rotation_checks, transformers_check
+from ropecore.testing.compare import Failure, Skip, about
+from ropecore.testing.subject import Subject, find_subject
+from ropecore.testing.vectors import Sample
+
+Check = Callable[[Subject], None]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """The outcome of one check. `detail` says why it failed or was skipped."""
+
+    check: str
+    status: Literal["passed", "failed", "skipped"]
+    detail: str = ""
+
+
+def _each_sample(check: Callable[[Sample], None]) -> Check:
+    @wraps(check)
+    def over_subject(subject: Subject) -> None:
+        if not subject.samples:
+            raise Skip("There are no samples.")
+        for sample in subject.samples:
+            with about(sample.name):
+                check(sample)
+
+    return over_subject
+
+
+_FOR_ALL = (
+    plugin_checks.capabilities,
+    plugin_checks.vectors,
+    plugin_checks.deterministic,
+    _each_sample(plugin_checks.inputs_unchanged),
+    _each_sample(plugin_checks.round_trip),
+    _each_sample(plugin_checks.scaling),
+    _each_sample(rotation_checks.rotations),
+)
+_FOR_MROPE = (
+    _each_sample(position_checks.position_shapes),
+    _each_sample(position_checks.positions),
+    _each_sample(position_checks.chunks),
+    _each_sample(position_checks.decoding),
+    _each_sample(position_checks.batches),
+    _each_sample(position_checks.damaged_prompts),
+)
+
+
+def check_plugin(
+    target: str, *, vectors: str | os.PathLike[str] | None = None, transformers: bool = False
+) -> list[CheckResult]:
+    """Run the checks that apply to `target`: an architecture, a model type or a distribution.
+
+    `vectors` is a file or folder to use in place of the plugin's own. `transformers` adds a
+    comparison with the installed transformers. An unknown target raises `PluginError`.
+    """
+    subject = find_subject(target, vectors)
+    return [_run(check, subject) for check in _checks(subject, transformers)]
+
+
+def conformance_tests(
+    target: str, *, vectors: str | os.PathLike[str] | None = None, transformers: bool = False
+) -> Callable[..., None]:
+    """`check_plugin` as a pytest test for each check: `test_kit = conformance_tests("name")`."""
+    import pytest
+
+    subject = find_subject(target, vectors)
+
+    @pytest.mark.parametrize("check", _checks(subject, transformers), ids=lambda c: c.__name__)
+    def test(check: Check) -> None:
+        result = _run(check, subject)
+        if result.status == "failed":
+            pytest.fail(result.detail, pytrace=False)
+        if result.status == "skipped":
+            pytest.skip(result.detail)
+
+    return test
+
+
+def _checks(subject: Subject, transformers: bool) -> list[Check]:
+    if not subject.serving:  # It only refuses, so it has nothing to rotate.
+        return [plugin_checks.capabilities]
+    return [
+        *_FOR_ALL,
+        *(_FOR_MROPE if subject.declares_mrope else ()),
+        *([transformers_check.transformers] if transformers else ()),
+    ]
+
+
+def _run(check: Check, subject: Subject) -> CheckResult:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", RopeWarning)  # A sample may rely on a default.
+            check(subject)
+    except Skip as reason:
+        return CheckResult(check.__name__, "skipped", str(reason))
+    except Failure as failure:
+        return CheckResult(check.__name__, "failed", str(failure))
+    except RopeError as error:
+        return CheckResult(check.__name__, "failed", f"{type(error).__name__}: {error}")
+    return CheckResult(check.__name__, "passed")

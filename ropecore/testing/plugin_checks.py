@@ -1,0 +1,163 @@
+"""Checks of what a plugin declares, and that its hooks are pure functions."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import json
+import pickle
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from ropecore import registry
+from ropecore.errors import ConfigError, RopeWarning, show
+from ropecore.loading import load
+from ropecore.model import Model
+from ropecore.spec import RotarySpec
+from ropecore.testing.compare import Failure, about, expect_number, expect_positions
+from ropecore.testing.subject import Subject
+from ropecore.testing.vectors import Sample
+
+# Odd values, so that no sample has them already.
+_YARN = {"rope_type": "yarn", "factor": 3.7, "original_max_position_embeddings": 1234}
+
+
+def capabilities(subject: Subject) -> None:
+    """Every name imports, and its entry-point group matches its hooks."""
+    for claim in subject.claims:
+        with about(claim.name):
+            plugin = registry._plugin(claim.name)
+            if claim.capability == "rope" and plugin and plugin.has_positions:
+                raise Failure(
+                    "the plugin has mrope_input_positions, but stands in the group ropecore.rope, "
+                    "so engines would give it one axis. Move it to ropecore.mrope."
+                )
+            if claim.capability == "unsupported":
+                try:
+                    load({}, architecture=claim.name)
+                except ConfigError:
+                    continue
+                raise Failure("stands in ropecore.unsupported, but rope_config does not refuse.")
+
+
+def vectors(subject: Subject) -> None:
+    """The plugin carries vectors, and they exercise each of its hooks."""
+    targets = {claim.name: claim.target for claim in subject.serving}
+    covered: dict[str, list[Sample]] = {target: [] for target in targets.values()}
+    for sample in subject.samples:
+        if subject.whole_plugin and sample.architecture not in targets:
+            raise Failure(
+                f"{sample.name} is a sample of {sample.architecture}, which this plugin does not "
+                "serve. Is an entry point missing, or overridden?"
+            )
+        covered[targets.get(sample.architecture, subject.claims[0].target)].append(sample)
+    for claim in subject.serving:
+        samples = covered[claim.target]
+        if not any(r.out is None or r.positions.any() for s in samples for r in s.rotations):
+            raise Failure(
+                f"no vector holds a rotation for {claim.name} ({claim.target}). Record some from "
+                "the model's reference code, in the package's vectors folder: see "
+                "docs/conformance.md."
+            )
+        if claim.capability == "mrope" and not any(sample.cases for sample in samples):
+            raise Failure(f"no vector holds a prompt for {claim.name} ({claim.target}).")
+    cases = [case for sample in subject.samples for case in sample.cases]
+    if subject.whole_plugin and cases and not any(np.ptp(c.positions, axis=0).any() for c in cases):
+        raise Failure("every prompt in the vectors is plain text. Add one with an image or video.")
+
+
+def round_trip(sample: Sample) -> None:
+    """A config gives equal, frozen specs after JSON, in any key order, and after pickling."""
+    model = sample.load()
+    rewritten = json.loads(json.dumps(sample.config), object_pairs_hook=lambda p: dict(p[::-1]))
+    again = load(rewritten, architecture=sample.architecture)
+    _expect_same_layout(again, model, "with the config's keys reversed")
+    for name, spec in model.specs.items():
+        if type(spec) is not RotarySpec:
+            raise Failure(
+                f"the spec {name!r} is a {type(spec).__name__}; kernels know no subclass."
+            )
+    _expect_same_layout(pickle.loads(pickle.dumps(model)), model, "after pickling")
+
+
+def scaling(sample: Sample) -> None:
+    """A scaling that a user adds changes the specs, or is refused or warned of."""
+    plain = sample.load()
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RopeWarning)
+        sample.load()
+        usual = {str(warning.message) for warning in caught}
+        try:
+            scaled = sample.load(rope_scaling=_YARN)
+        except ConfigError:
+            return
+    if plain.specs and scaled.specs == plain.specs and {str(w.message) for w in caught} == usual:
+        raise Failure(f"rope_scaling={_YARN} changes no spec, and nothing says so.")
+
+
+def deterministic(subject: Subject) -> None:
+    """A hook's answer does not depend on the calls before it."""
+    first = [(sample, sample.load()) for sample in subject.samples]
+    calls = [(sample, model, case) for sample, model in first for case in sample.cases]
+    answers = []
+    for _, model, case in calls:
+        positions = model.positions(**case.arguments())
+        answers.append((positions.ids.clone(), positions.delta))
+        positions.ids.add_(1)  # Shows up a plugin that hands out an array of its own again.
+    for sample, model in reversed(first):
+        with about(sample.name):
+            _expect_same_layout(sample.load(), model, "on a second load")
+    for (sample, model, case), (ids, delta) in reversed([*zip(calls, answers, strict=True)]):
+        with about(f"{sample.name}, case {case.name}, second call"):
+            positions = model.positions(**case.arguments())
+            expect_positions(positions.ids, ids, "the first call gave")
+            expect_number("delta", positions.delta, delta, "the first call gave")
+
+
+def inputs_unchanged(sample: Sample) -> None:
+    """Hooks leave the config and the processor's outputs alone, as lists, arrays or tensors."""
+    model = sample.load()
+    if json.dumps(model._config._data) != json.dumps(sample.config):
+        raise Failure("rope_config changed the config.")
+    forms: dict[str, Callable[[Any], Any]] = {
+        "list": copy.deepcopy,
+        "array": np.array,
+        "tensor": lambda value: torch.from_numpy(np.array(value)),
+    }
+    for case in sample.cases:
+        before = case.arguments()
+        for form, convert in forms.items():
+            with about(f"case {case.name}, given as {form}s"):
+                given = {k: convert(v) if _is_array(v) else v for k, v in case.arguments().items()}
+                model.positions(**given)
+                for name, value in given.items():
+                    if (after := value.tolist() if hasattr(value, "tolist") else value) != (
+                        before[name]
+                    ):
+                        raise Failure(f"{name} was {show(before[name])}, and is now {show(after)}.")
+
+
+def _is_array(value: Any) -> bool:
+    try:
+        return isinstance(value, list) and np.array(value).dtype.kind in "bif"
+    except ValueError:
+        return False
+
+
+def _expect_same_layout(got: Model, want: Model, when: str) -> None:
+    values = [
+        ("the set of specs", set(got.specs), set(want.specs)),
+        ("layers", got.layers, want.layers),
+        ("context_length", got.context_length, want.context_length),
+    ]
+    for name in sorted(got.specs.keys() & want.specs.keys()):
+        for field in dataclasses.fields(RotarySpec):
+            both = (getattr(model.specs[name], field.name) for model in (got, want))
+            values.append((f"{field.name} of the spec {name!r}", next(both), next(both)))
+    for name, mine, theirs in values:
+        if mine != theirs:
+            raise Failure(f"{when}, {name} is {show(mine)}, but it was {show(theirs)}.")

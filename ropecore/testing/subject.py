@@ -1,0 +1,85 @@
+"""Finds what is to be checked: a plugin's claims, and the samples that it carries."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from ropecore import registry
+from ropecore.discovery import Claim, canonical
+from ropecore.errors import PluginError, did_you_mean, show
+from ropecore.testing.vectors import Sample, read_samples
+
+
+@dataclass(frozen=True)
+class Subject:
+    claims: list[Claim]
+    whole_plugin: bool  # else one architecture
+    vectors: str | os.PathLike[str] | None
+
+    @property
+    def declares_mrope(self) -> bool:
+        return any(claim.capability == "mrope" for claim in self.claims)
+
+    @property
+    def serving(self) -> list[Claim]:
+        return [claim for claim in self.claims if claim.capability != "unsupported"]
+
+    @cached_property
+    def samples(self) -> list[Sample]:
+        if self.vectors is not None:
+            sources = [Path(self.vectors).expanduser()]
+        else:
+            sources = sorted(set(filter(None, map(_vector_folder, self.serving))))
+        samples = [sample for source in sources for sample in read_samples(source)]
+        if self.whole_plugin:
+            return samples
+        # Its own samples, or else those of the other names that the same hooks serve.
+        claim = self.claims[0]
+        return [sample for sample in samples if sample.architecture == claim.name] or [
+            sample
+            for sample in samples
+            if claim.target in (other.target for other in registry._winners(sample.architecture))
+        ]
+
+
+def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject:
+    if claims := registry._winners(target):
+        return Subject(claims, False, vectors)
+    scan = registry._scanned()
+    active = [claim for name in sorted(scan.claims) for claim in registry._winners(name)]
+    if claims := [claim for claim in active if claim.plugin == canonical(target)]:
+        return Subject(claims, True, vectors)
+    if any(c.plugin == canonical(target) for claims in scan.claims.values() for c in claims):
+        raise PluginError(
+            f"Other plugins override every name of {target}. See `ropecore plugins`, and set "
+            f"ROPECORE_PLUGINS={target} to check it."
+        )
+    known = {name for claim in active for name in (claim.name, claim.plugin)}
+    raise PluginError(
+        " ".join(
+            [
+                f"{show(target)} is neither an installed plugin nor a name that one serves."
+                f"{did_you_mean(target, known, 3)} Install the plugin first, as in "
+                "`pip install -e .`.",
+                *scan.problems,
+            ]
+        )
+    )
+
+
+def _vector_folder(claim: Claim) -> Path | None:
+    """The nearest `vectors` folder in the packages that hold the plugin's module."""
+    if claim.name in registry._registered:
+        return None
+    registry._plugin(claim.name)  # Reports a plugin that cannot be imported.
+    name = claim.target.partition(":")[0].strip()
+    while name:
+        for package in getattr(importlib.import_module(name), "__path__", ()):
+            if (folder := Path(package, "vectors")).is_dir():
+                return folder
+        name = name.rpartition(".")[0]
+    return None

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+import torch
+
+import ropecore
+
+CONFIG = {"model_type": "glm4", "num_hidden_layers": 40, "head_dim": 128}
+CHATGLM = {"model_type": "chatglm", "kv_channels": 128, "seq_length": 32768}
+
+
+def test_all_40_layers_rotate_the_same_64_channels():
+    model = ropecore.load(CONFIG)
+    q = torch.ones(1, 1, 128)
+    outs = [model.rotary(layer)(torch.tensor([5000]), q)[0] for layer in range(40)]
+    assert (outs[0] != q).flatten().tolist() == [True] * 64 + [False] * 64
+    assert all(torch.equal(out, outs[0]) for out in outs)
+
+
+@pytest.mark.parametrize("config", [CONFIG, CHATGLM])
+def test_frequencies_are_those_of_the_rotated_half(config):
+    spec = ropecore.load(config).rotary().spec
+    np.testing.assert_allclose(spec.inv_freq, 1e4 ** (-np.arange(0, 64, 2) / 64), rtol=1e-14)
+
+
+def test_rotary_dim_cannot_be_halved_in_place():
+    rope = ropecore.load(CONFIG).rotary()
+    for target in (rope, rope.spec):
+        with pytest.raises(AttributeError, match=r"Build a new one with ropecore\.get_rope"):
+            target.rotary_dim //= 2
+    assert rope.rotary_dim == 64
+
+
+def test_an_ambiguous_ratio_says_how_it_was_read():
+    with pytest.warns(ropecore.RopeWarning, match="multiply the base"):
+        spec = ropecore.load(CHATGLM | {"rope_ratio": 16}).rotary().spec
+    assert spec.inv_freq[1] == pytest.approx(16e4 ** (-2 / 64))
+
+
+def test_the_first_chatglm_is_refused():
+    with pytest.raises(ropecore.ConfigError, match="position_encoding_2d"):
+        ropecore.load(CHATGLM | {"position_encoding_2d": True})

@@ -9,7 +9,7 @@ from torch import Tensor
 from ropecore.errors import TensorError
 from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Geometry
-from ropecore.kernels.phase import fixed_point_turns
+from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
 from ropecore.kernels.shapes import check_is_tensor, check_position_dtype, sequence_length
 from ropecore.spec import RotarySpec
 
@@ -65,9 +65,8 @@ def cos_sin(
     if per_pair:
         return cos_1, sin_1
     dim = -2 if spec.pairing == "half" else -1
-    return torch.stack((cos_1, cos_2), dim).flatten(-2), torch.stack((sin_1, sin_2), dim).flatten(
-        -2
-    )
+    cos, sin = torch.stack((cos_1, cos_2), dim), torch.stack((sin_1, sin_2), dim)
+    return cos.flatten(-2), sin.flatten(-2)
 
 
 def _channels(spec: RotarySpec) -> tuple[slice, slice]:
@@ -92,9 +91,15 @@ def _waves(spec: RotarySpec, positions: Tensor, dtype: torch.dtype) -> tuple[Ten
 def _angles(positions: Tensor, inv_freq: Sequence[float]) -> Tensor:
     if positions.device.type in FLOAT64_DEVICES:
         return positions.double() * positions.new_tensor(inv_freq, dtype=torch.float64)
-    whole = positions.floor() if positions.is_floating_point() else positions
-    phase = whole.long() * positions.new_tensor(fixed_point_turns(inv_freq), dtype=torch.int64)
-    angles = (phase >> 32).float() * (math.tau / 2**32)
-    if positions.is_floating_point():
-        angles += (positions - whole).float() * positions.new_tensor(inv_freq, dtype=torch.float32)
-    return angles
+
+    def phase(steps: Tensor, fraction_bits: int) -> Tensor:
+        turns = fixed_point_turns(inv_freq, fraction_bits)
+        return steps.long() * positions.new_tensor(turns, dtype=torch.int64)
+
+    radians = math.tau / 2**32
+    if not positions.is_floating_point():
+        return (phase(positions, 0) >> 32).float() * radians
+    fraction = positions.frac()
+    total = phase(positions, 0) + phase(fraction * 2.0**FRACTION_BITS, FRACTION_BITS)
+    # The last term is NaN where the position is not finite, and otherwise 0.
+    return (total >> 32).float() * radians + (fraction * 0).float()

@@ -1,5 +1,7 @@
 """Sends a call straight to its kernel when nothing is watching, or else through the operator."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch._C import (
@@ -13,7 +15,7 @@ from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling
 
 from ropecore.errors import TensorError
-from ropecore.kernels import eager, ops
+from ropecore.kernels import eager, ops, reference
 from ropecore.kernels.shapes import check_call, check_is_tensor
 from ropecore.spec import RotarySpec
 
@@ -39,6 +41,16 @@ def rotate_(
     q.copy_(q_out)
     if k is not None and k_out is not None:
         k.copy_(k_out)
+
+
+def cos_sin(
+    spec: RotarySpec, positions: Tensor, dtype: torch.dtype, per_pair: bool
+) -> tuple[Tensor, Tensor]:
+    if ops.is_sharded(positions):
+        from ropecore.integrations import dtensor
+
+        return dtensor.cos_sin(spec, positions, dtype, per_pair)
+    return reference.cos_sin(spec, positions, dtype, per_pair)
 
 
 def _is_direct(positions: Tensor, q: Tensor, k: Tensor | None) -> bool:
@@ -76,14 +88,21 @@ def _through_operator(
         positions = positions.unsqueeze(0)
     if positions.dim() == 2:
         positions = positions.unsqueeze(1)
-    peak = positions.max() if spec.depends_on_length and positions.numel() else None
+    needs_peak = spec.depends_on_length and positions.numel() > 0
+    sharded = ops.is_sharded(q) or ops.is_sharded(k) or ops.is_sharded(positions)
+    if sharded:
+        from ropecore.integrations import dtensor
+
+        dtensor.check(positions, q, k, spec.head_dim)
 
     q_4d = _to_4d(q, spec.head_dim, heads_first)
-    if k is None:
-        k_4d = q_4d.new_empty((q_4d.shape[0], q_4d.shape[1], 0, q_4d.shape[3]))
+    k_4d = None if k is None else _to_4d(k, spec.head_dim, heads_first)
+    if sharded:
+        q_out, k_out = dtensor.rotate(positions, q_4d, k_4d, text, needs_peak)
     else:
-        k_4d = _to_4d(k, spec.head_dim, heads_first)
-    q_out, k_out = ops.apply(positions, q_4d, k_4d, text, peak, False)
+        k_4d = ops.no_heads(q_4d) if k_4d is None else k_4d
+        peak = positions.max() if needs_peak else None
+        q_out, k_out = ops.apply(positions, q_4d, k_4d, text, peak, False)
     return _back(q_out, q, heads_first), None if k is None else _back(k_out, k, heads_first)
 
 
@@ -119,8 +138,13 @@ def _check_writable(q: Tensor, k: Tensor | None) -> None:
                 "result of split, chunk or unbind. Slice it instead, or call the layer."
             )
     has_memory = not (_are_functorch_transforms_active() or _len_torch_dispatch_stack())
-    if has_memory and all(type(x) in (Tensor, torch.nn.Parameter) for x in tensors.values()):
-        eager.check_in_place(q, k)
+    local = {name: _local(x) for name, x in tensors.items()}
+    if has_memory and all(type(x) in (Tensor, torch.nn.Parameter) for x in local.values()):
+        eager.check_in_place(local["q"], local.get("k"))
+
+
+def _local(x: Any) -> Any:
+    return x.detach().to_local() if ops.is_sharded(x) else x
 
 
 def _autograd_allows_writes(x: Tensor) -> bool:

@@ -25,6 +25,16 @@ _LIBRARY.define(
 rotate = torch.ops.ropecore.rotate.default
 
 
+def no_heads(like: Tensor) -> Tensor:
+    """What stands in for a missing k."""
+    return like.new_empty((like.shape[0], like.shape[1], 0, like.shape[3]))
+
+
+def is_sharded(x: Tensor | None) -> bool:
+    """Whether `x` is a DTensor, without importing that class, which takes a second."""
+    return type(x) is not Tensor and hasattr(x, "placements")
+
+
 def _run(
     positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
 ) -> tuple[Tensor, Tensor | None]:
@@ -60,6 +70,10 @@ class Rotate(torch.autograd.Function):
     def backward(ctx: Any, q_grad: Tensor, k_grad: Tensor) -> tuple[Tensor | None, ...]:
         # The transpose, not the negated angle: a pair's two channels may follow different axes.
         positions, peak = ctx.saved_tensors
+        if is_sharded(positions):  # For an unused output, autograd makes plain zeros.
+            from ropecore.integrations.dtensor import replicated
+
+            q_grad, k_grad = replicated(q_grad, positions), replicated(k_grad, positions)
         q_grad, k_grad = apply(positions, q_grad, k_grad, ctx.spec, peak, not ctx.transpose)
         return None, q_grad, k_grad, None, None, None
 

@@ -1,0 +1,53 @@
+"""`ropecore check`: the conformance kit, for one architecture or distribution."""
+
+import argparse
+import os
+from collections import Counter
+from pathlib import Path
+
+from ropecore.cli.output import Report
+
+SUMMARY = "run the conformance checks on a plugin"
+HELP = """\
+examples:
+  ropecore check MyModelForCausalLM
+  ropecore check ropecore-my-model --transformers
+  ropecore check ropecore-my-model --vectors new-vectors.json --json
+
+Exit status: 0 no check failed, 1 a check failed, 2 error."""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target", metavar="TARGET", help="an architecture, a model type or a plugin's distribution"
+    )
+    parser.add_argument(
+        "--vectors",
+        metavar="PATH",
+        type=lambda text: Path(os.path.expanduser(text)),
+        help="a file or folder of vectors to use in place of the plugin's own",
+    )
+    parser.add_argument(
+        "--transformers", action="store_true", help="also compare with the installed transformers"
+    )
+
+
+def run(args: argparse.Namespace) -> Report:
+    from ropecore.testing import check_plugin
+
+    results = check_plugin(args.target, vectors=args.vectors, transformers=args.transformers)
+    totals = Counter(result.status for result in results)
+    width = max(len(result.check) for result in results)
+    lines = []
+    for result in results:
+        status = "FAILED" if result.status == "failed" else result.status
+        first, *rest = (result.detail or "").split("\n")
+        lines.append(f"{status:<7}  {result.check:<{width}}  {first}".rstrip())
+        lines += [" " * (width + 11) + line for line in rest]
+    summary = ", ".join(f"{totals[status]} {status}" for status in ("passed", "failed", "skipped"))
+    data = {
+        "target": args.target,
+        "passed": not totals["failed"],
+        "checks": [{"check": r.check, "status": r.status, "detail": r.detail} for r in results],
+    }
+    return Report(data, [*lines, "", f"{args.target}: {summary}"], 1 if totals["failed"] else 0)

@@ -1,0 +1,154 @@
+"""Finds where two models place a prompt's tokens differently.
+
+A position rule is code, so it is judged in two ways: by its answers for the prompts in both
+plugins' vectors, and by the config values that it reads, which a short prompt may not bring out.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from ropecore import registry
+from ropecore.cli.compare_specs import Difference
+from ropecore.cli.prompts import place_sequences
+from ropecore.config.rope_block import BLOCK_KEYS
+from ropecore.config.values import same
+from ropecore.config.view import Config, ReadLog
+from ropecore.errors import PromptError, RopeWarning
+from ropecore.model import Model
+from ropecore.positions.result import Positions
+
+if TYPE_CHECKING:
+    from ropecore.testing.vectors import Sample
+
+Prompts = Mapping[str, Mapping[str, Any]]
+Outcome = list[Positions] | PromptError
+
+_WHERE = "positions"
+_DECODED = 2
+
+
+class _Watched:
+    """A model whose position rule leaves a record of the keys that it reads."""
+
+    def __init__(self, model: Model) -> None:
+        self.log = ReadLog()
+        self.data = model._config._data
+        config = Config(self.data, model._config._origin._replace(log=self.log))
+        self.model = type(model)(model._plugin, config, model._layout, model.defaults)
+
+    def place(self, prompt: Mapping[str, Any]) -> Outcome:
+        try:
+            return [placed.positions for placed in place_sequences(self.model, prompt)]
+        except PromptError as error:
+            return error
+
+    def settings(self, more_paths: set[str]) -> dict[str, Any]:
+        """The values read, by bare key, so that flat and nested configs compare."""
+        found = dict(self.log.defaults)
+        for path in (*sorted(self.log.read), *sorted(more_paths)):
+            value: Any = self.data
+            for key in (keys := path.split(".")):
+                value = value.get(key) if isinstance(value, dict) else None
+            # The specs already show what the rope blocks mean.
+            if value is not None and not set(keys) & set(BLOCK_KEYS):
+                found.setdefault(keys[-1], value)
+        return found
+
+
+class Comparison(NamedTuple):
+    differences: list[Difference]
+    prompts: int = 0  # how many both models placed
+    conclusive: bool = True  # whether finding no difference means that there is none
+
+
+def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
+    if a.num_axes != b.num_axes:
+        return Comparison([Difference(_WHERE, "number of axes", a.num_axes, b.num_axes)])
+    if not (a.supports_mrope or b.supports_mrope):
+        return Comparison([])
+    one_rule = a._plugin.implementation is b._plugin.implementation
+    samples = _samples(a) if one_rule else _samples(a) + _samples(b)
+    prompts = {**given, **_prompts(samples), "of plain text": {"input_ids": [1, 2, 3]}}
+    watched_a, watched_b = _Watched(a), _Watched(b)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RopeWarning)  # A sample may rely on a default.
+        outcomes = {name: (watched_a.place(p), watched_b.place(p)) for name, p in prompts.items()}
+        paths = {path for sample in samples for path in _paths_read(sample)}
+
+    unlike, refused, compared, saw_media = [], [], 0, False
+    for name, (mine, theirs) in outcomes.items():
+        if isinstance(mine, list) and isinstance(theirs, list):
+            compared += 1
+            saw_media |= any(np.ptp(each.ids.numpy(), axis=0).any() for each in mine)
+            unlike += _first_unlike_token(name, mine, theirs)[:1]
+        elif isinstance(mine, list) or isinstance(theirs, list):
+            side, error = ("B", theirs) if isinstance(mine, list) else ("A", mine)
+            detail = f"{side} refuses the prompt {name}: {error}"
+            refused.append(Difference(_WHERE, "takes the prompt", side == "B", side == "A", detail))
+        elif name in given:
+            raise PromptError(f"{name} fits neither model. For A: {mine}")
+
+    settings = watched_a.settings(paths), watched_b.settings(paths)
+    differences = [*_unlike_settings(*settings, one_rule), *(unlike or refused)[:1]]
+    reads_known = any(sample.cases for sample in samples) or same(watched_a.data, watched_b.data)
+    return Comparison(differences, compared, saw_media or (one_rule and reads_known))
+
+
+def _samples(model: Model) -> list[Sample]:
+    """The plugin's samples for all the names that share this model's hooks."""
+    from ropecore.testing.subject import Subject
+
+    claim = model._plugin.claim
+    return [
+        sample
+        for sample in Subject([claim], whole_plugin=True, vectors=None).samples
+        if claim.target in (other.target for other in registry._winners(sample.architecture))
+    ]
+
+
+def _prompts(samples: list[Sample]) -> Prompts:
+    prompts = {}
+    for sample in samples:
+        for case in sample.cases:
+            name, arguments = f"{sample.name}/{case.name}", case.arguments()
+            prompts[name] = arguments
+            if "mm_token_type_ids" in arguments:  # Without them, the placeholders' ids decide.
+                prompts[f"{name} without token types"] = arguments | {"mm_token_type_ids": None}
+    return prompts
+
+
+def _paths_read(sample: Sample) -> set[str]:
+    """A config that refuses the sample's prompts would not get as far as reading all of these."""
+    watched = _Watched(sample.load())
+    for case in sample.cases:
+        watched.place(case.arguments())
+    return watched.log.read
+
+
+def _first_unlike_token(name: str, a: list[Positions], b: list[Positions]) -> list[Difference]:
+    found = []
+    for mine, theirs in zip(a, b, strict=True):
+        stop = max(round(each.next_position - each.delta) for each in (mine, theirs)) + _DECODED
+        ids_a, ids_b = (each.slice(0, stop).numpy() for each in (mine, theirs))
+        for token in (ids_a != ids_b).any(axis=0).nonzero()[0][:1].tolist():
+            what = f"token {token}" if token < len(mine) else f"decoded token {token - len(mine)}"
+            columns = ids_a[:, token].tolist(), ids_b[:, token].tolist()
+            found.append(Difference(_WHERE, what, *columns, f"in the prompt {name}"))
+    return found
+
+
+def _unlike_settings(a: dict[str, Any], b: dict[str, Any], one_rule: bool) -> Iterator[Difference]:
+    for key in sorted(a.keys() | b.keys()):
+        if key in a and key in b:
+            is_unlike = not same(a[key], b[key])
+        else:
+            # Two rules read different keys, and one rule may know two spellings of a key.
+            own, other = (a, b) if key in a else (b, a)
+            is_unlike = one_rule and not any(same(own[key], other[k]) for k in other.keys() - own)
+        if is_unlike:
+            yield Difference(_WHERE, key, a.get(key), b.get(key))

@@ -1,0 +1,52 @@
+"""Facts about a loaded model's layers and pairs that several commands show."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ropecore.model import Model
+    from ropecore.spec import RotarySpec
+
+
+def layer_names(model: Model, count: int = 1) -> Sequence[str | None]:
+    """Each layer's spec name. Where the config gives no number of layers, `count` is assumed."""
+    if model.layers is not None:
+        return model.layers
+    first = next(iter(model._layout.specs))
+    return [first if first in model.specs else None] * count
+
+
+def layers_by_spec(model: Model) -> dict[str, list[int]]:
+    """The layers of each spec, in the order of first use. Specs that no layer uses come last."""
+    layers: dict[str, list[int]] = {}
+    for index, name in enumerate(layer_names(model)):
+        if name is not None:
+            layers.setdefault(name, []).append(index)
+    return layers | {name: [] for name in sorted(model.specs) if name not in layers}
+
+
+def wavelength(inv_freq: float) -> float:
+    """The number of positions in which a pair turns once."""
+    return math.tau / abs(inv_freq) if inv_freq else math.inf
+
+
+def unscaled(spec: RotarySpec) -> Sequence[float] | None:
+    """The frequencies before scaling, or None where the plugin computed its own."""
+    if spec.scaling is None:
+        return None
+    if spec.scaling.rope_type == "default":
+        return spec.inv_freq
+    pairs = len(spec.inv_freq)
+    return [spec.scaling.base ** (-i / pairs) for i in range(pairs)]
+
+
+def longer_variants(spec: RotarySpec) -> dict[str, RotarySpec]:
+    """What a length-dependent spec becomes for longer sequences, by a label that says when."""
+    variants = {f"above {step.above} tokens": spec.at_length(step.above + 1) for step in spec.steps}
+    if ntk := spec.dynamic_ntk:
+        length = round(ntk.trained_length * max(ntk.factor, 2))
+        variants[f"at {length} tokens"] = spec.at_length(length)
+    return variants

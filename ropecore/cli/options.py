@@ -1,0 +1,84 @@
+"""The arguments that several commands share: a model, and a plot's file."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.util
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ropecore
+from ropecore.config.jsontext import parse_json
+from ropecore.errors import ConfigError, UnknownArchitectureError, show
+
+if TYPE_CHECKING:
+    from ropecore.model import Model
+
+PLOT_SUFFIXES = (".png", ".svg", ".pdf")
+
+
+def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
+    """Add a model and its options. `side` tells two models apart: "a" gives --architecture-a."""
+    name, suffix = side.upper() or "MODEL", side and f"-{side}"
+    parser.add_argument(
+        f"model{side and '_'}{side}", metavar=name, help="a config file, its folder or a Hub id"
+    )
+    parser.add_argument(
+        f"--architecture{suffix}", metavar="ARCH", help=f"read {name} as this architecture"
+    )
+    parser.add_argument(
+        f"--rope-scaling{suffix}",
+        metavar="JSON",
+        type=_json_object,
+        help=f"merge this object over {name}'s rope block",
+    )
+    parser.add_argument(
+        f"--fixed-length{suffix}",
+        metavar="N",
+        type=int,
+        help=f"fix {name}'s length-dependent scalings at N tokens",
+    )
+
+
+def load_model(args: argparse.Namespace, side: str = "") -> Model:
+    source, architecture, rope_scaling, fixed_length = (
+        getattr(args, f"{name}{side and '_'}{side}")
+        for name in ("model", "architecture", "rope_scaling", "fixed_length")
+    )
+    try:
+        return ropecore.load(
+            source, architecture=architecture, rope_scaling=rope_scaling, fixed_length=fixed_length
+        )
+    except UnknownArchitectureError as error:  # Its remedy is worded for callers of `load`.
+        option = f"--architecture{side and '-'}{side} ARCH"
+        error.args = (str(error).replace("architecture=... to load", option),)
+        raise
+
+
+def add_plot(parser: argparse.ArgumentParser, what: str) -> None:
+    parser.add_argument(
+        "--plot", metavar="FILE", type=_plot_file, help=f"draw {what} ({', '.join(PLOT_SUFFIXES)})"
+    )
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    example = """'{"rope_type": "linear", "factor": 2}'"""
+    try:
+        if text.strip():
+            return parse_json(os.fsencode(text), "the text")
+        problem = "is empty."
+    except ConfigError as error:
+        problem = str(error)
+    raise argparse.ArgumentTypeError(f"{problem} Write it as {example}")
+
+
+def _plot_file(text: str) -> Path:
+    path = Path(os.path.expanduser(text))
+    if path.suffix.lower() not in PLOT_SUFFIXES:
+        raise argparse.ArgumentTypeError(f"{show(text)} must end in {', '.join(PLOT_SUFFIXES)}")
+    if importlib.util.find_spec("matplotlib") is None:
+        raise argparse.ArgumentTypeError(
+            "needs matplotlib, which is not installed. Run `pip install matplotlib`"
+        )
+    return path

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 
-from ropecore.errors import ConfigError, show
+from ropecore.config.rope_block import BLOCK_KEYS
+from ropecore.config.shape import layer_count
+from ropecore.config.view import Config
+from ropecore.errors import ConfigError, did_you_mean, show
 from ropecore.limits import MAX_LAYERS
 from ropecore.spec import RotarySpec, whole
+
+SpecBuilder = Callable[[Config, str], RotarySpec | None]
 
 
 @dataclass(frozen=True)
@@ -44,3 +49,64 @@ class RopeLayout:
     def uniform(cls, spec: RotarySpec, layers: int | None = None) -> RopeLayout:
         """One spec, named "default", for all layers. Without a count, the config's is used."""
         return cls({"default": spec}, None if layers is None else ("default",) * layers)
+
+    @classmethod
+    def per_layer(
+        cls,
+        config: Config,
+        layers: Sequence[str | None],
+        specs: Mapping[str, RotarySpec | SpecBuilder | None],
+        key: str = "layer_types",
+    ) -> RopeLayout:
+        """The layout for a list that names each layer's spec, and came from the config's `key`.
+
+        Entries past the config's last layer are dropped. In place of a spec may stand a function
+        of a config and the name. It is called only if a layer has that name, and sees what
+        `per_layer_config` sets for that layer.
+        """
+        count = layer_count(config) or max(len(layers), 1)
+        if len(layers) < count:
+            raise config.error(
+                key, f"has {len(layers)} entries; it needs one for each of the {count} layers."
+            )
+        layers = layers[:count]
+        for index, name in enumerate(layers):
+            if name is not None and name not in specs:
+                raise config.error(
+                    key,
+                    f"gives layer {index} the type {show(name)}.{did_you_mean(name, specs)} "
+                    f"This model's layer types are {', '.join(specs)}.",
+                )
+        built = {}
+        for name, spec in specs.items():
+            if not callable(spec):
+                built[name] = spec
+            elif indices := [index for index, used in enumerate(layers) if used == name]:
+                built[name] = _build(config, name, spec, indices)
+            else:
+                for block in BLOCK_KEYS:
+                    config.section(block).ignore(name)
+        return cls(built, layers)
+
+
+def _build(
+    config: Config, name: str, build: SpecBuilder, indices: Sequence[int]
+) -> RotarySpec | None:
+    """The one spec of the layers at `indices`, whatever `per_layer_config` sets for each."""
+    per_layer = config.section("per_layer_config")
+    by_index = {}
+    for key in per_layer:
+        if not (key.isdecimal() and len(key) < 10):
+            raise config.error("per_layer_config", f"has the key {show(key)}; use layer indices.")
+        by_index[int(key)] = per_layer.section(key)._data
+    first = by_index.get(indices[0], {})
+    spec = build(config.with_values(**first), name)
+    for index in indices:
+        values = by_index.get(index, {})
+        if values != first and build(config.with_values(**values), name) != spec:
+            raise config.error(
+                "per_layer_config",
+                f"makes layers {indices[0]} and {index} rotate differently, but both have the "
+                f"type {show(name)}. Give them the same values.",
+            )
+    return spec

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ropecore import registry
+from ropecore.config.misspelled import report_misspelled
 from ropecore.config.rope_block import BLOCK_KEYS, OVERRIDE, written_block
 from ropecore.config.shape import TEXT_SECTIONS, layer_count, max_position, text_config
 from ropecore.config.source import plain_copy, read_source
@@ -49,6 +50,8 @@ def load(
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     _expect_blocks_read(config, log)
+    for section in (config, text_config(config)):
+        report_misspelled(section, log)
     issue_warnings(config, log)
 
     specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ropecore.errors import ConfigError, show
-from ropecore.kernels import dispatch, reference
+from ropecore.kernels import dispatch
 from ropecore.spec import RotarySpec, encode, refuse_change
 
 _SPEC_FIELDS = frozenset(field.name for field in dataclasses.fields(RotarySpec))
@@ -73,7 +73,7 @@ class Rotary(torch.nn.Module):
         with `per_pair`, `[*tokens, rotary_dim / 2]`. The first dimension of `positions` is the axis
         when they are 3-D, or 2-D for a spec with several axes.
         """
-        return reference.cos_sin(self.spec, positions, dtype, per_pair)
+        return dispatch.cos_sin(self.spec, positions, dtype, per_pair)
 
     def extra_repr(self) -> str:
         spec = self.spec

@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+C_SOURCES := $(wildcard ropecore/csrc/*)
+MANIFESTS := pyproject.toml setup.py constraints.txt $(wildcard plugins/*/pyproject.toml)
+
+.PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/demo.py
+
+# One thread for each worker: the workers already fill the cores.
+test: $(INSTALLED)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy ropecore $(dir $(wildcard plugins/*/ropecore_*/__init__.py))
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+bench: $(INSTALLED)
+	$(BIN)/pip install -q -c constraints.txt onnx onnxruntime
+	$(BIN)/python benchmarks/cpu.py $(ARGS)
+	$(BIN)/python benchmarks/positions.py
+
+gpu: $(INSTALLED)
+	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
+	$(BIN)/pytest -q tests/kernels
+	$(BIN)/python benchmarks/gpu.py
+
+test-sanitized: $(INSTALLED)
+	scripts/test_sanitized.sh
+
+test-arm: $(INSTALLED)
+	$(BIN)/pytest -q tests/arm/on_qemu.py
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+# torch goes first, by its exact pin, so that pip never weighs another release of several GB.
+$(INSTALLED): $(MANIFESTS) $(C_SOURCES) | $(BIN)/pip
+	$(BIN)/pip install -q $$(grep '^torch==' constraints.txt)
+	$(BIN)/pip install -q -c constraints.txt -e ".[transformers,triton,plots,tests]"
+	touch $@

@@ -1,0 +1,240 @@
+"""The rotation that the installed transformers applies, found by running its model code.
+
+Nothing here is taken from ropecore. The model is run without weights up to one layer, whose
+attention is stopped where it calls its rotary function. That call is then repeated on our input.
+"""
+
+import inspect
+import re
+import sys
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import cache, partial
+from typing import Any, NoReturn
+from unittest import mock
+
+import torch
+from torch import Tensor, nn
+
+from ropecore.testing.transformers_model import (
+    NoReference,
+    Weightless,
+    candidate_models,
+    give_weights,
+    language_config,
+)
+
+__all__ = ["NoReference", "Reference", "reference_rotation"]
+
+_APPLY = re.compile("^apply_rotary(?!.*vision)")
+_TABLE = re.compile("cos|sin|freq")
+_HEAD_SIZES: tuple[str, ...] = ("qk_rope_head_dim", "head_dim", "head_size", "attention_head_size")
+
+
+def reference_rotation(
+    config: Mapping[str, Any], layer: int | str | None, positions: Tensor, x: Tensor
+) -> Tensor:
+    """`x [T, head_dim]` as transformers rotates it at `positions [axes, T]`, in float32.
+
+    `layer` is an index, a layer type, "indexer", or None for the first layer that rotates. A layer
+    with no rotary returns `x` as it is. Raises `NoReference` where the model cannot be driven, and
+    `AssertionError` where its heads are not as wide as `x`.
+    """
+    rotated = Reference(config).rotate(layer, positions, x)
+    return x.float() if rotated is None else rotated
+
+
+class _Reached(BaseException):
+    """Stops a model at a call, and carries that call out. Not an error, so nothing catches it."""
+
+
+def _stop(*args: Any, **kwargs: Any) -> NoReturn:
+    raise _Reached(args, kwargs)
+
+
+class Reference:
+    """One model, for several rotations. As in transformers, dynamic scaling remembers calls."""
+
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.config = language_config(config)
+        self.model, self.layers = next(
+            (model, stacks[-1])
+            for model in candidate_models(self.config)
+            if (stacks := _layer_stacks(model))
+        )
+        give_weights(self.model, but=self.layers)
+
+    def head_dim(self, layer: int | str | None) -> int | None:
+        """The head size that the layer's attention states, if it has one."""
+        found = next(iter(self._attentions(layer)), None)
+        return found and _head_size(found[1])
+
+    def rotate(self, layer: int | str | None, positions: Tensor, x: Tensor) -> Tensor | None:
+        """As `reference_rotation`, but None for a layer with no rotary."""
+        for index, attention in self._attentions(layer):
+            # Position 0 shows where channels move. A length that no other dimension has shows
+            # which dimension holds the tokens.
+            for extra in range(1, 6):
+                padded = torch.cat([positions, positions.new_zeros(len(positions), extra)], dim=1)
+                if (call := self._rotary_call(index, attention, padded)) is None:
+                    break
+                if list(call.args[0].shape[:-1]).count(padded.shape[1]) == 1:
+                    size = _head_size(attention) or x.shape[1]
+                    if size != x.shape[1] or call.args[0].shape[-1] > size:
+                        raise AssertionError(f"transformers has heads of {size}, not {x.shape[1]}")
+                    try:
+                        return _repeat(call, padded.shape[1], x.float())
+                    except RuntimeError as error:
+                        raise NoReference(f"transformers fails to rotate: {error}") from error
+        return None
+
+    def _attentions(self, layer: int | str | None) -> list[tuple[int, nn.Module]]:
+        types = list(getattr(self.config, "layer_types", None) or ())
+        indices = list(range(len(self.layers)))
+        if isinstance(layer, int):
+            if layer not in indices:
+                raise NoReference(f"transformers builds {len(indices)} layers, and no {layer}")
+            indices = [layer]
+        elif layer in types:
+            indices = [i for i in indices if types[i : i + 1] == [layer]]
+        elif layer not in (None, "default", "indexer"):
+            raise NoReference(f"transformers has no layer type {layer!r}")
+        found = []
+        for index in indices:
+            parts = [part for part in self.layers[index].modules() if _rotary_names(type(part))]
+            parts = [p for p in parts if ("Indexer" in type(p).__name__) == (layer == "indexer")]
+            found += [(index, part) for part in parts[:1]]
+        if layer == "indexer" and not found:
+            raise NoReference("transformers has no indexer that rotates")
+        return found
+
+    def _rotary_call(
+        self, index: int, attention: nn.Module, positions: Tensor
+    ) -> "partial[Any] | None":
+        """The call that the attention makes to its rotary function, or None if it makes none."""
+        ids = positions if len(positions) == 1 else positions[:, None]
+        source = sys.modules[type(attention).__module__]
+        give_weights(attention)
+        try:
+            with torch.no_grad(), Weightless(), ExitStack() as stack:
+                known = {"position_ids": ids} | self._layer_inputs(index, ids)
+                for name in _rotary_names(type(attention)):
+                    spy = partial(_stop, getattr(source, name))
+                    stack.enter_context(mock.patch.object(source, name, spy))
+                attention(**_arguments(attention, ids.shape[-1], known))
+        except _Reached as reached:
+            (function, *args), kwargs = reached.args
+            function = getattr(function, "forward", function)  # Hub kernels wrap it in a module.
+            bound = inspect.signature(function).bind(*args, **kwargs)
+            return partial(function, *bound.args, **bound.kwargs)
+        except NoReference:
+            raise
+        except Exception as error:
+            raise NoReference(f"{type(attention).__name__} cannot be run: {error!r}") from error
+        return None
+
+    def _layer_inputs(self, index: int, ids: Tensor) -> dict[str, Any]:
+        """The position arguments that the model hands to a layer."""
+        hidden = torch.zeros(1, ids.shape[-1], getattr(self.config, "hidden_size", 1))
+        failure: object = "it takes no position_ids"
+        if "position_ids" in inspect.signature(self.model.forward).parameters:
+            # Skipped layers must return what the model unpacks, and models differ in that.
+            for result in (hidden, (hidden, None), (hidden, None, None)):
+                try:
+                    given = self._run_to(index, result, inputs_embeds=hidden, position_ids=ids)
+                except Exception as error:
+                    failure = error
+                    continue
+                used = given.get("position_ids")
+                if used is None or used.shape != ids.shape or torch.equal(used, ids):
+                    return given
+                failure = "it replaces position_ids"
+                break
+        tables = [part for part in self.model.modules() if "Rotary" in type(part).__name__]
+        if "position_embeddings" not in inspect.signature(self.layers[index].forward).parameters:
+            return {}  # The attention has its own table.
+        if len(tables) != 1:
+            raise NoReference(f"{type(self.model).__name__} cannot be run: {failure!r}")
+        by_type = "layer_type" in inspect.signature(tables[0].forward).parameters
+        kind = {"layer_type": self.config.layer_types[index]} if by_type else {}
+        return {"position_embeddings": tables[0](hidden, ids, **kind)}
+
+    def _run_to(self, index: int, skipped: object, **inputs: Tensor) -> dict[str, Any]:
+        target = self.layers[index]
+        signature = inspect.signature(target.forward)
+        try:
+            for layer in self.layers:
+                vars(layer)["forward"] = _stop if layer is target else lambda *_, **__: skipped
+            self.model(**inputs, use_cache=False)
+        except _Reached as reached:
+            args, kwargs = reached.args
+            given = dict(zip(signature.parameters, args, strict=False)) | kwargs
+            return {name: value for name, value in given.items() if "position" in name}
+        finally:
+            for layer in self.layers:
+                vars(layer).pop("forward", None)
+        raise NoReference(f"layer {index} was never reached")
+
+
+@cache
+def _rotary_names(module_class: Any) -> tuple[str, ...]:
+    """The rotary functions of its own source file that a module's methods call."""
+    source = sys.modules[module_class.__module__]
+    methods = (inspect.unwrap(m) for m in vars(module_class).values() if inspect.isfunction(m))
+    names = {name for method in methods for name in method.__code__.co_names}
+    return tuple(name for name in names if _APPLY.match(name) and hasattr(source, name))
+
+
+def _layer_stacks(model: nn.Module) -> list[nn.ModuleList]:
+    """The outermost lists of layers that rotate. A model's own come last."""
+    nested, own = [], []
+    for child in model.children():
+        if not isinstance(child, nn.ModuleList):
+            nested += _layer_stacks(child)
+        elif any(_rotary_names(type(part)) for part in child.modules()):
+            own.append(child)
+    return nested + own[:1]
+
+
+def _head_size(attention: nn.Module) -> int | None:
+    names = _HEAD_SIZES
+    if "Indexer" in type(attention).__name__:
+        names = ("index_head_dim", *names[1:])
+    return next(filter(None, (getattr(attention, name, None) for name in names)), None)
+
+
+def _arguments(attention: nn.Module, tokens: int, known: Mapping[str, Any]) -> dict[str, Any]:
+    first, *rest = inspect.signature(attention.forward).parameters.values()
+    projection = next(part for part in attention.modules() if isinstance(part, nn.Linear))
+    hidden = torch.zeros(1, tokens, projection.in_features)
+    arguments: dict[str, Any] = {first.name: hidden}
+    for parameter in rest:
+        if parameter.name in known:
+            arguments[parameter.name] = known[parameter.name]
+        elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
+            is_state = parameter.annotation is Tensor and "mask" not in parameter.name
+            arguments[parameter.name] = hidden if is_state else None
+    return arguments
+
+
+def _repeat(call: "partial[Any]", tokens: int, x: Tensor) -> Tensor:
+    """Make the call again on `x`, or on the part of each head that the attention passed."""
+    *sizes, width = call.args[0].shape
+    start = call.args[0].storage_offset() % x.shape[1] if width < x.shape[1] else 0
+    shape = [size if size == tokens else 1 for size in sizes]
+    names = inspect.signature(call.func).parameters
+    inputs = next(i for i, name in enumerate(names) if _TABLE.match(name))
+    function: Callable[..., Any] = call.func
+
+    def apply(rows: Tensor) -> Tensor:
+        heads = rows.expand(tokens, width).contiguous().view(*shape, width)
+        result = function(*[heads] * inputs, *call.args[inputs:], **call.keywords)
+        first: Tensor = result[0] if isinstance(result, tuple) else result
+        return first.reshape(tokens, width)
+
+    # The last token is at position 0, so there each output channel is a multiple of its source.
+    origins = (apply(torch.arange(float(width)))[-1] / apply(torch.ones(width))[-1]).round().long()
+    rows = torch.cat([x[:, start : start + width], torch.zeros(tokens - len(x), width)])
+    rotated = x.clone()
+    rotated[:, start + origins] = apply(rows)[: len(x)]
+    return rotated

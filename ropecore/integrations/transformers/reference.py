@@ -1,0 +1,68 @@
+"""Asks a model's own rotary module for cos and sin, at full precision and without changing it."""
+
+import contextlib
+import copy
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+def rebuilt(stock: nn.Module, config: Any) -> nn.Module:
+    """A new module of the same class, on the CPU."""
+    with torch.device("cpu"):
+        return type(stock)(copy.deepcopy(config))
+
+
+class Reference:
+    """Each call starts from the module's present state, on the CPU, and leaves no trace."""
+
+    def __init__(self, stock: nn.Module) -> None:
+        self._stock = stock
+        try:
+            exact = rebuilt(stock, stock.config)._buffers
+        except (AttributeError, TypeError):  # It is built from more than a config.
+            exact = {}
+        self._buffers = {
+            name: _unrounded(buffer, exact.get(name))
+            for name, buffer in stock._buffers.items()
+            if buffer is not None
+        }
+
+    def __call__(
+        self, positions: Tensor, layer_type: str | None, dtype: torch.dtype = torch.float32
+    ) -> Any:
+        x = torch.zeros(*positions.shape[-2:], 1, dtype=dtype, device="cpu")
+        more = () if layer_type is None else (layer_type,)
+        with self._borrowed():
+            # A short call first: dynamic scaling keeps the longest length seen until it gets one.
+            self._stock(x, torch.zeros_like(positions), *more)
+            return self._stock(x, positions, *more)
+
+    @contextlib.contextmanager
+    def _borrowed(self) -> Iterator[None]:
+        state = vars(self._stock)
+        before = dict(state)
+        state["_buffers"] = {name: buffer.clone() for name, buffer in self._buffers.items()}
+        if "_old_forward" in state:  # A device hook would move the call off the CPU.
+            state["forward"] = state["_old_forward"]
+        try:
+            yield
+        finally:
+            state.clear()
+            state.update(before)
+
+
+def _unrounded(buffer: Tensor, exact: Tensor | None) -> Tensor:
+    """Undo what casting the model did to a buffer, but keep any other change to it."""
+    if exact is None or exact.shape != buffer.shape:
+        return buffer.cpu()
+    if buffer.is_meta:
+        return exact
+    held = buffer.cpu().to(exact.dtype)
+    was_cast = any(
+        torch.equal(held, exact.to(dtype).to(exact.dtype))
+        for dtype in (torch.bfloat16, torch.float16)
+    )
+    return exact if was_cast else held

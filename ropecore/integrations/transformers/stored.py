@@ -1,0 +1,34 @@
+"""The version of what a pickled patched model holds.
+
+Stored pickles name `layer.PatchedRotary`, `positions.RopeIndex` and `edits.Undo`, so those must
+stay where they are, and a change to the state of any of them needs a new format.
+"""
+
+from typing import Any
+
+from ropecore.errors import ConfigError, show
+
+FORMAT = 1
+
+
+def stamped(state: dict[str, Any]) -> dict[str, Any]:
+    return {**state, "format": FORMAT}
+
+
+def opened(state: dict[str, Any]) -> dict[str, Any]:
+    if (version := state.get("format")) != FORMAT:
+        raise ConfigError(
+            f"This patched model was stored in format {show(version)}, and this release of "
+            f"ropecore reads format {FORMAT}. Upgrade ropecore."
+        )
+    return {name: value for name, value in state.items() if name != "format"}
+
+
+class Stored:
+    """An object whose pickled state carries the format's version."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return stamped(vars(self))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(opened(state))

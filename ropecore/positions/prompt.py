@@ -65,7 +65,9 @@ class Prompt:
         values of `mm_token_type_ids`.
         """
         if self._spans is not None:
-            return [run for span in self._spans for run in self._runs_in(span, placeholders)]
+            # Interleaved items share one span, whose runs count once.
+            found = {(s.offset, s.length): self._runs_in(s, placeholders) for s in self._spans}
+            return [run for runs in found.values() for run in runs]
         if self.token_types is None:
             return _runs_by_id(self.token_ids, placeholders, 0)
         runs = _runs(self.token_types, types, 0)

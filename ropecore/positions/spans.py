@@ -16,10 +16,16 @@ from ropecore.protocols import MediaItem
 def span_positions(place: Place, input_tokens: Any, items: Iterable[MediaItem] | None) -> Positions:
     token_ids = one_sequence("input_tokens", input_tokens)
     checked = [_checked(index, item, len(token_ids)) for index, item in enumerate(items or ())]
-    spans = sorted(checked, key=lambda span: (span.offset, span.length))
+    spans = sorted(checked, key=lambda span: (span.offset, span.length, span.modality))
     for first, second in pairwise(spans):
-        if second.offset < first.offset + first.length:
-            raise PromptError(f"{_describe(first)} overlaps {_describe(second)}.")
+        shared = (first.offset, first.length) == (second.offset, second.length)
+        if second.offset < first.offset + first.length and (
+            not shared or first.modality == second.modality
+        ):
+            raise PromptError(
+                f"{_describe(first)} overlaps {_describe(second)}. Only items of different "
+                "modalities whose tokens interleave may overlap: give them the same span."
+            )
     outputs = Outputs({}, spans)
     positions = place(Prompt(token_ids, None, outputs, spans=spans))
     outputs.check_all_taken()

@@ -92,8 +92,12 @@ class PositionBuilder:
         self.cursor = columns.max().item() + 1 if next_position is None else next_position
         self._done = stop
 
-    def build(self) -> Positions:
-        """Place the remaining tokens as text, and fill the array."""
+    def build(self, future: Array | None = None) -> Positions:
+        """Place the remaining tokens as text, and fill the array.
+
+        `future`, `[axes, N]`, places the first tokens to be generated. Text goes on after them
+        from the cursor.
+        """
         self.text_until(self._length)
         ids = np.empty((self._axes, self._length), self._dtype)
         if not abs(self.cursor) < MAX_INTEGER:
@@ -101,7 +105,7 @@ class PositionBuilder:
         fill(ids, self._runs, self._times)
         for start, columns in self._columns:
             ids[:, start : start + columns.shape[1]] = columns
-        return Positions(ids, self.cursor, None, self._media)
+        return Positions(ids, self.cursor, future, self._media)
 
     def _misplaced(self, start: int, stop: int) -> ValueError:
         # Not a PromptError: the plugin should have checked its counts, and named the item.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from ropecore.axes import chunked_axes, interleaved_axes
+from ropecore.axes import chunked_axes, fit_interleaved, interleaved_axes
 from ropecore.config.rope_block import ORIGINAL_LENGTH, report_unread, rope_block
 from ropecore.config.shape import head_size, max_position
 from ropecore.config.source import plain_copy
@@ -188,6 +188,15 @@ def _rotated_width(block: Config, head_dim: int, fixed: int | None) -> int:
 
 def _sections(block: Config, axes: AxisMap, pairs: int, count: int | None) -> tuple[int, ...]:
     sections = block.integers("mrope_section")
+    if axes is interleaved_axes and count == len(sections) and sum(sections) != pairs:
+        # Models that interleave never check the sum, and some default configs rely on that.
+        given, sections = sections, fit_interleaved(sections, pairs)
+        if "mrope_section" in block:
+            block.warn(
+                "mrope_section",
+                f"is {show(list(given))}, which sums to {sum(given)}, but {pairs} pairs rotate. "
+                f"As in the model's own code, {list(sections)} was used.",
+            )
     if sum(sections) != pairs:
         raise block.error(
             "mrope_section",

@@ -14,6 +14,9 @@ from ropecore import (
     text_config,
 )
 
+_FULL, _LINEAR = "full_attention", "linear_attention"
+_OLDER_NAMES = {"attention": _FULL, "mamba": _LINEAR}
+
 
 class TextOnly:
     def __init__(self, **sizes: int) -> None:
@@ -31,16 +34,7 @@ class TextOnly:
             mrope_section=[11, 11, 10],
         )
         spec = rotary_spec(text, axes=interleaved_axes)
-        layers = text.strings("layer_types", default=None)
-        if layers is None:
-            interval = text.integer("full_attention_interval", default=4)
-            numbers = range(1, (layer_count(text) or 0) + 1)
-            layers = tuple(
-                "linear_attention" if n % interval else "full_attention" for n in numbers
-            )
-        return RopeLayout.per_layer(
-            text, layers, {"full_attention": spec, "linear_attention": None}
-        )
+        return RopeLayout.per_layer(text, _layer_types(text), {_FULL: spec, _LINEAR: None})
 
 
 class WithVision(TextOnly):
@@ -55,6 +49,13 @@ class WithVision(TextOnly):
         image = config.integer("image_token_id", default=248056, minimum=0)
         video = config.integer("video_token_id", default=248057, minimum=0)
         return grid_positions(prompt, prompt.media({"image": image, "video": video}), rules)
+
+
+def _layer_types(text: Config) -> list[str]:
+    if (written := text.strings("layer_types", default=None)) is not None:
+        return [_OLDER_NAMES.get(name, name) for name in written]
+    interval = text.integer("full_attention_interval", default=4)
+    return [_LINEAR if (i + 1) % interval else _FULL for i in range(layer_count(text) or 0)]
 
 
 qwen3_5 = WithVision(hidden_size=4096, num_hidden_layers=32)

@@ -25,6 +25,6 @@ def test_a_text_only_checkpoint_rotates_text_as_the_whole_model_does(architectur
 
 
 def test_an_unknown_layer_type_is_named():
-    config = {"model_type": "qwen3_5_text", "num_hidden_layers": 1, "layer_types": ["mamba"]}
-    with pytest.raises(ropecore.ConfigError, match="layer_types gives layer 0 the type 'mamba'"):
+    config = {"model_type": "qwen3_5_text", "num_hidden_layers": 1, "layer_types": ["conv"]}
+    with pytest.raises(ropecore.ConfigError, match="layer_types gives layer 0 the type 'conv'"):
         ropecore.load(config)

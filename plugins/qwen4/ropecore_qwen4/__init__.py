@@ -15,6 +15,11 @@ from ropecore import (
 )
 
 _INDEXED = "indexed_attention"
+_OLDER_NAMES = {
+    "full_attention": _INDEXED,
+    "qwen_sparse_attention": _INDEXED,
+    "mamba": "linear_attention",
+}
 
 
 class TextOnly:
@@ -60,7 +65,7 @@ class WithVision(TextOnly):
 
 def _layer_types(text: Config) -> list[str]:
     if (written := text.strings("layer_types", default=None)) is not None:
-        return [_INDEXED if name == "full_attention" else name for name in written]
+        return [_OLDER_NAMES.get(name, name) for name in written]
     interval = text.integer("full_attention_interval", default=4)
     numbers = range(1, (layer_count(text) or 0) + 1)
     return ["linear_attention" if number % interval else _INDEXED for number in numbers]

@@ -36,7 +36,10 @@ test-sanitized: $(INSTALLED)
 	scripts/test_sanitized.sh
 
 test-arm: $(INSTALLED)
-	$(BIN)/pytest -q tests/arm/on_qemu.py
+	PYTHONPATH=tests/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/kernels
+
+test-vllm:
+	scripts/test_vllm.sh
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(argv)
-        sys.stdout.flush()
+        print(end="", flush=True)  # Unlike sys.stdout.flush, this allows for a closed stdout.
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

@@ -73,19 +73,21 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
         return Comparison([])
     one_rule = a._plugin.implementation is b._plugin.implementation
     samples = _samples(a) if one_rule else _samples(a) + _samples(b)
-    prompts = {**given, **_prompts(samples), "of plain text": {"input_ids": [1, 2, 3]}}
+    cases = {f"{s.name}/{case.name}": case.arguments() for s in samples for case in s.cases}
+    prompts = {**given, **cases, **_untyped(cases), "of plain text": {"input_ids": [1, 2, 3]}}
     watched_a, watched_b = _Watched(a), _Watched(b)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RopeWarning)  # A sample may rely on a default.
         outcomes = {name: (watched_a.place(p), watched_b.place(p)) for name, p in prompts.items()}
         paths = {path for sample in samples for path in _paths_read(sample)}
 
-    unlike, refused, compared, saw_media = [], [], 0, False
+    unlike, refused, placed, with_media = [], [], set(), set()
     for name, (mine, theirs) in outcomes.items():
         if isinstance(mine, list) and isinstance(theirs, list):
-            compared += 1
-            saw_media |= any(np.ptp(each.ids.numpy(), axis=0).any() for each in mine)
-            unlike += _first_unlike_token(name, mine, theirs)[:1]
+            placed.add(name)
+            if any(np.ptp(each.ids.numpy(), axis=0).any() for each in mine):
+                with_media.add(name)
+            unlike += _first_unlike_token(name, mine, theirs)
         elif isinstance(mine, list) or isinstance(theirs, list):
             side, error = ("B", theirs) if isinstance(mine, list) else ("A", mine)
             detail = f"{side} refuses the prompt {name}: {error}"
@@ -95,8 +97,11 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
 
     settings = watched_a.settings(paths), watched_b.settings(paths)
     differences = [*_unlike_settings(*settings, one_rule), *(unlike or refused)[:1]]
-    reads_known = any(sample.cases for sample in samples) or same(watched_a.data, watched_b.data)
-    return Comparison(differences, compared, saw_media or (one_rule and reads_known))
+    if one_rule:  # The samples showed which values it reads, even if these configs refuse them.
+        conclusive = bool(cases) or same(watched_a.data, watched_b.data)
+    else:
+        conclusive = bool(with_media) and placed.issuperset(cases)
+    return Comparison(differences, len(placed), conclusive or not with_media.isdisjoint(given))
 
 
 def _samples(model: Model) -> list[Sample]:
@@ -111,15 +116,13 @@ def _samples(model: Model) -> list[Sample]:
     ]
 
 
-def _prompts(samples: list[Sample]) -> Prompts:
-    prompts = {}
-    for sample in samples:
-        for case in sample.cases:
-            name, arguments = f"{sample.name}/{case.name}", case.arguments()
-            prompts[name] = arguments
-            if "mm_token_type_ids" in arguments:  # Without them, the placeholders' ids decide.
-                prompts[f"{name} without token types"] = arguments | {"mm_token_type_ids": None}
-    return prompts
+def _untyped(prompts: Prompts) -> Prompts:
+    """Without token types, the placeholders' ids decide what is media."""
+    return {
+        f"{name} without token types": {**prompt, "mm_token_type_ids": None}
+        for name, prompt in prompts.items()
+        if "mm_token_type_ids" in prompt
+    }
 
 
 def _paths_read(sample: Sample) -> set[str]:

@@ -46,10 +46,10 @@ def run(args: argparse.Namespace) -> Report:
     differences = [*compare_layers(a, b), *in_positions]
     if not (differences or conclusive):
         raise RopeError(
-            "The specs are alike, but the plugins' vectors hold no prompt with media that both "
-            "models take, so their position rules cannot be compared. Pass one with --prompt."
+            "The specs are alike, but the plugins' sample prompts are missing or fit neither "
+            "model, so the position rules cannot be compared. Pass one with media, with --prompt."
         )
-    notes = list(_notes(a, b))
+    notes = [note for note in _notes(a, b) if all(note[1:] != d[1:] for d in differences)]
 
     lines = [f"A: {args.model_a}", f"B: {args.model_b}", ""]
     if differences:

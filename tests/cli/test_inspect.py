@@ -1,0 +1,108 @@
+import json
+
+import pytest
+
+from ropecore import RopeLayout, RotarySpec
+
+LINEAR = '{"rope_type": "linear", "factor": 4}'
+
+
+def test_json_holds_the_scaled_spec(cli, text_model):
+    data = cli("inspect", text_model, "--rope-scaling", LINEAR, "--json").json
+    spec = data.pop("specs")["default"]
+    assert data == {
+        "plugin": "ropecore-qwen2",
+        "supports_mrope": False,
+        "num_axes": 1,
+        "context_length": 4096,
+        "layers": ["default"] * 3,
+    }
+    assert spec["inv_freq"] == pytest.approx([1 / 4, 1 / 40, 1 / 400, 1 / 4000], rel=1e-14)
+    assert (spec["head_dim"], spec["pairing"], spec["scaling"]["factor"]) == (8, "half", 4)
+
+
+def test_json_is_the_same_for_every_spelling(cli):
+    sizes = {"hidden_size": 128, "num_attention_heads": 1}
+    new = {"rope_type": "yarn", "factor": 4.0, "rope_theta": 1e6, "mrope_section": [16, 24, 24]}
+    spellings = [
+        {"model_type": "qwen2_vl", "text_config": sizes | {"rope_parameters": new}},
+        {"model_type": "qwen2_vl_text", "rope_scaling": {"factor": "4", "type": "yarn"}, **sizes},
+        {
+            "architectures": ["Qwen2VLForConditionalGeneration"],
+            "_name_or_path": "/somewhere",
+            "head_dim": 128.0,
+            "num_hidden_layers": 80,
+            "rope_theta": 1000000,
+            "rope_scaling": {"type": "yarn", "factor": 4, "unknown_key": 1},
+        },
+    ]
+    results = [cli("inspect", config, "--json") for config in spellings]
+    results.append(
+        cli(
+            "inspect", sizes, "--json", "--architecture=qwen2_vl", "--rope-scaling", json.dumps(new)
+        )
+    )
+    assert len({result.out for result in results}) == 1
+    assert results[0].json["context_length"] == 131072
+    assert "unknown_key" in results[2].err
+
+
+def test_defaults_are_shown_and_are_in_the_json_on_request(cli, text_model):
+    del text_model["num_hidden_layers"]
+    assert cli("inspect", text_model).rows[-2:] == ["from family defaults", "num_hidden_layers 32"]
+    assert cli("inspect", text_model, "--json", "--provenance").json["provenance"] == {
+        "architecture": "Qwen2ForCausalLM",
+        "defaults": {"num_hidden_layers": 32},
+    }
+
+
+def test_each_spec_is_listed_with_its_layers(cli, serve):
+    specs = {
+        "indexer": RotarySpec(head_dim=8, inv_freq=[1], offset=6),
+        "full": RotarySpec(
+            head_dim=6, inv_freq=[-1, 0.5, 0], axes=[0, 1, 0], second_axes=[1, 1, 0]
+        ),
+        "local": RotarySpec(head_dim=2, inv_freq=[1]),
+    }
+    config = serve(lambda _: RopeLayout(specs, ["local", "local", None, "full", "local"]))
+    rows = cli("inspect", config).rows
+    assert [row for row in rows if row.startswith(("spec", "layers", "without"))] == [
+        *("layers 5", "without rotary 2"),
+        *("spec local", "layers 0-1, 4"),
+        *("spec full", "layers 3"),
+        *("spec indexer", "layers none: reached by name"),
+    ]
+    assert "rotary_dim 2 (channels 6-7, 1 pair)" in rows
+    assert "axis 1 first channel: 1 pair (1); second channel: 2 pairs (0-1)" in rows
+    assert (
+        "wavelengths 6.283 to 12.57 positions; pairs 2 do not turn; pairs 0 turn backwards" in rows
+    )
+
+
+def test_a_model_without_any_rotary(cli, serve):
+    config = serve(lambda _: RopeLayout({"none": None}))
+    assert "without rotary all" in cli("inspect", config).rows
+    assert cli("inspect", config, "--json").json["specs"] == {}
+
+
+def test_length_dependent_scaling_is_shown_until_it_is_fixed(cli, text_model):
+    block = {"type": "longrope", "short_factor": [1] * 4, "long_factor": [2] * 4}
+    config = text_model | {"rope_scaling": block}
+    later = "above 1024 tokens wavelengths 12.57 to 1.257e+04 positions, scale 1"
+    assert later in cli("inspect", config).rows
+    fixed = cli("inspect", config, "--fixed-length", 1025).rows
+    assert later not in fixed and "wavelengths 12.57 to 1.257e+04 positions" in fixed
+
+
+def test_pairs(cli, text_model):
+    rows = cli("inspect", text_model, "--rope-scaling", LINEAR, "--pairs").rows
+    assert "1 0 0.025 251.3274 4" in rows
+
+
+def test_it_imports_nothing_slow(process, video_model, tmp_path):
+    (tmp_path / "config.json").write_text(json.dumps(video_model))
+    child = process("inspect", tmp_path, flags=["-X", "importtime"], text=True)
+    out, err = child.communicate()
+    imported = {line.rpartition("|")[2].strip().split(".")[0] for line in err.splitlines()}
+    assert "M-RoPE, 3 axes" in out and "pluggy" in imported
+    assert not imported & {"torch", "matplotlib", "transformers", "huggingface_hub"}

@@ -52,9 +52,13 @@ def grid_blocks(
     that is yielded has all of its tokens, so it is safe to allocate for it.
     """
     items = {name: _Items(rule, prompt.grids(rule.key, item=name)) for name, rule in rules.items()}
+    by_span = prompt.typed and prompt.token_types is None
     for run in media:
         modality, start, stop = run
         item = items[modality]
+        # An item may not make up for missing frames with those of the next one's span.
+        if by_span and item.blocks_left and item.grids.next_begins_by(start):
+            raise item.too_few_frames()
         while start < stop:
             if not item.blocks_left:
                 item.advance(start, run)

@@ -66,6 +66,13 @@ class Queue(Generic[T]):
         """The number of entries not yet taken."""
         return len(self._entries) - self.taken
 
+    def next_begins_by(self, at: int) -> bool:
+        """Whether the next entry comes from an explicit span that has begun by token `at`."""
+        if not self._spans or not 0 < self.taken < len(self._spans):
+            return False
+        last, following = self._spans[self.taken - 1 : self.taken + 1]
+        return following is not last and following.offset <= at
+
     def left_over(self) -> PromptError:
         return PromptError(
             f"{self.item} {self.taken} has no tokens: {self.name} has {len(self._entries)} "

@@ -70,8 +70,22 @@ def _obstacle(name: BackendName, device: torch.device) -> str | None:
     if name == "triton":
         if importlib.util.find_spec("triton") is None:
             return "triton is not installed"
+        if device.type == "cuda" and torch.cuda.is_available():
+            return _gpu_obstacle(device)
         if device.type != "cuda" and os.environ.get("TRITON_INTERPRET") != "1":
             return f"Triton runs on {device} tensors only with TRITON_INTERPRET=1"
+    return None
+
+
+@cache
+def _gpu_obstacle(device: torch.device) -> str | None:
+    if torch.cuda.get_device_capability(device) < (7, 0):
+        return f"Triton needs compute capability 7.0, and {device} is older"
+    try:
+        # Triton builds its driver on first use, which needs a C compiler and Python's headers.
+        importlib.import_module("triton").runtime.driver.active.get_current_target()
+    except Exception as error:
+        return f"Triton cannot start ({type(error).__name__}: {error})"
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from ropecore.errors import TensorError
+from ropecore.errors import RopeError, TensorError
 from ropecore.kernels import backends, memory
 from ropecore.kernels.backends import Launch, read_settings
 from ropecore.kernels.geometry import describe
@@ -74,7 +74,7 @@ def run(
             _check_disjoint("positions and k", described[0], described[2], k_at - p_at)
 
     if launch is None:
-        fixed = text_at_length(spec_text, positions.max().item())
+        fixed = text_at_peak(spec_text, positions.max())
         run(fixed, positions, q, k, heads_first, transpose, q_out, k_out)
     elif q_out is None:
         launch(positions, q, q if k is None else k, q, q if k is None else k)
@@ -90,6 +90,16 @@ def check_in_place(q: Tensor, k: Tensor | None) -> None:
         distance = k.data_ptr() - q.data_ptr()
         if -memory.extent(described[1]) < distance < memory.extent(described[0]):
             _check_disjoint("q and k", described[0], described[1], distance)
+
+
+def text_at_peak(spec_text: str, peak: Tensor) -> str:
+    """The fixed spec for a largest position. On a GPU, this waits for its value."""
+    if peak.is_cuda and torch.cuda.is_current_stream_capturing():
+        raise RopeError(
+            "This layer's frequencies follow the largest position, which cannot be read while a "
+            "CUDA graph is being captured. Pass fixed_length to load or get_rope."
+        )
+    return text_at_length(spec_text, peak.item())
 
 
 @lru_cache(maxsize=64)

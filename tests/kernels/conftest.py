@@ -14,6 +14,7 @@ BACKENDS = [
     "torch",
     "torch-no-float64",
     *(f"native-{name}" for name in native.INSTRUCTION_SETS),
+    "triton-interpreted",
     pytest.param("triton-cuda", marks=pytest.mark.gpu),
 ]
 
@@ -48,6 +49,8 @@ def backend(request, monkeypatch, default_settings):
         launcher = importlib.import_module("ropecore.kernels.triton_launch")
         monkeypatch.setenv("TRITON_INTERPRET", "1")
         monkeypatch.setattr(launcher, "triton_kernel", _interpreted_kernel())
+        # Then the few tokens that the interpreter has time for are not all split over heads.
+        monkeypatch.setattr(launcher, "ENOUGH_PROGRAMS", 2)
     assert backend_for(torch.empty(0, device="cuda" if variant == "cuda" else "cpu")) == kernel
     return request.param
 

@@ -6,6 +6,7 @@ import threading
 import tracemalloc
 import warnings
 from functools import cache
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -43,7 +44,7 @@ def test_defaults_for_tensors(where, dtype, expected):
 
 def test_defaults_for_other_devices():
     pytest.importorskip("triton")
-    assert backends.choose(torch.device("cuda", 1), torch.float16) == "triton"
+    assert backends.choose(torch.device("cuda", 0), torch.float16) == "triton"
     assert backends.choose(torch.device("mps"), torch.float16) == "torch"
 
 
@@ -104,6 +105,23 @@ def test_without_the_extension_torch_takes_over_with_one_warning(cold, monkeypat
 def test_without_triton_torch_takes_over_with_a_warning(cold, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.warns(RopeWarning, match="triton is not installed"):
+        assert backends.choose(torch.device("cuda"), torch.float32) == "torch"
+
+
+@pytest.mark.parametrize(
+    ("capability", "message"),
+    [((6, 1), "needs compute capability 7.0"), ((9, 0), "cannot start .*no C compiler")],
+)
+def test_where_triton_cannot_run_torch_takes_over(cold, monkeypatch, capability, message):
+    def fail():
+        raise RuntimeError("no C compiler")
+
+    driver = pytest.importorskip("triton").runtime.driver
+    monkeypatch.setattr(driver, "_active", SimpleNamespace(get_current_target=fail))
+    monkeypatch.setattr(backends, "_gpu_obstacle", backends._gpu_obstacle.__wrapped__)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    with pytest.warns(RopeWarning, match=message):
         assert backends.choose(torch.device("cuda"), torch.float32) == "torch"
 
 

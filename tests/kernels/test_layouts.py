@@ -98,6 +98,25 @@ def test_one_shape_at_changing_alignments(device):
         assert_rotated(Rotary(spec)(at, q)[0], spec, at, q)
 
 
+@pytest.mark.parametrize("dim", range(4), ids=["batch", "token", "head", "channel"])
+def test_offsets_past_32_bits(device, dim, tmp_path):
+    """Each stride fits in 32 bits, but its last multiple does not."""
+    spec, shape = SPECS["half"], [1, 1, 1, 128]
+    shape[dim] = max(shape[dim], 3)
+    strides = [128, 128, 128, 1]
+    strides[dim] = (2**31 // (shape[dim] - 1) // 16 + 1) * 16
+    size = (shape[dim] - 1) * strides[dim] + 128
+    if device.type == "cpu":  # A sparse file takes memory only where it is touched.
+        memory = torch.from_file(str(tmp_path / "q"), True, size, dtype=torch.bfloat16)
+        (tmp_path / "q").unlink()
+    else:
+        memory = torch.empty(size, dtype=torch.bfloat16, device=device)
+    x = normal(*shape, dtype=torch.bfloat16, device=device)
+    q, positions = memory.as_strided(shape, strides).copy_(x), integers(*shape[:2], device=device)
+    assert_rotated(Rotary(spec)(positions, x, q)[1], spec, positions, x)
+    assert_rotated(Rotary(spec).rotate_(positions, q)[0], spec, positions, x)
+
+
 def test_lazily_negated_views(device):
     positions, q, k = inputs(AWKWARD, 2, device=device)
     negated = torch.complex(q, q).conj().imag

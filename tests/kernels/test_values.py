@@ -60,9 +60,9 @@ def test_every_remainder_of_a_vector(backend, device, pairing, dtype):
 
 
 @every_pairing
-@pytest.mark.parametrize("pairs", [4, 2500])
+@pytest.mark.parametrize("pairs", [200, 1300])
 def test_huge_heads(device, pairing, pairs):
-    spec = plain(5003, pairs, offset=2, pairing=pairing)
+    spec = plain(2603, pairs, offset=2, pairing=pairing)
     check(spec, *inputs(spec, 1, heads=(2, 1), dtype=torch.bfloat16, device=device))
 
 
@@ -131,10 +131,10 @@ def test_a_shift_by_a_million_changes_scores_only_by_rounding(device, dtype):
 def test_every_finite_value_rounds_to_nearest_even(device, dtype, pairing):
     """At position 0 these scales give exact products: ties, subnormals and overflows among them."""
     x = torch.arange(-(2**15), 2**15).to(torch.int16).view(dtype)
-    x = torch.where(x.isfinite(), x, 0).view(1, -1, 256).to(device)
+    x = torch.where(x.isfinite(), x, 0).view(1, -1, 128).to(device)
     positions = torch.zeros(1, dtype=torch.int64, device=device)
     for scale in (1.5, 0.3125, 1 + 2**-8 + 2**-11):
-        got, _ = Rotary(plain(256, scale=scale, pairing=pairing))(positions, x)
+        got, _ = Rotary(plain(128, scale=scale, pairing=pairing))(positions, x)
         assert torch.equal(got.cpu(), (x.cpu().float() * scale).to(dtype))
 
 

@@ -1,0 +1,78 @@
+"""Keeps each spec's frequencies and axes on the GPU, for as long as a kernel may read them."""
+
+from concurrent.futures import Future
+from functools import cache
+from threading import Thread
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from ropecore.errors import RopeError
+from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
+from ropecore.spec import RotarySpec
+
+
+class Constants:
+    """`tensor` has the rows that `triton_kernel.rotate` describes."""
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.tensor = tensor
+        self._streams: set[int] = set()
+
+    def keep_for(self, stream: int) -> None:
+        """Make the memory outlive a launch on `stream`, the current one of the current device."""
+        if torch.cuda.is_current_stream_capturing():
+            _CAPTURED.add(self)
+        elif stream not in self._streams:
+            self.tensor.record_stream(torch.cuda.current_stream())
+            self._streams.add(stream)
+
+
+# Prepared launches own these, since dynamic NTK makes a spec for every length that it meets.
+_UPLOADED: WeakValueDictionary[object, Constants] = WeakValueDictionary()
+# A CUDA graph holds a bare address, and nothing says when it has been replayed for the last time.
+_CAPTURED: set[Constants] = set()
+
+
+def constants_for(spec: RotarySpec, device: torch.device) -> Constants:
+    key = (spec.inv_freq, spec.axes, spec.second_axes, device)
+    constants = _UPLOADED.get(key)
+    if constants is None:
+        phases = (fixed_point_turns(spec.inv_freq, bits) for bits in (0, FRACTION_BITS))
+        rows = (*phases, spec.axes, spec.second_axes or spec.axes)
+        tensor = torch.tensor(rows, dtype=torch.int64, device="cpu")
+        constants = Constants(_upload(tensor, device) if device.type == "cuda" else tensor)
+        _UPLOADED[key] = constants
+    return constants
+
+
+def _upload(tensor: Tensor, device: torch.device) -> Tensor:
+    with torch.cuda.device(device):
+        if torch.cuda.is_current_stream_capturing():
+            raise RopeError(
+                f"This layer's frequencies are not on {device} yet, and cannot be uploaded while a "
+                "CUDA graph is being captured. Call the layer once before the capture."
+            )
+
+    uploaded: Future[Tensor] = Future()
+
+    def copy() -> None:
+        try:
+            # The copy waits for this stream alone, and is then complete for every other.
+            with torch.cuda.device(device), torch.cuda.stream(_upload_stream(device)):
+                on_device = tensor.to(device)
+            uploaded.set_result(on_device)
+        except BaseException as error:
+            uploaded.set_exception(error)
+
+    # The caller's thread may be allocating from a private pool, whose owner reuses or discards all
+    # that it does not know of. The warm-up of torch.compile(mode="reduce-overhead") does so. An
+    # executor will not do: it refuses work once the main thread has ended.
+    Thread(target=copy).start()
+    return uploaded.result()
+
+
+@cache
+def _upload_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device)

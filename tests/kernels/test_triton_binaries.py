@@ -1,0 +1,109 @@
+"""What Triton compiles for each GPU, given the very arguments that the launcher passes."""
+
+import re
+import subprocess
+
+import pytest
+import torch
+from rotations import SPECS, inputs, normal, plain, split_fused
+
+from ropecore import Rotary
+
+triton = pytest.importorskip("triton")
+absent_gpu = pytest.importorskip("absent_gpu")
+pytestmark = pytest.mark.slow
+
+
+def in_place(rope, positions, q, k):
+    rope.rotate_(positions, q, k)
+
+
+def fused(rope, positions, q, k):
+    qkv = normal(2, 3, 48 * rope.head_dim, dtype=q.dtype)
+    rope.rotate_(positions, *split_fused(qkv, rope.head_dim, (32, 8)))
+
+
+def heads_first(rope, positions, q, k):
+    rope(positions, *(x.transpose(1, 2).contiguous() for x in (q, k)), heads_first=True)
+
+
+def fractional(rope, positions, q, k):
+    rope(positions.double() / 3, q, k)
+
+
+def backward(rope, positions, q, k):
+    torch.autograd.backward(rope(positions, q.requires_grad_(), k.requires_grad_()), (q, k))
+
+
+COMMON = [
+    (SPECS["half"], torch.bfloat16, in_place),
+    (SPECS["half"], torch.float32, heads_first),
+    (SPECS["sections"], torch.bfloat16, backward),
+    (SPECS["partial-adjacent"], torch.bfloat16, fused),
+    (SPECS["partial-half"], torch.float16, heads_first),
+    (SPECS["offset"], torch.bfloat16, fractional),
+    (SPECS["second-axes"], torch.float16, fused),
+    (plain(64), torch.float16, fused),
+    (plain(256), torch.bfloat16, in_place),
+]
+
+
+@pytest.fixture(params=absent_gpu.TARGETS)
+def gpu(request, monkeypatch):
+    with absent_gpu.pretend(request.param, monkeypatch) as driver:
+        yield driver
+
+
+def spilled(binary, tmp_path):
+    if "amdgcn" in binary.asm:
+        pattern = r"\.(?:[sv]gpr_spill_count|private_segment_fixed_size):\s+(\d+)"
+        amounts = re.findall(pattern, binary.asm["amdgcn"])
+    else:
+        (path := tmp_path / "kernel.cubin").write_bytes(binary.asm["cubin"])
+        usage = subprocess.check_output([triton.knobs.nvidia.cuobjdump.path, "-res-usage", path])
+        amounts = re.findall(r"(?:STACK|LOCAL):(\d+)", usage.decode())
+    assert len(amounts) >= 2
+    return sum(map(int, amounts))
+
+
+def access_widths(binary):
+    """The bits of each load from global memory, and of each store."""
+    if "amdgcn" in binary.asm:
+        pattern, code = r"\b(?:buffer|global|flat)_{}_(\w+)", binary.asm["amdgcn"]
+        names, widths = ("load", "store"), {"dwordx4": 128, "dwordx2": 64}
+    else:
+        pattern, code = r"\b{}\.E\.?(\w*)", binary.asm["sass"]
+        names, widths = ("LDG", "STG"), {"128": 128, "64": 64}
+    return ([widths.get(x, 32) for x in re.findall(pattern.format(n), code)] for n in names)
+
+
+@pytest.mark.parametrize(
+    ("spec", "dtype", "call"),
+    COMMON,
+    ids=[f"{s.rotary_dim}of{s.head_dim}-{s.pairing}-{d}-{c.__name__}" for s, d, c in COMMON],
+)
+def test_common_shapes_have_wide_accesses_and_no_spills(gpu, spec, dtype, call, tmp_path):
+    call(Rotary(spec), *inputs(spec, 2, 3, heads=(32, 8), dtype=dtype))
+    binary = gpu.binary(gpu.launches[-1])
+    assert spilled(binary, tmp_path) == 0
+    loads, stores = access_widths(binary)
+    assert set(stores) == {128}
+    # Every value that is stored was loaded as widely. Positions and frequencies take 64 bits.
+    assert loads.count(128) >= len(stores) and min(loads) >= 64
+
+
+def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
+    Rotary(SPECS["odd"])(*inputs(SPECS["odd"], 2, dtype=torch.bfloat16))
+    assert 128 not in list(access_widths(gpu.binary(gpu.launches[-1])))[1]
+
+
+@pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.float16, "f16")])
+def test_the_gpu_rounds_to_nearest_even_and_keeps_subnormals(monkeypatch, dtype, name):
+    """The interpreter cannot show this: it rounds bfloat16 by other code."""
+    with absent_gpu.pretend("sm_90", monkeypatch) as gpu:
+        in_place(Rotary(SPECS["half"]), *inputs(SPECS["half"], 2, dtype=dtype))
+        ptx = gpu.binary(gpu.launches[-1]).asm["ptx"]
+    assert set(re.findall(rf"cvt\.(\w+)\.{name}(?:x2)?\.f32", ptx)) == {"rn"}
+    assert not re.search(r"\.ftz|\.approx|\.f64", ptx)
+    # Only instructions without a rounding mode may be fused by the assembler.
+    assert "fma.rn.f32" in ptx and not re.search(r"\bmul\.f32", ptx)

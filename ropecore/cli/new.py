@@ -88,7 +88,7 @@ def _architecture(text: str) -> str:
     if not _ARCHITECTURE.fullmatch(text) or len(text) > _MAX_LENGTH:
         raise argparse.ArgumentTypeError(
             f"is {show(text)}; use one name as the config writes it, of up to {_MAX_LENGTH} ASCII "
-            "letters, digits, underscores, hyphens and dots"
+            "letters, digits, underscores, hyphens and periods"
         )
     return text
 

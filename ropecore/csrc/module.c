@@ -7,6 +7,7 @@
 
 #include "job.h"
 #include "positions.h"
+#include "signature.h"
 
 static const char JOB_CAPSULE[] = "ropecore._native.Job";
 
@@ -93,6 +94,8 @@ static PyMethodDef methods[] = {
     {"prepare", prepare, METH_VARARGS, "(kernel name, shape, scale, inv_freq, axes) -> job"},
     {"rotate", (PyCFunction)(void (*)(void))rotate, METH_FASTCALL,
      "(job, addresses of positions, q, k, q_out and k_out, threads)"},
+    {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
+     "(DLPack exchange table, positions, q, k, q_out, k_out) -> bytes or None"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},
     {"read_settings", read_settings, METH_NOARGS, "A value that changes with the settings."},
     {NULL, NULL, 0, NULL},
@@ -100,4 +103,6 @@ static PyMethodDef methods[] = {
 
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ropecore._native", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }
+PyMODINIT_FUNC PyInit__native(void) {
+    return signature_setup() ? NULL : PyModuleDef_Init(&definition);
+}

@@ -15,7 +15,7 @@ from ropecore.model import Model
 from ropecore.spec import RotarySpec
 
 _MAX_LENGTH = "max_position_embeddings"
-_WRITTEN = ("rope_parameters", _MAX_LENGTH, ORIGINAL_LENGTH)
+_WRITTEN = ("rope_parameters", _MAX_LENGTH, ORIGINAL_LENGTH, "head_dim")
 
 # What each scaling reads. A key that only the old scaling read would be reported on every load.
 _RAMP = {"beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim"}
@@ -51,6 +51,17 @@ def scaled_copies(
     return copies
 
 
+def reloaded(config: Any) -> Any:
+    """The config as transformers will read it once it has been saved."""
+    try:
+        return type(config).from_dict(config.to_dict())
+    except Exception as error:  # Its validators raise errors of several unrelated kinds.
+        raise ConfigError(
+            f"{type(config).__name__} does not accept this scaling, so transformers could not load "
+            f"the saved model: {error}"
+        ) from error
+
+
 def unscale(scaled: Any, original: Any) -> bool:
     """Take the scaling out of a copy. Return whether nothing else in it has been changed."""
     now, before = vars(scaled.get_text_config()), vars(original.get_text_config())
@@ -73,6 +84,8 @@ def _values(config: Any, changes: dict[str, Any], plain: Model, scaled: Model) -
     else:
         blocks = {"": _merged(old, changes, next(iter(scaled.specs.values())))}
         values = {"rope_parameters": blocks[""]}
+    if getattr(config, "head_dim", 0) is None:  # transformers' scalings fail on a null there.
+        values["head_dim"] = next(iter(scaled.specs.values())).head_dim
     for block in blocks.values():
         # `generate` stops at the maximum length. Scalings that do not name the trained length take
         # it from there, so for them it has to stay.

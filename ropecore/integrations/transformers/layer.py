@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -51,7 +51,7 @@ class Route(NamedTuple):
 
 
 def split_pairs(x: Tensor) -> Tensor:
-    return x.unflatten(-1, (-1, 2)).transpose(-1, -2).flatten(-2)
+    return torch.cat((x[..., 0::2], x[..., 1::2]), dim=-1)
 
 
 class Angles(dispatchers.Handle):
@@ -76,11 +76,19 @@ class PatchedRotary(nn.Module):
     """Gives `Angles` where the stock module gave cos and sin.
 
     The stock module stays on as an unused child, so that it follows `.to()` until it is put back.
-    `parts` is the length of the tuple that it returned, or None if that was one tensor.
+    `parts` is the length of the tuple that it returned, or None if that was one tensor, and
+    `description` holds the attributes that the model may ask for.
     """
 
-    def __init__(self, stock: nn.Module, routes: Sequence[Route], parts: int | None) -> None:
+    def __init__(
+        self,
+        stock: nn.Module,
+        routes: Sequence[Route],
+        parts: int | None,
+        description: Mapping[str, Any],
+    ) -> None:
         super().__init__()
+        vars(self).update(description)
         self.training = stock.training
         self.stock = stock
         self.routes = tuple(routes)

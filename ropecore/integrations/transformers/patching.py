@@ -1,30 +1,23 @@
 """`patch` and `unpatch`. A patch is planned and checked in full before the model is changed."""
 
 import contextlib
-import warnings
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from torch import nn
 from transformers import PreTrainedModel
 
-from ropecore.errors import ConfigError, RopeError, RopeWarning, show
+from ropecore.errors import ConfigError, RopeError, show
 from ropecore.factory import fix_length
 from ropecore.integrations.transformers import configs, dispatchers, edits, positions, trial
-from ropecore.integrations.transformers.attributes import Changes, changed_attributes
 from ropecore.integrations.transformers.layer import PatchedRotary, Route
 from ropecore.integrations.transformers.matching import match
-from ropecore.integrations.transformers.reference import Reference, rebuilt
+from ropecore.integrations.transformers.reference import Reference, description
+from ropecore.integrations.transformers.rescaling import Rescaling, plan_rescaling
 from ropecore.loading import load
-from ropecore.model import Model
 from ropecore.rotary import Rotary
 
 M = TypeVar("M", bound=nn.Module)
-
-
-class _Plan(NamedTuple):
-    routes: dict[nn.Module, list[Route]]
-    changes: Changes
 
 
 def patch(
@@ -45,24 +38,34 @@ def patch(
     plain = load(root.config)
     scaled = plain if rope_scaling is None else load(root.config, rope_scaling=rope_scaling)
 
-    with _step(root):
-        decoder = _decoder(root)
     with _step(root, "a trial run"):
+        decoder = _decoder(root)
         recorders = trial.observe(decoder)
     with _step(root, "checking its rotation"):
         routes = {
             stock: match(recorder.calls.values(), recorder.reference, plain)
             for stock, recorder in recorders.items()
         }
-    plan = _Plan(routes, [])
+    plan = Rescaling({stock: stock for stock in recorders}, [])
     if rope_scaling:
         with _step(root, f"applying {show(rope_scaling)} in transformers"):
-            plan = _rescaled(root, decoder, recorders, rope_scaling, plain, scaled)
+            plan = plan_rescaling(root, decoder, recorders, rope_scaling, plain, scaled)
+            routes = {
+                stock: match(recorder.calls.values(), Reference(plan.rotaries[stock]), scaled)
+                for stock, recorder in recorders.items()
+            }
     with _step(root, "checking its positions"):
         indexes = positions.rope_indexes(root, decoder, scaled)
-    fixed = {stock: _fixed(routes, fixed_length) for stock, routes in plan.routes.items()}
+    layers = {
+        stock: PatchedRotary(
+            stock,
+            _fixed(routes[stock], fixed_length),
+            recorder.parts,
+            description(plan.rotaries[stock]),
+        )
+        for stock, recorder in recorders.items()
+    }
 
-    layers = {stock: PatchedRotary(stock, fixed[stock], recorders[stock].parts) for stock in fixed}
     edits.swap_modules(decoder, layers)
     edits.mark_root(root)
     for module, name, value in plan.changes:
@@ -133,7 +136,7 @@ def _decoder(root: Any) -> Any:
 
 
 @contextlib.contextmanager
-def _step(root: nn.Module, doing: str = "finding its language model") -> Iterator[None]:
+def _step(root: nn.Module, doing: str) -> Iterator[None]:
     """Turn whatever goes wrong, in our checks or in the model's own code, into a refusal."""
     refusal = f"{type(root).__name__} cannot be patched, and is unchanged:"
     try:
@@ -144,35 +147,6 @@ def _step(root: nn.Module, doing: str = "finding its language model") -> Iterato
         raise
     except Exception as error:
         raise ConfigError(f"{refusal} {doing} raised {type(error).__name__}: {error}") from error
-
-
-def _rescaled(
-    root: Any,
-    decoder: Any,
-    recorders: Mapping[nn.Module, trial.Recorder],
-    rope_scaling: Mapping[str, Any],
-    plain: Model,
-    scaled: Model,
-) -> _Plan:
-    """Check the scaled rotation against the model that transformers would load once it is saved."""
-    copies = configs.scaled_copies(root, decoder, rope_scaling, plain, scaled)
-    written = copies[id(decoder.config)]
-    reloaded = type(written).from_dict(written.to_dict())
-    with warnings.catch_warnings(action="ignore", category=RopeWarning):  # They have been issued.
-        if load(copies[id(root.config)]).specs != scaled.specs:
-            raise ConfigError(f"its config cannot store {show(rope_scaling)}.")
-    routes = {
-        stock: match(recorder.calls.values(), Reference(rebuilt(stock, reloaded)), scaled)
-        for stock, recorder in recorders.items()
-    }
-    changes = changed_attributes(decoder, reloaded, list(recorders), plain, scaled)
-    changes += [
-        (module, name, copies[id(config)])
-        for module in root.modules()
-        if module not in recorders
-        for name, config in configs.held_by(module).items()
-    ]
-    return _Plan(routes, changes)
 
 
 def _fixed(routes: list[Route], length: int | None) -> list[Route]:

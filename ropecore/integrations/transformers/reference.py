@@ -8,6 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+_PLAIN = (int, float, str, dict, list, tuple)
+
+
+def plain_attributes(module: nn.Module) -> dict[str, Any]:
+    """The public numbers, names and containers that a module's constructor has set."""
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, _PLAIN) and not name.startswith("_") and name != "training"
+    }
+
+
+def description(rotary: nn.Module) -> dict[str, Any]:
+    """What a model may ask its rotary module besides cos and sin, such as its layer types."""
+    return {**plain_attributes(rotary), "config": getattr(rotary, "config", None)}
+
 
 def rebuilt(stock: nn.Module, config: Any) -> nn.Module:
     """A new module of the same class, on the CPU."""

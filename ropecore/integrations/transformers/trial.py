@@ -14,7 +14,7 @@ from transformers import Cache
 from ropecore.errors import ConfigError
 from ropecore.integrations.transformers import dispatchers
 from ropecore.integrations.transformers.edits import swap_modules
-from ropecore.integrations.transformers.reference import Reference
+from ropecore.integrations.transformers.reference import Reference, description
 
 _TOKENS = 5
 
@@ -61,6 +61,7 @@ class Recorder(nn.Module):
 
     def __init__(self, stock: nn.Module) -> None:
         super().__init__()
+        vars(self).update(description(stock))
         self.reference = Reference(stock)
         self.calls: dict[object, Call] = {}
         self.parts: int | None = None

@@ -39,7 +39,7 @@ def _run(
     positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
 ) -> tuple[Tensor, Tensor | None]:
     if peak is not None:
-        spec = eager.text_at_length(spec, peak.item())
+        spec = eager.text_at_peak(spec, peak)
     return eager.rotate(spec, positions, q, k, False, transpose)
 
 

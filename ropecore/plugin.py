@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pkgutil
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import pluggy
 
@@ -13,10 +13,8 @@ from ropecore.config.view import Config
 from ropecore.discovery import Claim
 from ropecore.errors import PluginError, RopeError, show
 from ropecore.layout import RopeLayout
-
-if TYPE_CHECKING:
-    from ropecore.positions.prompt import Prompt
-    from ropecore.positions.result import Positions
+from ropecore.positions.prompt import Prompt
+from ropecore.positions.result import Positions
 
 T = TypeVar("T")
 
@@ -45,8 +43,6 @@ class Plugin:
         return self._call(self._hooks.rope_config, RopeLayout, config=config)
 
     def positions(self, config: Config, prompt: Prompt, num_axes: int) -> Positions:
-        from ropecore.positions.result import Positions
-
         hook = self._hooks.mrope_input_positions
         positions = self._call(hook, Positions, config=config, prompt=prompt)
         if positions.shape != (num_axes, len(prompt)):

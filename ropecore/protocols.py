@@ -15,7 +15,8 @@ class MediaItem:
     """One image, video or audio clip: its span of tokens, and its own processor outputs.
 
     The span may hold text between an item's placeholders, such as a video's timestamps. A span
-    that holds no placeholder id at all is media throughout.
+    that holds no placeholder id at all is media throughout. Items of different modalities whose
+    tokens interleave, such as a video and its sound, share one span.
     """
 
     modality: str

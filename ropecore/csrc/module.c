@@ -83,6 +83,23 @@ static PyObject *fill(PyObject *module, PyObject *args) {
     Py_RETURN_NONE;
 }
 
+static PyObject *find_runs(PyObject *module, PyObject *array) {
+    Py_buffer codes;
+    if (PyObject_GetBuffer(array, &codes, PyBUF_SIMPLE)) return NULL;
+    const int64_t count = codes.len / (Py_ssize_t)sizeof(int64_t);
+    PyObject *runs = PyList_New(0);
+    for (long long code, start = 0, stop; runs && start < count; start = stop) {
+        memcpy(&code, (const char *)codes.buf + start * sizeof code, sizeof code);
+        stop = end_of_run(codes.buf, start, count);
+        if (!code) continue;
+        PyObject *run = Py_BuildValue("LLL", code, start, stop);
+        if (!run || PyList_Append(runs, run)) Py_CLEAR(runs);
+        Py_XDECREF(run);
+    }
+    PyBuffer_Release(&codes);
+    return runs;
+}
+
 static PyObject *read_settings(PyObject *module, PyObject *unused) {
     const char *backend = getenv("ROPECORE_BACKEND"), *isa = getenv("ROPECORE_CPU_ISA");
     if (!backend && !isa) Py_RETURN_NONE;
@@ -97,6 +114,7 @@ static PyMethodDef methods[] = {
     {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
      "(DLPack exchange table, positions, q, k, q_out, k_out) -> bytes or None"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},
+    {"find_runs", find_runs, METH_O, "(int64 codes) -> [(code, start, stop)], without runs of 0"},
     {"read_settings", read_settings, METH_NOARGS, "A value that changes with the settings."},
     {NULL, NULL, 0, NULL},
 };

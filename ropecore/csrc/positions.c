@@ -51,3 +51,12 @@ bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_cou
     }
     return true;
 }
+
+int64_t end_of_run(const char *codes, int64_t start, int64_t count) {
+    /* A block that equals itself shifted by one code is all one code, and memcmp is fast. */
+    int64_t last = start;
+    for (int64_t block = 4096; block; block /= 8)
+        while (last + block < count && !memcmp(codes + 8 * last, codes + 8 * last + 8, 8 * block))
+            last += block;
+    return last + 1;
+}

@@ -1,4 +1,4 @@
-/* Writes described runs of tokens into an array of positions. */
+/* Finds runs of tokens, and writes described runs into an array of positions. */
 #ifndef ROPECORE_POSITIONS_H
 #define ROPECORE_POSITIONS_H
 
@@ -19,5 +19,8 @@ typedef struct {
 
 /* Returns false at the first run that does not fit. */
 bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_count);
+
+/* The index after the run of equal codes that begins at `start`. */
+int64_t end_of_run(const char *codes, int64_t start, int64_t count);
 
 #endif

@@ -9,6 +9,7 @@ from ropecore.errors import PromptError, show
 from ropecore.limits import MAX_INTEGER
 
 Array = NDArray[Any]
+INT64 = np.dtype(np.int64)
 
 
 def as_numbers(name: str, value: Any) -> Array:
@@ -34,6 +35,8 @@ def as_integers(name: str, value: Any) -> Array:
 
 
 def _convert(value: Any) -> Array:
+    if type(value) is np.ndarray:
+        return value
     if hasattr(value, "numpy"):
         try:
             return np.asarray(value.numpy())

@@ -61,15 +61,22 @@ def batch_positions(
         )
     types = _like(token_ids, _TYPES, given.get(_TYPES), as_integers)
     mask = _like(token_ids, "attention_mask", attention_mask, as_integers)
+    bounds = given.get(_COLLATED_BOUNDS) if cu_seqlens is None else cu_seqlens
     rows, length = token_ids.shape
+    outputs = Outputs(given)
+    # One plain row is the usual call, and splitting and joining would be a quarter of its time.
+    if rows == 1 and bounds is None and not text_row and (mask is None or (mask == 1).all()):
+        whole = place(Prompt(token_ids[0], None if types is None else types[0], outputs))
+        outputs.check_all_taken()
+        return as_tensor(whole._ids[:, None]), as_tensor(np.array(whole.delta, ndmin=2))
+
     if mask is None:
         documents = [_Document(row, slice(0, length)) for row in range(rows)]
     else:
         documents = [document for row in range(rows) for document in _masked(row, mask[row])]
-    if (bounds := given.get(_COLLATED_BOUNDS) if cu_seqlens is None else cu_seqlens) is not None:
+    if bounds is not None:
         documents = _split(documents, as_integers("cu_seqlens", bounds))
 
-    outputs = Outputs(given)
     placed = []
     for document in documents:
         own_types = None if types is None else types[document]
@@ -168,8 +175,6 @@ def _join(
     documents: list[_Document], placed: list[Positions], shape: tuple[int, int, int], text_row: bool
 ) -> tuple[Array, Array]:
     axes, rows, length = shape
-    if rows == len(placed) == 1 and len(placed[0]) == length and not text_row:
-        return placed[0]._ids[:, None], np.array([[placed[0].delta]])
     floats = [each._ids.dtype for each in placed if each._ids.dtype.kind == "f"]
     ids = np.zeros((axes + text_row, rows, length), np.result_type(*floats) if floats else np.int64)
     deltas = np.zeros((rows, 1), np.float64 if floats else np.int64)

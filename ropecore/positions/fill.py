@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ropecore.extension import load_extension
-from ropecore.positions.arrays import Array
+from ropecore.positions.arrays import INT64, Array
 
 NO_TIMES = -1
 _FIELDS = 6
@@ -19,7 +19,7 @@ _FIELDS = 6
 
 def fill(ids: Array, runs: list[Any], times: Sequence[Array]) -> None:
     joined = np.concatenate(times) if times else None
-    if ids.dtype == np.int64 and (native := load_extension()):
+    if ids.dtype is INT64 and (native := load_extension()):
         native.fill_positions(ids, *ids.shape, array("q", runs), b"" if joined is None else joined)
     else:
         fill_with_numpy(ids, runs, joined)

@@ -52,7 +52,7 @@ def grid_blocks(
     that is yielded has all of its tokens, so it is safe to allocate for it.
     """
     items = {name: _Items(rule, prompt.grids(rule.key, item=name)) for name, rule in rules.items()}
-    by_span = prompt.typed and prompt.token_types is None
+    by_span = prompt._spans is not None
     for run in media:
         modality, start, stop = run
         item = items[modality]

@@ -140,7 +140,7 @@ def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
         raise PromptError(
             f"{name} has the shape {list(array.shape)}; each {item} needs a row of {kind} sizes."
         )
-    grids: list[list[int]] = array.reshape(-1, kind).tolist()
+    grids: list[list[int]] = (array if array.ndim == 2 else array.reshape(-1, kind)).tolist()
     if min(map(min, grids)) < 1:
         index = next(i for i, grid in enumerate(grids) if min(grid) < 1)
         raise PromptError(f"{item} {index} has {grids[index]} in {name}; sizes must be at least 1.")

@@ -10,6 +10,7 @@ import numpy as np
 from ropecore.errors import PromptError, show
 from ropecore.positions.arrays import Array
 from ropecore.positions.outputs import Outputs, Queue
+from ropecore.positions.runs import find_runs
 from ropecore.protocols import MediaItem
 
 # What the values of mm_token_type_ids mean in transformers. 0 is text.
@@ -31,7 +32,7 @@ class Prompt:
     the plugin opened is an error, so open them whether or not this sequence has media.
     """
 
-    __slots__ = ("_outputs", "_spans", "sequences", "token_ids", "token_types")
+    __slots__ = ("_ids", "_outputs", "_spans", "_types", "sequences")
 
     def __init__(
         self,
@@ -41,19 +42,29 @@ class Prompt:
         sequences: int = 1,
         spans: Sequence[MediaItem] | None = None,
     ) -> None:
-        self.token_ids = _read_only(token_ids)
-        self.token_types = None if token_types is None else _read_only(token_types)
+        self._ids = token_ids
+        self._types = token_types
         self.sequences = sequences  # how many share the queues, this one included
         self._outputs = outputs
         self._spans = spans
 
     def __len__(self) -> int:
-        return len(self.token_ids)
+        return len(self._ids)
+
+    @property
+    def token_ids(self) -> Array:
+        """A read-only array `[T]`."""
+        return _read_only(self._ids)
+
+    @property
+    def token_types(self) -> Array | None:
+        """`mm_token_type_ids` as a read-only array `[T]`, if it was given."""
+        return None if self._types is None else _read_only(self._types)
 
     @property
     def typed(self) -> bool:
         """Whether the caller marked the media tokens, by token types or by spans."""
-        return self.token_types is not None or self._spans is not None
+        return self._types is not None or self._spans is not None
 
     def media(
         self, placeholders: Mapping[str, int], types: Mapping[int, str] = TOKEN_TYPES
@@ -68,13 +79,13 @@ class Prompt:
             # Interleaved items share one span, whose runs count once.
             found = {(s.offset, s.length): self._runs_in(s, placeholders) for s in self._spans}
             return [run for runs in found.values() for run in runs]
-        if self.token_types is None:
-            return _runs_by_id(self.token_ids, placeholders, 0)
-        runs = _runs(self.token_types, types, 0)
+        if self._types is None:
+            return _runs_by_id(self._ids, placeholders, 0)
+        runs = _runs(self._types, types, 0)
         for run in runs:
             if run[0] not in placeholders:
                 raise PromptError(
-                    f"Token {run.start} has the type {self.token_types[run.start]} in "
+                    f"Token {run.start} has the type {self._types[run.start]} in "
                     f"mm_token_type_ids, but this model takes only text and "
                     f"{_listed(placeholders)}."
                 )
@@ -106,7 +117,7 @@ class Prompt:
             return []
         stop = span.offset + span.length
         own_first = {span.modality: placeholders[span.modality], **placeholders}
-        runs = _runs_by_id(self.token_ids[span.offset : stop], own_first, span.offset)
+        runs = _runs_by_id(self._ids[span.offset : stop], own_first, span.offset)
         # Some engines overwrite placeholders with a hash of the item.
         return runs or [Segment(span.modality, span.offset, stop)]
 
@@ -120,18 +131,10 @@ def _runs_by_id(token_ids: Array, placeholders: Mapping[str, int], offset: int) 
 
 
 def _runs(codes: Array, names: Mapping[int, str], offset: int) -> list[Segment]:
-    if not len(codes):
-        return []
-    changes = (codes[1:] != codes[:-1]).nonzero()[0]
-    ends = [offset + index + 1 for index in changes.tolist()]
-    values = [*codes[changes].tolist(), codes.item(-1)]
     make = tuple.__new__  # Half the cost of the constructor, and a video has thousands of runs.
     return [
-        make(Segment, (names.get(code, ""), start, stop))
-        for code, start, stop in zip(
-            values, [offset, *ends], [*ends, offset + len(codes)], strict=True
-        )
-        if code
+        make(Segment, (names.get(code, ""), offset + start, offset + stop))
+        for code, start, stop in find_runs(codes)
     ]
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ropecore.errors import PromptError
-from ropecore.positions.arrays import Array, as_integers, as_numbers
+from ropecore.positions.arrays import INT64, Array, as_integers, as_numbers
 from ropecore.positions.prompt import Segment
 
 if TYPE_CHECKING:
@@ -34,8 +34,9 @@ class Positions:
         media: Sequence[tuple[str, int, int]] = (),
     ) -> None:
         array = as_numbers("ids", ids)
-        if array.dtype.kind != "f":
-            array = array.astype(np.int64, copy=False)
+        is_fractional = array.dtype.kind == "f"
+        if not is_fractional:
+            array = array if array.dtype is INT64 else array.astype(INT64)
             if next_position != int(next_position):
                 raise ValueError(f"next_position is {next_position}, but ids are integers")
         self._ids = array
@@ -46,7 +47,7 @@ class Positions:
             raise ValueError(
                 f"ids, and future if given, must be [axes, tokens]; ids is {array.shape}"
             )
-        self._next = float(next_position) if array.dtype.kind == "f" else int(next_position)
+        self._next = float(next_position) if is_fractional else int(next_position)
         self._media = media
 
     @property
@@ -65,7 +66,7 @@ class Positions:
     @property
     def delta(self) -> int | float:
         """Decoded text token `i`, counted from the start of the prompt, sits at `i + delta`."""
-        known: int = len(self) + (0 if self._future is None else self._future.shape[1])
+        known: int = self._ids.shape[1] + (0 if self._future is None else self._future.shape[1])
         return self._next - known
 
     @property

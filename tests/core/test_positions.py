@@ -1,5 +1,6 @@
 """What the core does for every family: batches, packing, spans, slices and pruning."""
 
+import itertools
 import random
 import tracemalloc
 
@@ -10,7 +11,7 @@ from small_configs import IMAGE, TEXT, VIDEO, VISION
 
 import ropecore
 from ropecore import MediaItem, PromptError
-from ropecore.positions import fill
+from ropecore.positions import fill, runs
 
 MODEL = ropecore.load(VISION)
 PROMPT = [1, *[IMAGE] * 6, 1]
@@ -165,6 +166,7 @@ def test_spans_that_disagree_with_the_prompt(items, message):
 def test_random_prompts_match_a_token_by_token_loop(in_c, monkeypatch):
     if not in_c:
         monkeypatch.setattr(fill, "load_extension", lambda: None)
+        monkeypatch.setattr(runs, "load_extension", lambda: None)
     rng = random.Random(0)
     for _ in range(100):
         tokens, want, grids, seconds, cursor = [], [], [], [], 0
@@ -180,8 +182,22 @@ def test_random_prompts_match_a_token_by_token_loop(in_c, monkeypatch):
             tokens += [VIDEO] * len(block)
             want += (np.array(block) + cursor).tolist()
             cursor += np.max(block) + 1
-        got = MODEL.positions(tokens, video_grid_thw=grids, second_per_grid_ts=seconds)
-        assert got.ids.T.tolist() == want and got.next_position == cursor
+        given = {"video_grid_thw": grids, "second_per_grid_ts": seconds}
+        for types in (None, [2 * (token == VIDEO) for token in tokens]):
+            got = MODEL.positions(tokens, mm_token_type_ids=types, **given)
+            assert got.ids.T.tolist() == want and got.next_position == cursor
+
+
+def test_runs_of_any_length_are_found_in_any_array():
+    rng = random.Random(0)
+    lengths = [size + off for size in (1, 8, 64, 512, 4096, 8192) for off in (0, 1, 2)]
+    for _ in range(20):
+        codes = np.repeat(rng.choices([0, 1, 2, -1], k=6), rng.choices(lengths, k=6))
+        want, start = [], 0
+        for code, group in itertools.groupby(codes.tolist()):
+            want.append((code, start, start := start + len(list(group))))
+        for form in (codes, codes.astype(np.int8), codes.repeat(2)[::2]):
+            assert runs.find_runs(form) == [run for run in want if run[0]]
 
 
 def test_memory_stays_near_the_result_for_10000_images_and_1_3_million_tokens():

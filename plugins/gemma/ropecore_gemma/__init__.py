@@ -1,0 +1,87 @@
+"""Gemma 3, Gemma 3n and T5Gemma 2. Gemma 4 and the models built on it are in `gemma4`."""
+
+import dataclasses
+
+from ropecore import (
+    Config,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
+
+SLIDING, FULL = "sliding_attention", "full_attention"
+
+
+def gemma_block(config: Config, layer_type: str) -> Config:
+    """Each layer type has its own base, and a flat scaling is for the full-attention layers."""
+    if layer_type == FULL:
+        return rope_block(config, FULL).with_defaults(rope_theta=1_000_000.0)
+    block = rope_block(config, SLIDING, scaled=False, base_keys=["rope_local_base_freq"])
+    return block.with_defaults(rope_theta=10_000.0)
+
+
+def gemma_layer_types(config: Config, period_key: str | None, period: int) -> list[str]:
+    """The written layer types, or else a full-attention layer at the end of each period."""
+    if written := config.strings("layer_types", default=None):
+        return list(written)
+    if period_key:
+        period = config.integer(period_key, default=period)
+    return [SLIDING if (i + 1) % period else FULL for i in range(layer_count(config) or 0)]
+
+
+class Gemma3:
+    def __init__(self, period_key: str | None, period: int, **defaults: int) -> None:
+        self.pattern = period_key, period
+        self.defaults = {"head_dim": 256, "num_attention_heads": 8, **defaults}
+
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """The whole head rotates, slowly in full-attention layers and fast in sliding ones."""
+        text = text_config(config).with_defaults(**self.defaults)
+        layers = gemma_layer_types(text, *self.pattern)
+        return RopeLayout.per_layer(text, layers, {SLIDING: _spec, FULL: _spec})
+
+
+class T5Gemma2:
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """The layers are the decoder's. The encoder's specs are named "encoder.<layer type>"."""
+        decoder = gemma3.rope_config(text_config(config, "decoder"))
+        encoder = gemma3.rope_config(config.section("encoder"))
+        named = {f"encoder.{name}": spec for name, spec in encoder.specs.items()}
+        return RopeLayout({**decoder.specs, **named}, decoder.layers)
+
+
+def _spec(config: Config, layer_type: str) -> RotarySpec:
+    block = gemma_block(config, layer_type)
+    spec = rotary_spec(config, block, partial=False)
+    info = spec.scaling
+    if not (info and info.rope_type == "linear") or "original_max_position_embeddings" in block:
+        return spec
+    # Here max_position_embeddings already counts the file's own linear factor.
+    length = round((info.context_length or 0) / _written_factor(config, layer_type))
+    return spec.replace(scaling=dataclasses.replace(info, context_length=length))
+
+
+def _written_factor(config: Config, layer_type: str) -> float:
+    for key in ("rope_scaling", "rope_parameters"):
+        block = config.section(key)
+        block = block.section(layer_type) or block
+        if factor := block.number("factor", default=None):
+            return max(factor, 1.0)
+    return 1.0
+
+
+gemma3 = Gemma3(
+    "sliding_window_pattern",
+    6,
+    hidden_size=2304,
+    num_hidden_layers=26,
+    max_position_embeddings=131072,
+)
+gemma3n = Gemma3(None, 5, hidden_size=2048, num_hidden_layers=35, max_position_embeddings=32768)
+t5gemma2 = T5Gemma2()

@@ -1,0 +1,34 @@
+"""DeepSeek V2 to V3.2, and the models that took over their latent attention."""
+
+from .latent import Indexer, Latent, TwoAttentionsPerBlock
+
+deepseek_v2 = Latent(layers=32, max_position=2048)
+deepseek_v3 = Latent(layers=61, max_position=4096, pairing=None)
+deepseek_v32 = Latent(layers=61, max_position=163840, indexer=Indexer("half"))
+
+axk1 = Latent(layers=61, max_position=32768, pairing=None)
+axk2 = Latent(layers=48, max_position=131072, rope_head_dim=32, indexer=Indexer("half"))
+glm4_moe_lite = Latent(layers=47, max_position=202752, pairing=None)
+glm_moe_dsa = Latent(layers=78, max_position=202752, indexer=Indexer("adjacent"))
+hy_v4 = Latent(layers=34, max_position=262144, indexer=Indexer("adjacent", rotates_last=True))
+longcat_flash = TwoAttentionsPerBlock(
+    layers=28, max_position=131072, defaults={"rope_theta": 10_000_000.0}
+)
+minicpm3 = Latent(layers=62, max_position=32768, rope_head_dim=32, pairing="half")
+mistral4 = Latent(
+    layers=36,
+    max_position=1048576,
+    pairing=None,
+    defaults={
+        "rope_parameters": {
+            "rope_type": "yarn",
+            "factor": 128.0,
+            "original_max_position_embeddings": 8192,
+            "mscale": 1.0,
+            "mscale_all_dim": 1.0,
+        }
+    },
+    # One scales queries by position, and the other restates qk_rope_head_dim.
+    unrelated_keys=("llama_4_scaling_beta", "partial_rotary_factor"),
+)
+youtu = Latent(layers=32, max_position=131072, pairing=None)

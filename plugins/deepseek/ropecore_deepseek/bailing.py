@@ -1,0 +1,27 @@
+"""Ling's hybrid models, which mix latent attention with linear attention."""
+
+from ropecore import Config, RopeLayout, hookimpl, layer_count
+
+from .latent import Latent
+
+FULL, LINEAR = "full_attention", "linear_attention"
+# The fraction restates qk_rope_head_dim, as a share of the linear layers' head.
+LATENT = Latent(layers=42, max_position=262144, unrelated_keys=("partial_rotary_factor",))
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """The last layer of each group has latent attention, and only that one rotates."""
+    length = config.integer(
+        "max_position_embeddings", "model_max_length", default=LATENT.max_position
+    )
+    config = config.with_values(max_position_embeddings=length).with_defaults(
+        num_hidden_layers=LATENT.layers,
+        qk_rope_head_dim=LATENT.rope_head_dim,
+        rope_theta=6_000_000.0,
+    )
+    layers = config.strings("layer_types", default=None)
+    if not layers:
+        group = config.integer("layer_group_size", default=6)
+        layers = tuple(LINEAR if (i + 1) % group else FULL for i in range(layer_count(config) or 0))
+    return RopeLayout.per_layer(config, layers, {FULL: LATENT.attention(config), LINEAR: None})

@@ -1,0 +1,17 @@
+import pytest
+
+import ropecore
+
+
+def load(**text):
+    return ropecore.load({"model_type": "llama4", "text_config": {"num_hidden_layers": 4, **text}})
+
+
+def test_an_empty_list_means_every_fourth_layer():
+    assert load(no_rope_layers=[]).layers == ("default", "default", "default", None)
+
+
+@pytest.mark.parametrize("flags", [[1, 0], [0, 1, 2, 3]])
+def test_a_short_list_or_a_list_of_indices_is_refused(flags):
+    with pytest.raises(ropecore.ConfigError, match=r"text_config\.no_rope_layers"):
+        load(no_rope_layers=flags)

@@ -1,0 +1,41 @@
+"""Step 3.5 and 3.7, whose released configs list a base and a fraction for each layer."""
+
+from ropecore import (
+    Config,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
+
+from .rule import FULL, SLIDING, by_type, shape
+
+LISTS = {"rope_theta": "rope_theta", "partial_rotary_factors": "partial_rotary_factor"}
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """A flat scaling is for `yarn_only_types`: by default, the full-attention layers."""
+    text = text_config(config).with_defaults(**shape(4096, 64, 45, 128000, head_dim=128))
+    count = layer_count(text) or 0
+    types = (text.strings("layer_types", default=None) or (FULL,) * count)[:count]
+    scaled = text.strings("yarn_only_types", default=None) or (FULL,)
+    listed = {
+        block_key: by_type(text, key, types)
+        for key, block_key in LISTS.items()
+        if isinstance(text.get(key), tuple) and text[key]
+    }
+
+    def spec(config: Config, name: str) -> RotarySpec:
+        config = config.with_values(**{key: values[name] for key, values in listed.items()})
+        return rotary_spec(config, rope_block(config, name, scaled=name in scaled))
+
+    rotates = text.get("use_rope_layers")
+    if rotates and not (isinstance(rotates, tuple) and len(rotates) >= count):
+        raise text.error("use_rope_layers", f"must be empty, or a list for the {count} layers.")
+    layers = [None if rotates and not rotates[i] else name for i, name in enumerate(types)]
+    specs = dict.fromkeys((SLIDING, FULL, "indexed_attention"), spec)
+    return RopeLayout.per_layer(text, layers, specs)

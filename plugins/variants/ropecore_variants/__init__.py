@@ -1,0 +1,1 @@
+"""Models that depart from the common rotation in one detail each."""

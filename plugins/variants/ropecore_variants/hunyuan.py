@@ -1,0 +1,24 @@
+"""Hunyuan's dense and mixture-of-experts text models."""
+
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """A "dynamic" block with an `alpha` raises the base once, whatever the length."""
+    config = config.with_defaults(
+        hidden_size=4096, num_attention_heads=32, num_hidden_layers=32, max_position_embeddings=2048
+    )
+    block = rope_block(config)
+    head_dim = config.integer("head_dim", "attention_head_dim", default=None)
+    spec = rotary_spec(config, block, head_dim=head_dim, partial=False)
+    if alpha := block.number("alpha", default=None, positive=False):
+        block.ignore("beta_fast", "beta_slow", "mscale", "mscale_all_dim")  # In released configs.
+        if spec.scaling and spec.scaling.rope_type not in ("dynamic", "ntk"):
+            trained = spec.scaling.base * alpha * alpha ** (1 / max(len(spec.inv_freq) - 1, 2))
+            block.warn(
+                "alpha",
+                f"was ignored: {spec.scaling.rope_type!r} scaling was used without it. To keep its "
+                f"effect, remove it and set rope_theta to {trained:.10g}.",
+            )
+    return RopeLayout.uniform(spec, layer_count(config))

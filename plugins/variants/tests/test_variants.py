@@ -1,0 +1,29 @@
+import re
+
+import pytest
+
+import ropecore
+
+HUNYUAN = {"model_type": "hunyuan_v1_dense", "rope_scaling": {"type": "dynamic", "alpha": 1000}}
+
+
+def test_hunyuan_names_the_base_that_stands_in_for_a_lost_alpha():
+    with pytest.warns(ropecore.RopeWarning, match="alpha was ignored") as caught:
+        ropecore.load(HUNYUAN, rope_scaling={"rope_type": "linear", "factor": 2})
+    base = float(re.search(r"rope_theta to ([\d.]+\d)", str(caught[0].message))[1])
+    remedied = ropecore.load({"model_type": "hunyuan_v1_dense", "rope_theta": base})
+    want = ropecore.load(HUNYUAN).rotary().spec.inv_freq
+    assert remedied.rotary().spec.inv_freq == pytest.approx(want)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "clvp"},
+        {"model_type": "clvp_encoder"},
+        {"model_type": "roformer", "rotary_value": True},
+    ],
+)
+def test_rotated_values_are_refused(config):
+    with pytest.raises(ropecore.ConfigError, match="values too"):
+        ropecore.load(config)

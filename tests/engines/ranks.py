@@ -175,6 +175,24 @@ def split_channels_are_gathered(mesh):
 
 
 @case
+def rows_flattened_with_sharded_tokens(mesh):
+    rope = ROPES["dynamic"]
+    whole = make(rope, "rthc")
+    outputs = rope(*(split(x, mesh, [Shard(1)]).flatten(0, 1) for x in whole))
+    assert_close([x.full_tensor() for x in outputs], [x.flatten(0, 1) for x in rope(*whole)])
+
+
+@case
+def an_exported_program(mesh):
+    rope = ROPES["dynamic"]
+    positions, q, k = make(rope, "rthc")
+    program = torch.export.export(rope, (positions, q, k)).module()
+    for placement in (Replicate(), Shard(1)):
+        shards = split(positions, mesh, [placement]), *(split(x, mesh, [Shard(1)]) for x in (q, k))
+        assert_close([x.full_tensor() for x in program(*shards)], rope(positions, q, k))
+
+
+@case
 def pending_sums_stay_pending(mesh):
     rope = ROPES["yarn"]
     positions, q, k = make(rope, "thc")
@@ -216,7 +234,7 @@ def cos_sin_of_sharded_positions(mesh):
     for name, layout in (("mrope", "thc"), ("dynamic", "thc"), ("dynamic", "rthc")):
         positions = make(ROPES[name], layout, tokens=7)[0]
         shard = split(positions, mesh, [Shard(positions.dim() - 1)])
-        waves = ropecore.kernels.dispatch.cos_sin(ROPES[name].spec, shard, torch.float32, False)
+        waves = ROPES[name].cos_sin(shard)
         assert all(x.placements[0].is_shard(x.dim() - 2) for x in waves)
         assert_close([x.full_tensor() for x in waves], ROPES[name].cos_sin(positions))
 

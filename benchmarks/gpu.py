@@ -1,0 +1,172 @@
+"""Times ropecore on a GPU, beside compiled transformers, Liger if installed, and a device copy.
+
+Calls are replayed from CUDA graphs, and large cases over more data than the L2 cache holds. The
+last column is ropecore called from Python. It exits with 1 when a case misses the target.
+`--device cpu` only tries this script out: it takes no graphs, and its figures mean nothing.
+"""
+
+import argparse
+import contextlib
+import importlib.util
+import sys
+import time
+from collections.abc import Callable, Sequence
+
+import torch
+import torch._functorch.config
+from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case
+from timing import median_seconds
+from torch import Tensor
+from transformers.models.glm.modeling_glm import apply_rotary_pos_emb as apply_adjacent
+from transformers.models.llama.modeling_llama import apply_rotary_pos_emb as apply_half
+
+import ropecore
+
+# The share of a copy's bandwidth to reach, and the fewest tokens for which that holds.
+TARGET, TARGET_TOKENS = 0.85, 4096
+UNCACHED_BYTES, MAX_DATA_SETS = 1 << 30, 100
+COLUMNS = ("copy", "compiled", "Liger", "ropecore", "from Python")
+CASES = [
+    *(Case(tokens, spec) for spec in SPECS for tokens in TOKENS),
+    *(Case(4096, dtype=dtype) for dtype in ("fp16", "fp32")),
+    *(Case(4096, memory=memory) for memory in ("fused qkv", "heads first")),
+    *(Case(tokens, call=c) for c in ("out of place", "backward") for tokens in (1, 4096, 32768)),
+    Case(32768, heads=(3, 1)),
+]
+
+# Takes and returns q and k as [1, H, T, D].
+Rotation = Callable[[Tensor, Tensor], Sequence[Tensor]]
+
+
+def tensors(case: Case, device: torch.device) -> list[Tensor]:
+    def random(*shape: int) -> Tensor:
+        x = torch.empty(1, *shape, HEAD_DIM, dtype=DTYPES[case.dtype], device=device)
+        return x.uniform_(-2, 2)
+
+    if case.memory == "heads first":
+        return [random(heads, case.tokens) for heads in case.heads]
+    if case.memory == "fused qkv":
+        heads = (*case.heads, case.heads[1])
+        return list(random(case.tokens, sum(heads)).transpose(1, 2).split(heads, 1)[:2])
+    return [random(case.tokens, heads).transpose(1, 2) for heads in case.heads]
+
+
+def rotations(case: Case, rope: ropecore.Rotary, positions: Tensor) -> dict[str, Rotation]:
+    # The peers are given their cos and sin for free, and exact.
+    waves = rope.cos_sin(positions, dtype=DTYPES[case.dtype], per_pair=True)
+    table = [torch.cat([x, x], -1) for x in waves]
+    torch.compiler.reset()
+    apply = apply_adjacent if rope.spec.pairing == "adjacent" else apply_half
+    compiled = torch.compile(apply, dynamic=False)
+    ours = rope.rotate_ if case.call == "in place" else rope
+    found: dict[str, Rotation] = {
+        "compiled": lambda q, k: compiled(q, k, *table),
+        "ropecore": lambda q, k: ours(positions, q, k, heads_first=True),
+    }
+    if positions.is_cuda and apply is apply_half and importlib.util.find_spec("liger_kernel"):
+        from liger_kernel.transformers.rope import liger_rotary_pos_emb
+
+        found["Liger"] = lambda q, k: liger_rotary_pos_emb(q, k, *table)
+    return found
+
+
+def as_call(case: Case, rotation: Rotation, data: list[Tensor]) -> Callable[[], Sequence[Tensor]]:
+    if case.call != "backward":
+        return lambda: rotation(*data)
+    leaves = [x.clone().requires_grad_() for x in data]
+    outputs = rotation(*leaves)
+    return lambda: torch.autograd.grad(outputs, leaves, data, retain_graph=True)
+
+
+def check_agreement(
+    case: Case, rope: ropecore.Rotary, positions: Tensor, found: dict[str, Rotation]
+) -> None:
+    def in_float64(q: Tensor, k: Tensor) -> Sequence[Tensor]:  # which takes the torch kernel
+        return rope(positions, q.double(), k.double(), heads_first=True)
+
+    for name, rotation in found.items():
+        data = tensors(case, positions.device)
+        expected = as_call(case, in_float64, data)()
+        for got, want in zip(as_call(case, rotation, data)(), expected, strict=True):
+            error = (got - want).abs().max().item()
+            if not error <= 16 * torch.finfo(got.dtype).eps:
+                sys.exit(f"{case.name}: {name} differs from float64 by {error}")
+
+
+def as_one(calls: list[Callable[[], object]], graph: bool) -> Callable[[], object]:
+    def run() -> object:
+        return [call() for call in calls]  # All results live at once, so none reuses cached memory.
+
+    run()
+    if not graph:
+        return run
+    captured = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(captured, stream=torch.cuda.current_stream()):
+        run()
+    return lambda keep_alive=calls: captured.replay()
+
+
+def measure(case: Case, device: torch.device) -> tuple[dict[str, float], int]:
+    """The seconds of one call in each column, and the bytes that ropecore reads and then writes."""
+    rope = ropecore.get_rope(head_dim=HEAD_DIM, base=1e6, **SPECS[case.spec])
+    positions = torch.randint(100_000, (rope.spec.num_axes, 1, case.tokens), device=device)
+    found = rotations(case, rope, positions)
+    check_agreement(case, rope, positions, found)
+
+    channels = rope.rotary_dim if case.call == "in place" else HEAD_DIM
+    size = case.tokens * sum(case.heads) * channels * DTYPES[case.dtype].itemsize
+    on_gpu = device.type == "cuda"
+    count = min(max(UNCACHED_BYTES // size, 1), MAX_DATA_SETS) if on_gpu else 1
+    data_sets = [tensors(case, device) for _ in range(count)]
+    each = {name: [as_call(case, f, data) for data in data_sets] for name, f in found.items()}
+    each["copy"] = [torch.ones(size, dtype=torch.uint8, device=device).clone for _ in range(count)]
+    calls = {name: as_one(some, graph=on_gpu) for name, some in each.items()}
+    calls["from Python"] = as_one(each["ropecore"], graph=False)
+
+    def clock() -> float:
+        if on_gpu:
+            torch.cuda.synchronize()
+        return time.perf_counter()
+
+    return {name: total / count for name, total in median_seconds(calls, clock).items()}, size
+
+
+def report(cases: Sequence[Case], device: torch.device) -> list[Case]:
+    """Print a table in microseconds, and return the cases that miss the target."""
+    print("| Case | Tokens |", " | ".join(COLUMNS), "| GB/s | Of a copy |")
+    print("|---" * (len(COLUMNS) + 4) + "|")
+    missed = []
+    for case in cases:
+        # Backward runs many times on one graph.
+        with torch._functorch.config.patch(donated_buffer=False):
+            seconds, size = measure(case, device)
+        share = seconds["copy"] / seconds["ropecore"]
+        times = (f"{seconds[name] * 1e6:.1f}" if name in seconds else "" for name in COLUMNS)
+        rate = f"{2 * size / seconds['ropecore'] / 1e9:.0f}"
+        print("|", " | ".join([case.name, str(case.tokens), *times, rate, f"{share:.0%}"]), "|")
+        if case.tokens >= TARGET_TOKENS and share < TARGET:
+            missed.append(case)
+    return missed
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda")
+    parser.add_argument("--tokens", type=int, nargs="+", choices=TOKENS, default=TOKENS)
+    options = parser.parse_args()
+    device, on_gpu = torch.device(options.device), options.device == "cuda"
+    if on_gpu and not torch.cuda.is_available():
+        sys.exit(f"torch {torch.__version__} sees no GPU. Install a CUDA or ROCm build of it.")
+    kernel = ropecore.kernels.backend_for(torch.empty(0, device=device))
+    name = torch.cuda.get_device_name() if on_gpu else "CPU"
+    print(f"{name}, torch {torch.__version__}, {kernel} kernel. Times are in microseconds.\n")
+    # A backward pass runs on its forward's stream, and the default one cannot be captured.
+    with torch.cuda.stream(torch.cuda.Stream()) if on_gpu else contextlib.nullcontext():
+        missed = report([case for case in CASES if case.tokens in options.tokens], device)
+    for case in missed:
+        print(f"Below {TARGET:.0%} of a copy's bandwidth: {case.name}, {case.tokens} tokens")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

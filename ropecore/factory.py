@@ -188,15 +188,11 @@ def _rotated_width(block: Config, head_dim: int, fixed: int | None) -> int:
 
 def _sections(block: Config, axes: AxisMap, pairs: int, count: int | None) -> tuple[int, ...]:
     sections = block.integers("mrope_section")
-    if axes is interleaved_axes and count == len(sections) and sum(sections) != pairs:
-        # Models that interleave never check the sum, and some default configs rely on that.
-        given, sections = sections, fit_interleaved(sections, pairs)
-        if "mrope_section" in block:
-            block.warn(
-                "mrope_section",
-                f"is {show(list(given))}, which sums to {sum(given)}, but {pairs} pairs rotate. "
-                f"As in the model's own code, {list(sections)} was used.",
-            )
+    if axes is interleaved_axes and list(sections) == list(
+        block._defaults.get("mrope_section", ())
+    ):
+        # Models that interleave never check the sum, and some families' defaults rely on that.
+        sections = fit_interleaved(sections, pairs)
     if sum(sections) != pairs:
         raise block.error(
             "mrope_section",

@@ -13,7 +13,7 @@ ROOT = Path(__file__).parents[2]
 PLUGIN_SOURCES = sorted(ROOT.glob("plugins/*/ropecore_*/**/*.py"))
 # "llama3" is the name that configs give a scaling. The others are plain words as well as models.
 NOT_MODELS = {"llama3"}
-PLAIN_WORDS = {"mini", "step", "falcon", "beam", "open", "seed", "emu", "flex", "pocket", "fast"}
+PLAIN_WORDS = {"embedding", "fast", "got", "open", "seed", "step", "video"}
 
 
 def model_names():

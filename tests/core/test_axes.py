@@ -24,9 +24,10 @@ def test_default_sections_are_fitted_without_a_warning():
     assert load().rotary().spec.axes == (0, 1, 2, 0, 1, 2, 0, 1)
 
 
-def test_written_sections_are_fitted_with_a_warning():
-    with pytest.warns(ropecore.RopeWarning, match=r"sums to 4, but 8 pairs.*\[5, 2, 1\] was used"):
-        assert load(mrope_section=[1, 2, 1]).rotary().spec.axes == (0, 1, 2, 0, 1, 0, 0, 0)
+def test_written_sections_must_sum_to_the_pairs_unless_they_are_the_default():
+    assert load(mrope_section=[24, 20, 20]).specs == load().specs
+    with pytest.raises(ropecore.ConfigError, match="sums to 4; it must sum to 8"):
+        load(mrope_section=[1, 2, 1])
 
 
 def test_without_a_model_to_follow_sections_must_sum_to_the_pairs():

@@ -62,3 +62,12 @@ def did_you_mean(name: str, known: Iterable[str], count: int = 1) -> str:
     by_lower = {candidate.lower(): candidate for candidate in sorted(known)}
     near = difflib.get_close_matches(name[:200].lower(), by_lower, n=count)
     return f" Did you mean {' or '.join(repr(by_lower[n]) for n in near)}?" if near else ""
+
+
+def check_format(what: str, stored: object, known: int) -> None:
+    """Refuse what a later release stored, rather than misread it."""
+    if stored != known:
+        raise ConfigError(
+            f"This {what} was stored in format {show(stored)}, and this release of ropecore reads "
+            f"format {known}. Upgrade ropecore."
+        )

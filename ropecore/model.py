@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from ropecore import registry
 from ropecore.config.view import Config, Origin
-from ropecore.errors import ConfigError, PluginError, did_you_mean, show
+from ropecore.errors import ConfigError, PluginError, check_format, did_you_mean, show
 from ropecore.layout import RopeLayout
 from ropecore.plugin import Plugin
 from ropecore.positions import batch, spans
@@ -177,11 +177,7 @@ class MRoPEModel(Model):
 
 def restore(state: dict[str, Any]) -> Model:
     """Open a pickled model. Stored pickles name this function, so it must stay here."""
-    if state["format"] != FORMAT:
-        raise ConfigError(
-            f"This model was stored in format {show(state['format'])}, and this release of "
-            f"ropecore reads format {FORMAT}. Upgrade ropecore."
-        )
+    check_format("model", state["format"], FORMAT)
     plugin = registry._plugin(state["architecture"])
     if plugin is None:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")

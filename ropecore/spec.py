@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NoReturn
 
-from ropecore.errors import ConfigError, show
+from ropecore.errors import ConfigError, check_format, show
 from ropecore.limits import MAX_AXES, MAX_HEAD_DIM, MAX_INTEGER
 
 Pairing = Literal["half", "adjacent"]
@@ -158,11 +158,7 @@ def encode(spec: RotarySpec) -> str:
 def decode(text: str) -> RotarySpec:
     """The inverse of `encode`. Stored pickles name this function, so it must stay here."""
     fields = json.loads(text)
-    if (version := fields.pop("format")) != FORMAT:
-        raise ConfigError(
-            f"This spec was stored in format {show(version)}, and this release of ropecore reads "
-            f"format {FORMAT}. Upgrade ropecore."
-        )
+    check_format("spec", fields.pop("format"), FORMAT)
     fields["steps"] = [LengthStep(**step) for step in fields["steps"]]
     for name, kind in (("dynamic_ntk", DynamicNTK), ("scaling", ScalingInfo)):
         fields[name] = fields[name] and kind(**fields[name])

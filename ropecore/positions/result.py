@@ -8,12 +8,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ropecore.errors import PromptError
+from ropecore.errors import PromptError, check_format
 from ropecore.positions.arrays import INT64, Array, as_integers, as_numbers
 from ropecore.positions.prompt import Segment
 
 if TYPE_CHECKING:
     import torch
+
+# The version of the arguments that pickled positions hold.
+FORMAT = 1
 
 
 class Positions:
@@ -121,11 +124,17 @@ class Positions:
         return int(self._ids.shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The constructor's arguments are a promise already, so they are the stored format.
-        return Positions, (self._ids, self._next, self._future, [tuple(s) for s in self._media])
+        media = [tuple(segment) for segment in self._media]
+        return restore, (FORMAT, self._ids, self._next, self._future, media)
 
     def __repr__(self) -> str:
         return f"Positions(shape={list(self.shape)}, dtype={self._ids.dtype}, delta={self.delta})"
+
+
+def restore(version: int, *arguments: Any) -> Positions:
+    """Open pickled positions. Stored pickles name this function, so it must stay here."""
+    check_format("set of positions", version, FORMAT)
+    return Positions(*arguments)
 
 
 def as_tensor(array: Array) -> torch.Tensor:

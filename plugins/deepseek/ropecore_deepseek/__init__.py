@@ -31,4 +31,5 @@ mistral4 = Latent(
     # One scales queries by position, and the other restates qk_rope_head_dim.
     unrelated_keys=("llama_4_scaling_beta", "partial_rotary_factor"),
 )
+sarvam_mla = Latent(layers=32, max_position=4096, pairing=None)
 youtu = Latent(layers=32, max_position=131072, pairing=None)

@@ -62,9 +62,10 @@ class Latent:
             # A null is false here, as the models' code only tests the value.
             interleave = config.flag("rope_interleave", default="rope_interleave" not in config)
             pairing = "adjacent" if interleave else "half"
+        block = rope_block(config, type_aliases={"deepseek_yarn": "yarn"})
         return rotary_spec(
             config,
-            rope_block(config).with_values(**dict.fromkeys(self.unrelated_keys)),
+            block.with_values(**dict.fromkeys(self.unrelated_keys)),
             pairing=pairing,
             head_dim=rope_head_dim(config, "qk_rope_head_dim"),
             partial=False,

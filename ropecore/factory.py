@@ -188,9 +188,7 @@ def _rotated_width(block: Config, head_dim: int, fixed: int | None) -> int:
 
 def _sections(block: Config, axes: AxisMap, pairs: int, count: int | None) -> tuple[int, ...]:
     sections = block.integers("mrope_section")
-    if axes is interleaved_axes and list(sections) == list(
-        block._defaults.get("mrope_section", ())
-    ):
+    if axes is interleaved_axes and sections == tuple(block._defaults.get("mrope_section", ())):
         # Models that interleave never check the sum, and some families' defaults rely on that.
         sections = fit_interleaved(sections, pairs)
     if sum(sections) != pairs:

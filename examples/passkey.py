@@ -18,7 +18,6 @@ import torch
 from tqdm import tqdm  # type: ignore[import-untyped]
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-
 from ropecore import RopeError
 from ropecore.integrations.transformers import patch, unpatch
 

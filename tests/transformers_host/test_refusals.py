@@ -84,14 +84,17 @@ def test_learned_frequencies():
     assert_refused(model, "holds inv_freq as a weight")
 
 
-def test_one_layer_that_applies_cos_and_sin_itself():
+@pytest.mark.parametrize(
+    "use", [lambda x: x.unsqueeze(1), lambda x: -x, lambda x: x[0], lambda x: torch.ones(1) * x]
+)
+def test_one_layer_that_applies_cos_and_sin_itself(use):
     model = tiny.build("qwen2")
 
     def own_kernel(module, args, kwargs):
-        kwargs["position_embeddings"][0].unsqueeze(1)
+        use(kwargs["position_embeddings"][0])
 
     model.model.layers[1].self_attn.register_forward_pre_hook(own_kernel, with_kwargs=True)
-    assert_refused(model, r"cos and sin were used as tensors \(.unsqueeze\)")
+    assert_refused(model, "cos and sin were used as tensors")
 
 
 def test_one_layer_that_swaps_cos_and_sin():
@@ -109,6 +112,12 @@ def test_a_model_that_rotates_nothing():
     for layer in model.model.layers:
         layer.self_attn.forward = lambda hidden_states, **kwargs: (hidden_states, None)
     assert_refused(model, "would have no effect")
+
+
+def test_a_model_of_several_language_models():
+    model = transformers.PreTrainedModel(tiny.config("qwen2"))
+    model.thinker, model.talker = tiny.build("qwen2"), tiny.build("qwen2")
+    assert_refused(model, "Patch one of its parts: thinker, talker")
 
 
 def test_positions_that_differ():

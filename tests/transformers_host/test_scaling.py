@@ -68,6 +68,15 @@ def test_a_flat_block_scales_only_the_layers_that_the_family_scales():
     assert blocks["full_attention"] == tiny.YARN | {"rope_theta": 1e6}
 
 
+def test_a_config_whose_head_dim_is_null(tmp_path):
+    config = transformers.MixtralConfig(**tiny.SIZES, num_local_experts=2)
+    model, inputs = transformers.MixtralForCausalLM(config).eval(), tiny.batch()
+    patch(model, YARN).save_pretrained(tmp_path)
+    stock = transformers.MixtralForCausalLM.from_pretrained(tmp_path)
+    tiny.assert_close(tiny.logits(model, inputs), tiny.logits(stock, inputs))
+    assert unpatch(model).config.head_dim is None
+
+
 def test_generation_runs_past_the_trained_length():
     model, inputs = tiny.build("qwen2"), tiny.batch(length=60)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the default length

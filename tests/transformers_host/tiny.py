@@ -10,7 +10,7 @@ YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 
 LAYERS = 2
 IMAGE, VIDEO, START, END, VIDEO_START, VIDEO_END = range(90, 96)
 
-_TEXT = {
+SIZES = {
     "vocab_size": 96,
     "hidden_size": 64,
     "intermediate_size": 32,
@@ -107,9 +107,9 @@ VISION["glm4v-video"] = VISION["glm4v"]
 def config(name, **changes):
     if name in TEXT:
         model_type, own = TEXT[name]
-        return transformers.AutoConfig.for_model(model_type, **copy.deepcopy(_TEXT | own | changes))
+        return transformers.AutoConfig.for_model(model_type, **copy.deepcopy(SIZES | own | changes))
     rope, tower = copy.deepcopy(VISION[name])
-    text = _TEXT | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, **rope}}
+    text = SIZES | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, **rope}}
     tokens = {"vision_start_token_id": START, "vision_end_token_id": END}
     if name.startswith("glm4v"):
         tokens = {"image_start_token_id": START, "image_end_token_id": END}

@@ -64,8 +64,12 @@ def reloaded(config: Any) -> Any:
 
 def unscale(scaled: Any, original: Any) -> bool:
     """Take the scaling out of a copy. Return whether nothing else in it has been changed."""
-    now, before = vars(scaled.get_text_config()), vars(original.get_text_config())
-    now.update({name: copy.deepcopy(before[name]) for name in _WRITTEN if name in before})
+    now, before = scaled.get_text_config(), original.get_text_config()
+    for name in _WRITTEN:  # As attributes, because some configs keep them under other names.
+        if not hasattr(before, name):
+            vars(now).pop(name, None)
+        elif getattr(now, name) != getattr(before, name):
+            setattr(now, name, copy.deepcopy(getattr(before, name)))
     same_attention = scaled._attn_implementation == original._attn_implementation
     return bool(same_attention and scaled.to_dict() == original.to_dict())
 

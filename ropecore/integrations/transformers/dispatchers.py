@@ -21,6 +21,10 @@ from torch import nn
 
 _APPLIES_ROTATION = re.compile(r"_?apply\w*_(rotary|rope)(_\w+)?")
 _ABSENT = object()
+_MISUSE = (
+    "cos and sin were used as tensors ({}), but in a model patched by ropecore they can only be "
+    "passed to the model's own function that applies them."
+)
 
 
 class Handle:
@@ -34,10 +38,12 @@ class Handle:
         return self
 
     def __getattr__(self, name: str) -> NoReturn:
-        raise AttributeError(
-            f"cos and sin were used as tensors (.{name}), but in a model patched by ropecore they "
-            "can only be passed to the model's own function that applies them."
-        )
+        raise AttributeError(_MISUSE.format(f".{name}"))
+
+    def _refuse(self, *operands: object) -> NoReturn:
+        raise TypeError(_MISUSE.format("indexing or arithmetic"))
+
+    __getitem__ = __neg__ = __mul__ = __rmul__ = _refuse
 
 
 class _Installed(NamedTuple):

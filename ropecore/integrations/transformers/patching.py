@@ -132,7 +132,14 @@ def _decoder(root: Any) -> Any:
         raise ConfigError("it has an encoder and a decoder, and a patch serves one language model.")
     # In an encoder, what goes by the name of decoder is the output layer.
     decoder = root.get_decoder()
-    return decoder if isinstance(decoder, PreTrainedModel) else root.base_model
+    decoder = decoder if isinstance(decoder, PreTrainedModel) else root.base_model
+    try:
+        decoder.get_input_embeddings()
+    except NotImplementedError:
+        parts = [name for name, part in root.named_children() if isinstance(part, PreTrainedModel)]
+        remedy = f" Patch one of its parts: {', '.join(parts)}." if parts else ""
+        raise ConfigError(f"it is not one language model.{remedy}") from None
+    return decoder
 
 
 @contextlib.contextmanager

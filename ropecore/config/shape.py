@@ -13,7 +13,8 @@ def text_config(config: Config, *keys: str) -> Config:
     """The section that describes the language model, or `config` itself when it is flat.
 
     `keys` are the section's possible names. Rope keys beside the section have no effect on the
-    model, and that is where people add YaRN, so those that the section lacks warn.
+    model, and that is where people add YaRN, so those that the section lacks warn. Where they
+    belong to another part of the model, say so first, with `config.ignore`.
     """
     for key in keys or TEXT_SECTIONS:
         if config._data.get(key) is not None:
@@ -53,7 +54,9 @@ def max_position(config: Config) -> int | None:
 
 def _warn_of_outer_keys(outer: Config, inner: Config, inner_path: str) -> None:
     inside = _rope_values(inner)
-    for key, (value, path) in _rope_values(outer).items():
+    log = outer._origin.log
+    spoken_for = [key for key in (*ROPE_KEYS, *BLOCK_KEYS) if log and outer.path(key) in log.read]
+    for key, (value, path) in _rope_values(outer.with_values(**dict.fromkeys(spoken_for))).items():
         if not same(value, inside.get(key, ("default" if key == "rope_type" else None,))[0]):
             Config({}, outer._origin).warn(
                 path,

@@ -1,0 +1,37 @@
+"""Rope keys beside the language model's section."""
+
+from types import SimpleNamespace
+
+import pytest
+
+import ropecore
+from ropecore import RopeLayout, hookimpl, registry, rotary_spec, text_config
+
+CONFIG = {"text_config": {"head_dim": 8}, "rope_parameters": {"rope_theta": 1200.0}}
+
+
+def load(config, *ignored):
+    @hookimpl
+    def rope_config(config):
+        config.ignore(*ignored)
+        return RopeLayout.uniform(rotary_spec(text_config(config)))
+
+    registry.register(SimpleNamespace(rope_config=rope_config), "outer_keys")
+    try:
+        return ropecore.load(config, architecture="outer_keys")
+    finally:
+        registry.unregister("outer_keys")
+
+
+def test_they_warn():
+    with pytest.warns(ropecore.RopeWarning, match="rope_parameters.rope_theta is 1200"):
+        load(CONFIG)
+
+
+def test_a_plugin_may_say_that_they_belong_to_another_part():
+    assert load(CONFIG, "rope_parameters").specs["default"].scaling.base == 10_000
+
+
+def test_the_others_still_warn():
+    with pytest.warns(ropecore.RopeWarning, match="rope_scaling.factor is 2"):
+        load(CONFIG | {"rope_scaling": {"factor": 2}}, "rope_parameters")

@@ -2,7 +2,9 @@
 
 import copy
 import importlib
+import importlib.util
 import inspect
+import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -30,6 +32,8 @@ class Weightless(TorchFunctionMode):
     ) -> Any:
         if func is functional.linear:
             return torch.zeros(*args[0].shape[:-1], args[1].shape[0])
+        if func is torch.Tensor.matmul and args[1].stride() == (0, 0):
+            return torch.zeros(*args[0].shape[:-1], args[1].shape[1])
         if func is functional.embedding:
             return torch.zeros(*args[0].shape, args[1].shape[1])
         return func(*args, **(kwargs or {}))
@@ -45,7 +49,12 @@ def language_config(config: Mapping[str, Any]) -> Any:
     if model_type not in CONFIG_MAPPING:
         raise NoReference(f"the installed transformers has no model type {model_type!r}")
     try:
-        parsed = CONFIG_MAPPING[model_type].from_dict(copy.deepcopy(dict(config)))
+        # Files spell infinity as {"__float__": "Infinity"}, which only the file reader undoes.
+        text = json.dumps(config, default=dict)
+        data = json.loads(
+            text, object_hook=lambda d: float(d["__float__"]) if "__float__" in d else d
+        )
+        parsed = CONFIG_MAPPING[model_type].from_dict(data)
         while parsed.sub_configs and (inner := parsed.get_text_config(decoder=True)) is not parsed:
             if type(inner) is type(parsed):
                 break
@@ -58,9 +67,9 @@ def language_config(config: Mapping[str, Any]) -> Any:
 
 def candidate_models(config: Any) -> Iterator[nn.Module]:
     """The models that can be built from `config`, likeliest first, with weights on no device."""
-    source = _modeling_module(config)
+    source, config_class = _modeling_module(config)
     failures = []
-    for model_class in _model_classes(source, type(config)):
+    for model_class in _model_classes(source, config_class):
         try:
             with ExitStack() as stack:
                 for name, maker in list(vars(source).items()):
@@ -91,10 +100,16 @@ def give_weights(module: nn.Module, *, but: nn.Module | None = None) -> None:
         give_weights(child, but=but)
 
 
-def _modeling_module(config: Any) -> ModuleType:
+def _modeling_module(config: Any) -> tuple[ModuleType, type]:
+    """The source of the config's models, and the config class that they declare."""
     name = type(config).__module__.replace(".configuration_", ".modeling_")
     try:
-        return importlib.import_module(name)
+        if importlib.util.find_spec(name) is None:  # A config for another family's models.
+            from transformers import MODEL_MAPPING
+
+            model = MODEL_MAPPING[type(config)]
+            return importlib.import_module(model.__module__), model.config_class
+        return importlib.import_module(name), type(config)
     except Exception as error:
         raise NoReference(f"{name} cannot be imported: {error}") from error
 

@@ -101,7 +101,7 @@ class Reference:
             raise NoReference(f"transformers has no layer type {layer!r}")
         found = []
         for index in indices:
-            parts = [part for part in self.layers[index].modules() if _rotary_names(type(part))]
+            parts = [part for part in self.layers[index].modules() if _rotary_names(part)]
             parts = [p for p in parts if ("Indexer" in type(p).__name__) == (layer == "indexer")]
             found += [(index, part) for part in parts[:1]]
         if layer == "indexer" and not found:
@@ -118,7 +118,7 @@ class Reference:
         try:
             with torch.no_grad(), Weightless(), ExitStack() as stack:
                 known = {"position_ids": ids} | self._layer_inputs(index, ids)
-                for name in _rotary_names(type(attention)):
+                for name in _rotary_names(attention):
                     spy = partial(_stop, getattr(source, name))
                     stack.enter_context(mock.patch.object(source, name, spy))
                 attention(**_arguments(attention, ids.shape[-1], known))
@@ -176,9 +176,13 @@ class Reference:
         raise NoReference(f"layer {index} was never reached")
 
 
-@cache
-def _rotary_names(module_class: Any) -> tuple[str, ...]:
+def _rotary_names(module: Any) -> tuple[str, ...]:
     """The rotary functions of its own source file that a module's methods call."""
+    return _names_in_class(module.__class__)
+
+
+@cache
+def _names_in_class(module_class: Any) -> tuple[str, ...]:
     source = sys.modules[module_class.__module__]
     methods = (inspect.unwrap(m) for m in vars(module_class).values() if inspect.isfunction(m))
     names = {name for method in methods for name in method.__code__.co_names}
@@ -191,7 +195,7 @@ def _layer_stacks(model: nn.Module) -> list[nn.ModuleList]:
     for child in model.children():
         if not isinstance(child, nn.ModuleList):
             nested += _layer_stacks(child)
-        elif any(_rotary_names(type(part)) for part in child.modules()):
+        elif any(_rotary_names(part) for part in child.modules()):
             own.append(child)
     return nested + own[:1]
 

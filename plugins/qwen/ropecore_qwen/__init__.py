@@ -1,0 +1,29 @@
+"""The first Qwen models, whose configs come with remote code."""
+
+from ropecore import Config, LengthStep, RopeLayout, RotarySpec, hookimpl, layer_count, rotary_spec
+
+# The steps go on for ever in the model's code. No sequence reaches the last of these.
+LONGEST = 2**32
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """Heads are `kv_channels` wide, and the base steps up each time that the length doubles."""
+    config = config.with_defaults(num_hidden_layers=32, max_position_embeddings=8192)
+    spec = rotary_spec(config, head_dim=config.integer("kv_channels", default=128))
+    scaled = spec.scaling is not None and spec.scaling.rope_type != "default"
+    if config.flag("use_dynamic_ntk", default=True) and not scaled:
+        spec = spec.replace(steps=_ntk_steps(spec, config.integer("seq_length")))
+    return RopeLayout.uniform(spec, layer_count(config))
+
+
+def _ntk_steps(spec: RotarySpec, trained: int) -> list[LengthStep]:
+    """The slowest pair slows 3 times past the trained length, 7 past twice that, then 15..."""
+    last = max(len(spec.inv_freq) - 1, 1)
+    steps = []
+    above, alpha = trained, 3
+    while above < LONGEST:
+        slowed = [f * alpha ** (-i / last) for i, f in enumerate(spec.inv_freq)]
+        steps.append(LengthStep(above, slowed))
+        above, alpha = 2 * above, 2 * alpha + 1
+    return steps

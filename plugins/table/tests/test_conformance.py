@@ -1,0 +1,3 @@
+from ropecore.testing import conformance_tests
+
+test_conformance = conformance_tests("ropecore-table")

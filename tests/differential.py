@@ -15,6 +15,7 @@ POSITIONS = torch.tensor(
     [[0, 1, 7, 60, 333], [0, 4, 2, 31, 120], [0, 9, 5, 77, 251], [0, 3, 8, 45, 199]]
 )
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 128}
+HEAD_SIZES = ("head_dim", "qk_rope_head_dim", "attention_head_dim", "kv_channels")
 
 
 def _transformers_version():
@@ -77,7 +78,9 @@ def variants(model_type, **needs):
 def changed(config):
     """A saved config with twice the head size, a base of its own for each block, and YaRN."""
     config = copy.deepcopy(config)
-    for key in ("head_dim", "qk_rope_head_dim", "hidden_size", "n_embd", "d_model"):
+    if config.get("head_dim", 0) is None:  # transformers' YaRN cannot derive it.
+        config["head_dim"] = config["hidden_size"] // config["num_attention_heads"]
+    for key in (*HEAD_SIZES, "rotary_dim", "hidden_size", "n_embd", "d_model"):
         if config.get(key):
             config[key] *= 2
     block = config.get("rope_parameters") or {}

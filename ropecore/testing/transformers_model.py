@@ -74,8 +74,11 @@ def candidate_models(config: Any) -> Iterator[nn.Module]:
             with ExitStack() as stack:
                 for name, maker in list(vars(source).items()):
                     if _MAKES_TABLES.search(name) and callable(maker):
-                        where = (maker, "__init__") if inspect.isclass(maker) else (source, name)
-                        stack.enter_context(mock.patch.object(*where, _on_cpu(getattr(*where))))
+                        owner, key = (
+                            (maker, "__init__") if inspect.isclass(maker) else (source, name)
+                        )
+                        on_cpu = _on_cpu(getattr(owner, key))
+                        stack.enter_context(mock.patch.object(owner, key, on_cpu))
                 stack.enter_context(torch.device("meta"))
                 model = model_class(copy.deepcopy(config))
         except Exception as error:

@@ -97,6 +97,16 @@ def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
     assert 128 not in list(access_widths(gpu.binary(gpu.launches[-1])))[1]
 
 
+@pytest.mark.parametrize("gpu", ["sm_90", "gfx942"], indirect=True)
+def test_the_rarer_branches_compile_without_spills(gpu, tmp_path):
+    """Several tiles of pairs, float32 and int32 positions, strided channels and no k."""
+    spec = plain(608, 296, offset=8, pairing="adjacent")
+    positions, q, k = inputs(spec, 2, dtype=torch.bfloat16)
+    Rotary(spec)(positions.float(), q, k)
+    Rotary(plain(304)).rotate_(positions.int(), q[..., ::2])
+    assert [spilled(gpu.binary(launch), tmp_path) for launch in gpu.launches] == [0, 0]
+
+
 @pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.float16, "f16")])
 def test_the_gpu_rounds_to_nearest_even_and_keeps_subnormals(monkeypatch, dtype, name):
     """The interpreter cannot show this: it rounds bfloat16 by other code."""

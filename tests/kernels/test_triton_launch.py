@@ -62,6 +62,12 @@ def test_any_grid_rotates_every_head_once(backend, monkeypatch, programs, width)
         assert_same_bits(out[3], x[3])
 
 
+@pytest.mark.parametrize("backend", ["triton-interpreted"], indirect=True)
+def test_positions_beyond_the_phase_give_nan(backend):
+    out, _ = Rotary(SPEC)(torch.tensor([2.0**62, 2.0**63, -1e30]), normal(3, 128))
+    assert out.isnan().sum(1).tolist() == [0, 128, 128]
+
+
 @pytest.mark.slow
 def test_a_repeated_call_skips_the_look_up_and_launches_the_same(gpu, monkeypatch):
     positions, q, k = inputs(SPEC, 3, dtype=torch.bfloat16)

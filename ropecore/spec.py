@@ -121,7 +121,7 @@ class RotarySpec:
     @property
     def depends_on_length(self) -> bool:
         """Whether the frequencies follow the length of the sequence."""
-        return bool(self.steps) or self.dynamic_ntk is not None
+        return len(self.steps) > 0 or self.dynamic_ntk is not None
 
     def at_length(self, length: float) -> RotarySpec:
         """The fixed spec that this one becomes for a sequence of `length` tokens."""

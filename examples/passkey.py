@@ -22,7 +22,11 @@ from ropecore import RopeError
 from ropecore.integrations.transformers import patch, unpatch
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TASK = "There is an important pass key hidden in the text below. Find it and remember it.\n"
+# The usual wording of this test. A small model's result depends on it.
+TASK = (
+    "There is an important info hidden inside a lot of irrelevant text. Find it and memorize them. "
+    "I will quiz you about the important information there.\n"
+)
 FILLER = (
     "The grass is green. The sky is blue. The sun is yellow. Here we go. There and back again. "
 )
@@ -78,7 +82,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     add = parser.add_argument
     add("--model", default=DEFAULT_MODEL, help="a Hub id or a folder")
-    add("--length", type=int, default=10_200, help="tokens in the prompt")
+    add("--length", type=int, default=10_180, help="tokens in the prompt")
     add("--depth", type=float, default=0.0, help="where the key is: 0 is first, 1 is last")
     add("--factor", type=float, default=2.0, help="YaRN's factor")
     add("--keys", type=int, default=1, help="how many keys to try")

@@ -64,6 +64,7 @@ setup(
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             # The source says where to fuse a multiply and an add, so that results do not vary.
             extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+            libraries=["m"],
             py_limited_api=True,
             optional=True,
         )

@@ -78,11 +78,11 @@ def pretend(target, monkeypatch):
         patch.setattr(torch.cuda, "current_stream", lambda: driver.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: driver.capturing)
         patch.setattr(torch.Tensor, "record_stream", lambda _, s: driver.recorded_streams.append(s))
-        eager._prepare.cache_clear()
+        eager.forget_calls()
         try:
             yield driver
         finally:
-            eager._prepare.cache_clear()
+            eager.forget_calls()
             for binaries, *_ in kernel.device_caches.values():
                 for binary in binaries.values():
                     binary.module = None  # Or Triton would ask the real driver to unload it.

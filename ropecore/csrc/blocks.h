@@ -4,12 +4,17 @@
 
 enum { CACHE_LINE = 64 };
 
-/* Rows at even steps: the heads of one token, or the tokens of one head. */
+/* One loop over rows: through the heads, or through the tokens. */
+typedef struct {
+    int64_t count, in_step, out_step, matrices_step;
+} Loop;
+
+/* The rows of q or k in one block of tokens. The inner loop is the one that follows memory. */
 typedef struct {
     const char *in;
     char *out;
     const Matrices *matrices;
-    int64_t count, in_step, out_step, matrices_step;
+    Loop outer, inner;
     int64_t prefetch_in, prefetch_out;
 } Rows;
 
@@ -19,35 +24,44 @@ INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes) {
         __builtin_prefetch((const void *)((uintptr_t)row + (uintptr_t)(ahead + at)), 0, 3);
 }
 
-INLINE void rotate_rows_as(Form form, int64_t pairs, const Shape *shape, Rows rows) {
+INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape *shape, const Rows *all) {
+    const Rows rows = *all;
     const int64_t size = element_size(form.type), rotated = 2 * pairs * size;
     const int64_t before = shape->offset * size, after = shape->head_dim * size - before - rotated;
-    const bool in_place = shape->in_place;
-    for (int64_t row = 0; row < rows.count; row++) {
-        const char *in = rows.in + row * rows.in_step + before;
-        char *out = rows.out + row * rows.out_step + before;
-        if (rows.prefetch_in) {
-            if (in_place) {
+    for (int64_t line = 0; line < rows.outer.count; line++) {
+        const char *in = rows.in + line * rows.outer.in_step + before;
+        char *out = rows.out + line * rows.outer.out_step + before;
+        const Matrices *matrices = rows.matrices + line * rows.outer.matrices_step;
+        for (int64_t left = rows.inner.count; left; left--) {
+            if (rows.prefetch_in && in_place) {
                 prefetch(in, rows.prefetch_in, rotated);
-            } else {
+            } else if (rows.prefetch_in) {
                 prefetch(in - before, rows.prefetch_in, before + rotated + after);
                 prefetch(out - before, rows.prefetch_out, before + rotated + after);
             }
+            if (!in_place && before) copy_bytes(out - before, in - before, before);
+            rotate_row(form, in, in_place ? (char *)in : out, matrices, pairs);
+            if (!in_place && after) copy_bytes(out + rotated, in + rotated, after);
+            in += rows.inner.in_step, out += rows.inner.out_step, matrices += rows.inner.matrices_step;
         }
-        if (!in_place && before) copy_bytes(out - before, in - before, before);
-        rotate_row(form, in, out, rows.matrices + row * rows.matrices_step, pairs);
-        if (!in_place && after) copy_bytes(out + rotated, in + rotated, after);
     }
+}
+
+INLINE void rotate_rows_with(Form form, int64_t pairs, const Shape *shape, const Rows *rows) {
+    if (shape->in_place)
+        rotate_rows_as(form, pairs, true, shape, rows);
+    else
+        rotate_rows_as(form, pairs, false, shape, rows);
 }
 
 /* A row is only a few vectors long, so the common widths get loops that are fully unrolled. */
 INLINE void rotate_rows_in(Form form, const Shape *shape, const Rows *rows) {
     if (shape->pairs == 64)
-        rotate_rows_as(form, 64, shape, *rows);
+        rotate_rows_with(form, 64, shape, rows);
     else if (shape->pairs == 32)
-        rotate_rows_as(form, 32, shape, *rows);
+        rotate_rows_with(form, 32, shape, rows);
     else
-        rotate_rows_as(form, shape->pairs, shape, *rows);
+        rotate_rows_with(form, shape->pairs, shape, rows);
 }
 
 INLINE void rotate_rows_of(DataType type, const Shape *shape, const Rows *rows) {
@@ -77,17 +91,20 @@ static void copy_channels(char *to, int64_t to_step, const char *from, int64_t f
 }
 
 /* Rows whose channels are not contiguous pass through `buffer`, one at a time. */
-static void rotate_rows(const Shape *shape, const Operand *operand, const Rows *rows, char *buffer) {
+static void rotate_scattered_rows(const Shape *shape, const Operand *operand, const Rows *rows,
+                                  char *buffer) {
     const int64_t size = element_size(shape->data_type);
-    if (operand->in.channel == size && operand->out.channel == size) {
-        rotate_contiguous_rows(shape, rows);
-        return;
-    }
-    for (int64_t row = 0; row < rows->count; row++) {
-        const Matrices *matrices = rows->matrices + row * rows->matrices_step;
-        copy_channels(buffer, size, rows->in + row * rows->in_step, operand->in.channel, shape);
-        rotate_contiguous_rows(shape, &(Rows){buffer, buffer, matrices, .count = 1});
-        copy_channels(rows->out + row * rows->out_step, operand->out.channel, buffer, size, shape);
+    const Loop outer = rows->outer, inner = rows->inner, once = {.count = 1};
+    for (int64_t i = 0; i < outer.count; i++) {
+        for (int64_t j = 0; j < inner.count; j++) {
+            const char *in = rows->in + i * outer.in_step + j * inner.in_step;
+            char *out = rows->out + i * outer.out_step + j * inner.out_step;
+            const Matrices *matrices =
+                rows->matrices + i * outer.matrices_step + j * inner.matrices_step;
+            copy_channels(buffer, size, in, operand->in.channel, shape);
+            rotate_contiguous_rows(shape, &(Rows){buffer, buffer, matrices, once, once, 0, 0});
+            copy_channels(out, operand->out.channel, buffer, size, shape);
+        }
     }
 }
 
@@ -96,24 +113,22 @@ INLINE void rotate_operand(const Job *job, const Buffers *buffers, int index, in
     const Operand *operand = &job->shape.operands[index];
     if (!operand->heads) return;
     const Strides *from = &operand->in, *to = &operand->out;
-    const char *in = buffers->in[index] + batch * from->batch + token * from->token;
-    char *out = buffers->out[index] + batch * to->batch + token * to->token;
-    const int64_t per_token = job->slots / LANES;
-    const int64_t ahead_in = job->prefetch_in[index], ahead_out = job->prefetch_out[index];
-
-    if (job->heads_outermost[index]) {
-        for (int64_t head = 0; head < operand->heads; head++) {
-            const Rows rows = {in + head * from->head, out + head * to->head, matrices, tokens,
-                               from->token, to->token, per_token, ahead_in, ahead_out};
-            rotate_rows(&job->shape, operand, &rows, buffer);
-        }
-    } else {
-        for (int64_t i = 0; i < tokens; i++) {
-            const Rows rows = {in + i * from->token, out + i * to->token, matrices + i * per_token,
-                               operand->heads, from->head, to->head, 0, ahead_in, ahead_out};
-            rotate_rows(&job->shape, operand, &rows, buffer);
-        }
-    }
+    const Loop by_head = {operand->heads, from->head, to->head, 0};
+    const Loop by_token = {tokens, from->token, to->token, job->slots / LANES};
+    const Rows rows = {
+        .in = buffers->in[index] + batch * from->batch + token * from->token,
+        .out = buffers->out[index] + batch * to->batch + token * to->token,
+        .matrices = matrices,
+        .outer = job->heads_outermost[index] ? by_head : by_token,
+        .inner = job->heads_outermost[index] ? by_token : by_head,
+        .prefetch_in = job->prefetch_in[index],
+        .prefetch_out = job->prefetch_out[index],
+    };
+    const int64_t size = element_size(job->shape.data_type);
+    if (from->channel == size && to->channel == size)
+        rotate_contiguous_rows(&job->shape, &rows);
+    else
+        rotate_scattered_rows(&job->shape, operand, &rows, buffer);
 }
 
 /* The scratch holds a block's matrices, then one token's positions, then one row. */

@@ -1,6 +1,7 @@
 /* Plans a job, and shares its tokens among threads. */
 #include "job.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 enum {
@@ -10,8 +11,6 @@ enum {
     BLOCK_ANGLE_BYTES = 16 << 10, /* a block's cos and sin must stay in the L1 cache */
     STACK_SCRATCH_BYTES = 20 << 10,
 };
-
-static const double TURN = 6.283185307179586476925;
 
 extern const Kernel kernel_portable, kernel_avx2, kernel_avx512;
 
@@ -51,7 +50,8 @@ static void lay_out_slots(Job *job, const double *inv_freq, const int64_t *axes)
     for (int64_t pair = 0; pair < shape->pairs; pair++) {
         const int64_t slot = slot_of(job, pair), first = axes[pair];
         const int64_t second = axes[shape->pairs + pair];
-        job->turns[slot] = inv_freq[pair] / TURN;
+        job->quarters[slot] = inv_freq[pair] / QUARTER_TURN;
+        job->most_quarters = fmax(job->most_quarters, fabs(job->quarters[slot]));
         job->axis_masks[first * job->slots + slot] = UINT64_MAX;
         job->axis_masks[(shape->axes + second) * job->slots + slot] = UINT64_MAX;
         job->split_pairs |= first != second;
@@ -72,7 +72,7 @@ static void plan_traversal(Job *job) {
             shape->tokens > 1 && operand->heads > 1 && operand->in.head > operand->in.token;
         blocked |= job->heads_outermost[i];
     }
-    job->block_tokens = blocked ? clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens) : 1;
+    job->block_tokens = blocked ? clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens) : clamp(4, 1, shape->tokens);
     job->blocks_per_row = divide_up(shape->tokens, job->block_tokens);
     if (__builtin_mul_overflow(token_bytes, shape->batch * shape->tokens, &job->bytes))
         job->bytes = INT64_MAX;
@@ -101,10 +101,10 @@ Job *job_create(const Kernel *kernel, const Shape *shape, double scale, const do
         .kernel = kernel,
         .scale = (float)scale,
         .slots = slots,
-        .turns = calloc((size_t)slots, sizeof(double)),
+        .quarters = calloc((size_t)slots, sizeof(double)),
         .axis_masks = calloc((size_t)(2 * shape->axes * slots), sizeof(uint64_t)),
     };
-    if (!job->turns || !job->axis_masks) {
+    if (!job->quarters || !job->axis_masks) {
         job_free(job);
         return NULL;
     }
@@ -114,7 +114,7 @@ Job *job_create(const Kernel *kernel, const Shape *shape, double scale, const do
 }
 
 void job_free(Job *job) {
-    free(job->turns);
+    free(job->quarters);
     free(job->axis_masks);
     free(job);
 }

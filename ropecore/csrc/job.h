@@ -58,7 +58,8 @@ struct Job {
     float scale;
     bool split_pairs; /* a pair's channels follow different axes */
     int64_t slots;
-    double *turns;        /* [slots]: turns per unit of position */
+    double *quarters;     /* [slots]: quarter turns per unit of position */
+    double most_quarters; /* the largest of those, in size */
     uint64_t *axis_masks; /* [2][axes][slots]: all ones where a channel follows that axis */
     int64_t block_tokens, blocks_per_row;
     bool heads_outermost[2];
@@ -68,6 +69,8 @@ struct Job {
 };
 
 enum { SCRATCH_ALIGNMENT = 64 };
+
+static const double QUARTER_TURN = 1.57079632679489661923;
 
 static inline int64_t element_size(int64_t data_type) { return data_type == FLOAT32 ? 4 : 2; }
 

@@ -50,17 +50,17 @@ INLINE void store_float16(char *to, Floats x, int64_t count) {
         _mm256_mask_storeu_epi16(to, (__mmask16)first_halves(2 * count), halves);
 }
 
-/* Gathers the kept and the dropped halves first, and so rounds both vectors at once. The
- * processor's own conversion is no use: it flushes subnormals. */
+/* Adds half a last place, except to a tie whose kept half is even (and to what is exact already). */
+INLINE __m512i round_bfloat16(Floats x) {
+    const __mmask16 carries = _mm512_test_epi32_mask((__m512i)x, _mm512_set1_epi32(0x17fff));
+    return _mm512_mask_add_epi32((__m512i)x, carries, (__m512i)x, _mm512_set1_epi32(0x8000));
+}
+
+/* The processor's own conversion is no use: it flushes subnormals. */
 INLINE Words pack_bfloat16(Floats low, Floats high) {
-    const __m512i swap = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
-    const __mmask64 low_halves = 0x3333333333333333;
-    const __m512i kept = _mm512_mask_shuffle_epi8((__m512i)high, low_halves, (__m512i)low, swap);
-    const __m512i dropped = _mm512_mask_shuffle_epi8((__m512i)low, ~low_halves, (__m512i)high, swap);
-    const __m512i one = _mm512_set1_epi16(1);
-    /* A tie becomes more than half exactly when the kept half is odd. */
-    const __mmask32 up = _mm512_cmpgt_epu16_mask(dropped | (kept & one), _mm512_set1_epi16(INT16_MIN));
-    return (Words)_mm512_mask_add_epi16(kept, up, kept, one);
+    const __m512i swap_halves = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
+    return (Words)_mm512_mask_shuffle_epi8(round_bfloat16(high), 0x3333333333333333,
+                                           round_bfloat16(low), swap_halves);
 }
 
 #include "blocks.h"

@@ -111,6 +111,7 @@ INLINE void rotate_row(Form form, const char *in, char *out, const Matrices *mat
                        int64_t pairs) {
     const int64_t width = form.type == BFLOAT16 && !form.adjacent ? 2 * LANES : LANES;
     int64_t pair = 0;
+#pragma GCC unroll 4
     for (; pair + width <= pairs; pair += width) step(form, in, out, matrices, pairs, pair, width);
     if (pair < pairs) step(form, in, out, matrices, pairs, pair, pairs - pair);
 }

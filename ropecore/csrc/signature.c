@@ -4,11 +4,9 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { DLPACK_MAJOR = 1, DLPACK_CPU = 1 };
-enum { INPUTS = 3, TENSORS = 5, MAX_RANK = 4, SETTING_WORDS = 2 };
+enum { INPUTS = 3, TENSORS = 5, MAX_RANK = 4 };
 
 /* These two have the layouts of DLTensor and DLPackExchangeAPI in the DLPack standard. */
 typedef struct {
@@ -27,7 +25,7 @@ typedef struct {
 } Exchange;
 
 typedef struct {
-    int64_t words[TENSORS * (1 + 2 * MAX_RANK) + INPUTS + 2 * SETTING_WORDS];
+    int64_t words[TENSORS * (1 + 2 * MAX_RANK) + INPUTS];
     int count;
 } Key;
 
@@ -89,16 +87,6 @@ static void add_distance(Key *key, Span first, Span second) {
     key->words[key->count++] = meet ? distance : INT64_MIN;
 }
 
-static bool add_setting(Key *key, const char *name) {
-    const char *value = getenv(name);
-    const size_t room = SETTING_WORDS * sizeof(int64_t), length = value ? strlen(value) : 0;
-    if (length > room) return false;
-    memset(key->words + key->count, 0, room);
-    if (length) memcpy(key->words + key->count, value, length);
-    key->count += SETTING_WORDS;
-    return true;
-}
-
 PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 1 + TENSORS) return PyErr_Format(PyExc_TypeError, "signature takes 6 arguments");
     const Exchange *exchange = PyCapsule_GetPointer(args[0], "dlpack_exchange_api");
@@ -108,7 +96,7 @@ PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     Span spans[TENSORS] = {{0}};
     for (int i = 0; known && i < TENSORS; i++)
         known = add_tensor(&key, exchange, args[1 + i], i < INPUTS, &spans[i]);
-    if (!known || !add_setting(&key, "ROPECORE_BACKEND") || !add_setting(&key, "ROPECORE_CPU_ISA")) {
+    if (!known) {
         /* The caller's own checks find whatever was wrong, and name it. */
         if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
         PyErr_Clear();

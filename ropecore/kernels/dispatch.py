@@ -3,15 +3,15 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, strided
 from torch._C import (
     _are_functorch_transforms_active,
+    _increment_version,
     _is_torch_function_mode_enabled,
     _is_tracing,
     _len_torch_dispatch_stack,
 )
 from torch.autograd import forward_ad
-from torch.autograd.graph import increment_version
 from torch.compiler import is_compiling
 
 from ropecore.errors import TensorError
@@ -34,7 +34,7 @@ def rotate_(
     if _is_direct(positions, q, k):
         eager.run(text, positions, q, k, heads_first)
         # Otherwise a backward pass that saved q or k would silently use the changed values.
-        increment_version((q,) if k is None else (q, k))
+        _increment_version((q,) if k is None else (q, k))
         return
     q_out, k_out = _through_operator(spec, text, positions, q, k, heads_first)
     _check_writable(q, k)
@@ -58,7 +58,7 @@ def _is_direct(positions: Tensor, q: Tensor, k: Tensor | None) -> bool:
     if is_compiling() or _is_watched():
         return False
     for x in (positions, q) if k is None else (positions, q, k):
-        if type(x) is not Tensor or x.layout is not torch.strided or x.is_nested or x.is_neg():
+        if type(x) is not Tensor or x.layout is not strided or x.is_nested or x.is_neg():
             return False
         if x.requires_grad and torch.is_grad_enabled():
             return False

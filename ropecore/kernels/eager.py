@@ -4,18 +4,29 @@ All that follows from shapes, strides and dtypes (the checks, the choice of kern
 is worked out once for each combination. A model repeats the same one in every layer.
 """
 
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from ropecore.errors import RopeError, TensorError
+from ropecore.extension import load_extension
 from ropecore.kernels import backends, memory
 from ropecore.kernels.backends import Launch, read_settings
 from ropecore.kernels.geometry import describe
 from ropecore.kernels.shapes import Described, sequence_length
 from ropecore.spec import decode, encode
+
+_REMEMBERED = 1024
+
+# On a CPU, C code condenses all that the checks depend on, storages and overlaps included, into a
+# signature. Calls that have passed the checks are found by it. None stands for "check in Python".
+_passed: dict[tuple[object, ...], Launch] = {}
+_signature: Callable[..., bytes | None] = lambda *tensors: None  # noqa: E731
+if load_extension() and hasattr(Tensor, "__dlpack_c_exchange_api__"):
+    _signature = partial(load_extension().signature, Tensor.__dlpack_c_exchange_api__)
 
 
 class _Call(NamedTuple):
@@ -50,36 +61,39 @@ def run(
     k_out: Tensor | None = None,
 ) -> None:
     """Rotate into the outputs, or in place without them."""
-    launch, depends_on_length, described, (p_extent, q_extent, k_extent) = _prepare(
-        spec_text,
-        read_settings(),
-        (positions.shape, positions.stride(), positions.dtype, positions.device),
-        (q.shape, q.stride(), q.dtype, q.device),
-        None if k is None else (k.shape, k.stride(), k.dtype, k.device),
-        None if q_out is None else (q_out.stride(), () if k_out is None else k_out.stride()),
-        heads_first,
-        transpose,
-    )
-    if launch is None and not depends_on_length:
-        return
-    p_at = _address("positions", positions, p_extent)
-    q_at = _address("q", q, q_extent)
-    k_at = 0 if k is None else _address("k", k, k_extent)
+    settings = read_settings()
+    key = spec_text, settings, heads_first, transpose, _signature(positions, q, k, q_out, k_out)
+    if (launch := _passed.get(key)) is None:
+        call = _prepare(
+            spec_text,
+            settings,
+            (positions.shape, positions.stride(), positions.dtype, positions.device),
+            (q.shape, q.stride(), q.dtype, q.device),
+            None if k is None else (k.shape, k.stride(), k.dtype, k.device),
+            None if q_out is None else (q_out.stride(), () if k_out is None else k_out.stride()),
+            heads_first,
+            transpose,
+        )
+        if call.launch is None and not call.depends_on_length:
+            return
+        _check_memory(call, positions, q, k, in_place=q_out is None)
+        if (launch := call.launch) is None:
+            fixed = text_at_peak(spec_text, positions.max())
+            return run(fixed, positions, q, k, heads_first, transpose, q_out, k_out)
+        if key[-1] is not None:
+            if len(_passed) >= _REMEMBERED:
+                _passed.clear()
+            _passed[key] = launch
     if q_out is None:
-        if -k_extent < k_at - q_at < q_extent:
-            _check_disjoint("q and k", described[1], described[2], k_at - q_at)
-        if -q_extent < q_at - p_at < p_extent:
-            _check_disjoint("positions and q", described[0], described[1], q_at - p_at)
-        if -k_extent < k_at - p_at < p_extent:
-            _check_disjoint("positions and k", described[0], described[2], k_at - p_at)
-
-    if launch is None:
-        fixed = text_at_peak(spec_text, positions.max())
-        run(fixed, positions, q, k, heads_first, transpose, q_out, k_out)
-    elif q_out is None:
         launch(positions, q, q if k is None else k, q, q if k is None else k)
     else:
         launch(positions, q, q if k is None else k, q_out, q_out if k_out is None else k_out)
+
+
+def forget_calls() -> None:
+    """For tests that swap a kernel."""
+    _prepare.cache_clear()
+    _passed.clear()
 
 
 def check_in_place(q: Tensor, k: Tensor | None) -> None:
@@ -107,7 +121,7 @@ def text_at_length(spec_text: str, largest_position: float) -> str:
     return encode(decode(spec_text).at_length(sequence_length(largest_position)))
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_REMEMBERED)
 def _prepare(
     spec_text: str,
     settings: object,  # only a part of the cache's key
@@ -130,6 +144,22 @@ def _prepare(
     is_fixed = not spec.depends_on_length
     launch = backends.backend(name).prepare(spec, geometry) if has_work and is_fixed else None
     return _Call(launch, has_work and not is_fixed, (positions, q, k or q), extents)
+
+
+def _check_memory(
+    call: _Call, positions: Tensor, q: Tensor, k: Tensor | None, in_place: bool
+) -> None:
+    described, (p_extent, q_extent, k_extent) = call.described, call.extents
+    p_at = _address("positions", positions, p_extent)
+    q_at = _address("q", q, q_extent)
+    k_at = 0 if k is None else _address("k", k, k_extent)
+    if in_place:
+        if -k_extent < k_at - q_at < q_extent:
+            _check_disjoint("q and k", described[1], described[2], k_at - q_at)
+        if -q_extent < q_at - p_at < p_extent:
+            _check_disjoint("positions and q", described[0], described[1], q_at - p_at)
+        if -k_extent < k_at - p_at < p_extent:
+            _check_disjoint("positions and k", described[0], described[2], k_at - p_at)
 
 
 def _address(name: str, x: Tensor, extent: int) -> int:

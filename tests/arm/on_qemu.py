@@ -20,7 +20,7 @@ def build(program):
         pytest.exit("Install Debian's gcc-aarch64-linux-gnu and qemu-user first.", 1)
     files = [Path(__file__).with_name("server.c"), SOURCES / "job.c", SOURCES / "kernel_portable.c"]
     flags = ["-O3", "-ffp-contract=off", "-static", f"-I{SOURCES}"]
-    subprocess.run([COMPILER, *flags, *files, "-o", program], check=True)
+    subprocess.run([COMPILER, *flags, *files, "-lm", "-o", program], check=True)
     code = subprocess.check_output([DISASSEMBLER, "-d", program], text=True)
     assert all(f"{neon}\tv" in code for neon in ("fmla", "fcvtl", "fcvtn")), "not vectorised"
 

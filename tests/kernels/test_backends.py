@@ -24,9 +24,9 @@ from ropecore.kernels import backend_for, backends, eager, native, reference
 def cold(monkeypatch):
     """Nothing has been prepared or warned of yet."""
     monkeypatch.setattr(backends, "_warn_once", cache(warn))
-    eager._prepare.cache_clear()
+    eager.forget_calls()
     yield
-    eager._prepare.cache_clear()
+    eager.forget_calls()
 
 
 @pytest.mark.parametrize(

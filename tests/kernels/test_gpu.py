@@ -63,7 +63,7 @@ def test_a_graph_follows_new_inputs_and_outlives_every_cache(rope, method):
     static, graph = on_gpu(rope), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         outputs = getattr(rope, method)(*static)
-    eager._prepare.cache_clear()
+    eager.forget_calls()
     gc.collect()
     for _ in range(4):  # These would be given the memory of freed frequencies.
         other = Rotary(rope.spec.replace(inv_freq=frequencies(64, next(_BASES))))

@@ -203,3 +203,11 @@ def test_channels_that_do_not_rotate_keep_their_bits(device, pairing, dtype):
     got, _ = Rotary(spec)(torch.tensor([3, 4], device=device), q)
     assert_same_bits(got[..., :21], q[..., :21])
     assert_same_bits(got[..., 29:], q[..., 29:])
+
+
+def test_absurd_positions_still_give_a_rotation(backend, device):
+    """Uninitialised padding can hold anything. No angle is right there, but nothing may blow up."""
+    positions = torch.tensor([2**50, 2**52 + 1, -(2**57), 2**63 - 1], device=device)
+    out, _ = get_rope(head_dim=8)(positions, torch.ones(4, 8, device=device))
+    sizes = out[:, :4] ** 2 + out[:, 4:] ** 2
+    torch.testing.assert_close(sizes, torch.full_like(sizes, 2))

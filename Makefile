@@ -38,6 +38,12 @@ test-sanitized: $(INSTALLED)
 test-arm: $(INSTALLED)
 	PYTHONPATH=tests/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/kernels
 
+# The older huggingface_hub that it brings lacks the pytest plugin that the newer one declares.
+test-old-transformers: $(INSTALLED)
+	$(BIN)/pip install -q --upgrade --target .venv-old-transformers "transformers==5.16.1"
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=.venv-old-transformers \
+		$(BIN)/pytest -q tests/transformers_host
+
 test-vllm:
 	scripts/test_vllm.sh
 

@@ -73,13 +73,14 @@ typedef struct {
     bool split_pairs, huge;
 } Token;
 
-/* The angles of LANES / 2 slots in quarter turns, for the first or second channel of their pairs. */
+/* The angles of LANES / 2 slots in quarter turns, for their pairs' first or second channel. */
 INLINE Doubles slot_angles(const Job *job, Token token, const double *positions, int channel,
                            int64_t slot) {
     DoubleBits position = (DoubleBits)(positions[0] - (Doubles){0});
     for (int64_t axis = 1; axis < token.axes; axis++) {
         DoubleBits mask;
-        memcpy(&mask, job->axis_masks + (channel * token.axes + axis) * job->slots + slot, sizeof mask);
+        const int64_t row = channel * token.axes + axis;
+        memcpy(&mask, job->axis_masks + row * job->slots + slot, sizeof mask);
         position = (position & ~mask) | ((DoubleBits)(positions[axis] - (Doubles){0}) & mask);
     }
     Doubles quarters;

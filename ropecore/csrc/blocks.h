@@ -18,13 +18,15 @@ typedef struct {
     int64_t prefetch_in, prefetch_out;
 } Rows;
 
-/* The address may lie outside the tensor, which is harmless as an integer but not as a pointer. */
+/* Into L2 only: L1 has too few miss buffers to keep memory busy. The address may lie outside the
+ * tensor, which is harmless as an integer but not as a pointer. */
 INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes) {
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)row + (uintptr_t)(ahead + at)), 0, 3);
+        __builtin_prefetch((const void *)((uintptr_t)row + (uintptr_t)(ahead + at)), 0, 2);
 }
 
-INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape *shape, const Rows *all) {
+INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape *shape,
+                           const Rows *all) {
     const Rows rows = *all;
     const int64_t size = element_size(form.type), rotated = 2 * pairs * size;
     const int64_t before = shape->offset * size, after = shape->head_dim * size - before - rotated;
@@ -42,7 +44,8 @@ INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape 
             if (!in_place && before) copy_bytes(out - before, in - before, before);
             rotate_row(form, in, in_place ? (char *)in : out, matrices, pairs);
             if (!in_place && after) copy_bytes(out + rotated, in + rotated, after);
-            in += rows.inner.in_step, out += rows.inner.out_step, matrices += rows.inner.matrices_step;
+            in += rows.inner.in_step, out += rows.inner.out_step;
+            matrices += rows.inner.matrices_step;
         }
     }
 }

@@ -6,7 +6,7 @@
 
 enum {
     CACHED_BYTES = 1 << 20,     /* smaller inputs are in cache, where prefetching only costs */
-    PREFETCH_BYTES = 8 << 10,   /* how much work lies between a prefetch and its use */
+    PREFETCH_BYTES = 32 << 10,   /* how much work lies between a prefetch and its use */
     BYTES_PER_THREAD = 1 << 18, /* less work does not pay for waking a thread */
     BLOCK_ANGLE_BYTES = 16 << 10, /* a block's cos and sin must stay in the L1 cache */
     STACK_SCRATCH_BYTES = 20 << 10,
@@ -58,24 +58,24 @@ static void lay_out_slots(Job *job, const double *inv_freq, const int64_t *axes)
     }
 }
 
-/* Follow memory: where a head's tokens lie together, take a block of them for each head in turn. */
+/* Tokens go in blocks, whose angles are computed together. Within a block, follow memory: where a
+ * head's tokens lie together, take them for each head in turn. */
 static void plan_traversal(Job *job) {
     const Shape *shape = &job->shape;
     const int64_t size = element_size(shape->data_type);
     const int64_t row_bytes = size * (shape->in_place ? 2 * shape->pairs : shape->head_dim);
     const int64_t token_bytes = row_bytes * (shape->operands[0].heads + shape->operands[1].heads);
     const int64_t angle_bytes = 4 * job->slots * (int64_t)sizeof(float);
-    bool blocked = false;
     for (int i = 0; i < 2; i++) {
         const Operand *operand = &shape->operands[i];
         job->heads_outermost[i] =
             shape->tokens > 1 && operand->heads > 1 && operand->in.head > operand->in.token;
-        blocked |= job->heads_outermost[i];
     }
-    job->block_tokens = blocked ? clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens) : clamp(4, 1, shape->tokens);
+    job->block_tokens = clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens);
     job->blocks_per_row = divide_up(shape->tokens, job->block_tokens);
     if (__builtin_mul_overflow(token_bytes, shape->batch * shape->tokens, &job->bytes))
         job->bytes = INT64_MAX;
+    job->most_threads = clamp(job->bytes / BYTES_PER_THREAD, 1, shape->batch * job->blocks_per_row);
     const int64_t scratch = job->block_tokens * angle_bytes +
                             shape->axes * (int64_t)sizeof(double) + shape->head_dim * size;
     job->scratch_bytes = (size_t)divide_up(scratch, SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
@@ -85,8 +85,9 @@ static void plan_traversal(Job *job) {
         const Operand *operand = &shape->operands[i];
         const int64_t ahead =
             job->heads_outermost[i] ? job->block_tokens : divide_up(PREFETCH_BYTES, token_bytes);
-        job->prefetch_in[i] = ahead * (shape->tokens > 1 ? operand->in.token : operand->in.batch);
-        job->prefetch_out[i] = ahead * (shape->tokens > 1 ? operand->out.token : operand->out.batch);
+        const Strides *in = &operand->in, *out = &operand->out;
+        job->prefetch_in[i] = ahead * (shape->tokens > 1 ? in->token : in->batch);
+        job->prefetch_out[i] = ahead * (shape->tokens > 1 ? out->token : out->batch);
     }
 }
 
@@ -121,7 +122,7 @@ void job_free(Job *job) {
 
 bool job_run(const Job *job, const Buffers *buffers, int threads) {
     const int64_t blocks = job->shape.batch * job->blocks_per_row;
-    const int team = (int)clamp(job->bytes / BYTES_PER_THREAD, 1, clamp(threads, 1, blocks));
+    const int team = (int)clamp(threads, 1, job->most_threads);
     if (team == 1 && job->scratch_bytes <= STACK_SCRATCH_BYTES) {
         _Alignas(SCRATCH_ALIGNMENT) char scratch[STACK_SCRATCH_BYTES];
         job->kernel->rotate_blocks(job, buffers, 0, blocks, scratch);

@@ -37,9 +37,8 @@ INLINE Floats zip_high(Floats a, Floats b) {
 }
 
 INLINE Floats load_float16(const char *from, int64_t count) {
-    return _mm512_cvtph_ps(count == LANES
-                               ? _mm256_loadu_si256((const void *)from)
-                               : _mm256_maskz_loadu_epi16((__mmask16)first_halves(2 * count), from));
+    if (count == LANES) return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+    return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16((__mmask16)first_halves(2 * count), from));
 }
 
 INLINE void store_float16(char *to, Floats x, int64_t count) {
@@ -50,13 +49,13 @@ INLINE void store_float16(char *to, Floats x, int64_t count) {
         _mm256_mask_storeu_epi16(to, (__mmask16)first_halves(2 * count), halves);
 }
 
-/* Adds half a last place, except to a tie whose kept half is even (and to what is exact already). */
+/* Adds half a last place, except to a tie whose kept half is even (and to some exact values). */
 INLINE __m512i round_bfloat16(Floats x) {
     const __mmask16 carries = _mm512_test_epi32_mask((__m512i)x, _mm512_set1_epi32(0x17fff));
     return _mm512_mask_add_epi32((__m512i)x, carries, (__m512i)x, _mm512_set1_epi32(0x8000));
 }
 
-/* The processor's own conversion is no use: it flushes subnormals. */
+/* The processor's own conversion flushes subnormals, and is no faster once they are checked for. */
 INLINE Words pack_bfloat16(Floats low, Floats high) {
     const __m512i swap_halves = _mm512_set4_epi32(0x0d0c0f0e, 0x09080b0a, 0x05040706, 0x01000302);
     return (Words)_mm512_mask_shuffle_epi8(round_bfloat16(high), 0x3333333333333333,

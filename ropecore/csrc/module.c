@@ -1,5 +1,5 @@
 /* ropecore._native: the Python face of the C code. It is private, and trusts that kernels/eager.py
- * has checked the addresses that it is given against their shapes. */
+ * has checked the tensors that it is given against their job. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
@@ -50,15 +50,33 @@ static PyObject *prepare(PyObject *module, PyObject *args) {
     return capsule;
 }
 
+static PyObject *data_ptr;
+
+static char *address_of(PyObject *tensor) {
+    PyObject *number = PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(tensor, data_ptr, NULL);
+    char *address = number ? PyLong_AsVoidPtr(number) : NULL;
+    Py_XDECREF(number);
+    return address;
+}
+
+static int count_threads(const Job *job, PyObject *get_num_threads) {
+    if (job->most_threads == 1 || PyErr_Occurred()) return 1;
+    PyObject *number = PyObject_CallNoArgs(get_num_threads);
+    const long threads = number ? PyLong_AsLong(number) : 1;
+    Py_XDECREF(number);
+    return (int)threads;
+}
+
 static PyObject *rotate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
     if (count != 7) return PyErr_Format(PyExc_TypeError, "rotate takes 7 arguments");
     const Job *job = PyCapsule_GetPointer(args[0], JOB_CAPSULE);
-    const Buffers buffers = {
-        .positions = PyLong_AsVoidPtr(args[1]),
-        .in = {PyLong_AsVoidPtr(args[2]), PyLong_AsVoidPtr(args[3])},
-        .out = {PyLong_AsVoidPtr(args[4]), PyLong_AsVoidPtr(args[5])},
-    };
-    const int threads = (int)PyLong_AsLong(args[6]);
+    if (!job) return NULL;
+    Buffers buffers = {.positions = address_of(args[2])};
+    for (int i = 0; i < 2; i++) {
+        buffers.out[i] = address_of(args[5 + i]);
+        buffers.in[i] = job->shape.in_place ? buffers.out[i] : address_of(args[3 + i]);
+    }
+    const int threads = count_threads(job, args[1]);
     if (PyErr_Occurred()) return NULL;
 
     PyThreadState *state = job->bytes >= BYTES_WORTH_RELEASING_THE_GIL ? PyEval_SaveThread() : NULL;
@@ -110,7 +128,7 @@ static PyMethodDef methods[] = {
     {"kernel_names", kernel_names, METH_NOARGS, "The builds that run here, fastest first."},
     {"prepare", prepare, METH_VARARGS, "(kernel name, shape, scale, inv_freq, axes) -> job"},
     {"rotate", (PyCFunction)(void (*)(void))rotate, METH_FASTCALL,
-     "(job, addresses of positions, q, k, q_out and k_out, threads)"},
+     "(job, get_num_threads, positions, q, k, q_out, k_out)"},
     {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
      "(DLPack exchange table, positions, q, k, q_out, k_out) -> bytes or None"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},
@@ -122,5 +140,6 @@ static PyMethodDef methods[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ropecore._native", .m_methods = methods};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    return signature_setup() ? NULL : PyModuleDef_Init(&definition);
+    data_ptr = PyUnicode_InternFromString("data_ptr");
+    return !data_ptr || signature_setup() ? NULL : PyModuleDef_Init(&definition);
 }

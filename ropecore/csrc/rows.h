@@ -10,9 +10,9 @@ typedef struct {
 
 INLINE Words load_words(const char *from, int64_t bytes) {
     if (bytes != VECTOR_BYTES) return load_part(from, bytes);
-    Words words;
-    memcpy(&words, from, sizeof words);
-    return words;
+    /* Volatile, or the compiler loads it again for each use, and loads are scarce here. */
+    typedef Words Unaligned __attribute__((aligned(1), may_alias));
+    return *(const volatile Unaligned *)from;
 }
 
 INLINE void store_words(char *to, Words words, int64_t bytes) {

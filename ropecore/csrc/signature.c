@@ -76,7 +76,8 @@ static bool add_tensor(Key *key, const Exchange *exchange, PyObject *tensor, boo
         key->words[key->count++] = view.strides[dim];
         last += (view.shape[dim] - 1) * view.strides[dim];
     }
-    *span = (Span){(int64_t)((uintptr_t)view.data + view.byte_offset), (last + 1) * (view.bits / 8)};
+    span->address = (int64_t)((uintptr_t)view.data + view.byte_offset);
+    span->bytes = (last + 1) * (view.bits / 8);
     return !is_input || fits_storage(tensor, &view, span->bytes);
 }
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, strided
+from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
     _increment_version,
@@ -16,14 +16,14 @@ from torch.compiler import is_compiling
 
 from ropecore.errors import TensorError
 from ropecore.kernels import eager, ops, reference
-from ropecore.kernels.shapes import check_call, check_is_tensor
+from ropecore.kernels.shapes import check_are_tensors, check_call
 from ropecore.spec import RotarySpec
 
 
 def rotate(
     spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
 ) -> tuple[Tensor, Tensor | None]:
-    if _is_direct(positions, q, k):
+    if _is_direct(positions, q, k) and not (q.is_neg() or (k is not None and k.is_neg())):
         return eager.rotate(text, positions, q, k, heads_first)
     return _through_operator(spec, text, positions, q, k, heads_first)
 
@@ -31,6 +31,7 @@ def rotate(
 def rotate_(
     spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
 ) -> None:
+    # A lazily negated q or k is fine here: the rotation is linear, and the sign stays lazy.
     if _is_direct(positions, q, k):
         eager.run(text, positions, q, k, heads_first)
         # Otherwise a backward pass that saved q or k would silently use the changed values.
@@ -55,33 +56,25 @@ def cos_sin(
 
 def _is_direct(positions: Tensor, q: Tensor, k: Tensor | None) -> bool:
     """Whether the call may skip torch's dispatcher, which costs more than rotating a token."""
-    if is_compiling() or _is_watched():
-        return False
-    for x in (positions, q) if k is None else (positions, q, k):
-        if type(x) is not Tensor or x.layout is not strided or x.is_nested or x.is_neg():
-            return False
-        if x.requires_grad and torch.is_grad_enabled():
-            return False
-    return True
-
-
-def _is_watched() -> bool:
-    return bool(
-        _len_torch_dispatch_stack()
+    if (
+        is_compiling()
+        or _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
         or _is_tracing()
         or forward_ad._current_level >= 0
-    )
+    ):
+        return False
+    for x in (positions, q) if k is None else (positions, q, k):
+        if type(x) is not Tensor or (x.requires_grad and torch.is_grad_enabled()):
+            return False
+    return not positions.is_neg()
 
 
 def _through_operator(
     spec: RotarySpec, text: str, positions: Tensor, q: Tensor, k: Tensor | None, heads_first: bool
 ) -> tuple[Tensor, Tensor | None]:
-    check_is_tensor("positions", positions)
-    check_is_tensor("q", q)
-    if k is not None:
-        check_is_tensor("k", k)
+    check_are_tensors(positions, q, k)
     if positions.requires_grad and torch.is_grad_enabled():
         raise TensorError("positions require a gradient, which is not computed. Detach them.")
     if not check_call(spec, positions, q, k, heads_first):

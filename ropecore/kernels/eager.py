@@ -16,7 +16,7 @@ from ropecore.extension import load_extension
 from ropecore.kernels import backends, memory
 from ropecore.kernels.backends import Launch, read_settings
 from ropecore.kernels.geometry import describe
-from ropecore.kernels.shapes import Described, sequence_length
+from ropecore.kernels.shapes import Described, check_are_tensors, sequence_length
 from ropecore.spec import decode, encode
 
 _REMEMBERED = 1024
@@ -64,6 +64,7 @@ def run(
     settings = read_settings()
     key = spec_text, settings, heads_first, transpose, _signature(positions, q, k, q_out, k_out)
     if (launch := _passed.get(key)) is None:
+        check_are_tensors(positions, q, k)
         call = _prepare(
             spec_text,
             settings,

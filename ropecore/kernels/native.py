@@ -2,9 +2,9 @@
 
 import os
 from array import array
+from functools import partial
 
 import torch
-from torch import Tensor
 
 from ropecore.errors import RopeError, show
 from ropecore.extension import load_extension
@@ -35,18 +35,8 @@ def instruction_set() -> str:
 def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
     extension = load_extension()
     job = extension.prepare(instruction_set(), *pack(spec, geometry))
-    rotate, threads = extension.rotate, torch.get_num_threads
-
-    def launch(positions: Tensor, q: Tensor, k: Tensor, q_out: Tensor, k_out: Tensor) -> None:
-        q_at, k_at = q.data_ptr(), k.data_ptr()
-        # OpenMP's own count will not do: a new Python thread starts with the default.
-        if q_out is q:
-            rotate(job, positions.data_ptr(), q_at, k_at, q_at, k_at, threads())
-        else:
-            outputs = q_out.data_ptr(), k_out.data_ptr()
-            rotate(job, positions.data_ptr(), q_at, k_at, *outputs, threads())
-
-    return launch
+    # OpenMP's own count will not do: a new Python thread starts with the default.
+    return partial(extension.rotate, job, torch.get_num_threads)
 
 
 def pack(

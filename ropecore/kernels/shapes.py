@@ -30,6 +30,13 @@ def check_is_tensor(name: str, value: object) -> None:
         raise TensorError(f"{name} is sparse, nested or opaque; it must be a dense tensor.")
 
 
+def check_are_tensors(positions: object, q: object, k: object) -> None:
+    check_is_tensor("positions", positions)
+    check_is_tensor("q", q)
+    if k is not None:
+        check_is_tensor("k", k)
+
+
 def check_position_dtype(dtype: torch.dtype) -> None:
     if dtype not in POSITION_DTYPES:
         raise TensorError(f"positions are {dtype}; use int64, int32, float32 or float64.")

@@ -142,11 +142,12 @@ def test_the_fixed_point_route_makes_no_float64_tensor(monkeypatch):
     assert torch.int64 in dtypes and torch.float64 not in dtypes
 
 
-def test_the_native_kernel_releases_the_gil():
+def test_the_native_kernel_releases_the_gil(cold):
     """With no forced switches, another thread can run only while this one has let go."""
     rope = Rotary(SPECS["half"])
     tensors = inputs(rope.spec, 1024, heads=(8, 2))
     rope.rotate_(*tensors)
+    (launch,) = eager._passed.values()
     in_kernel, witnessed, go = False, [], threading.Event()
 
     def watch():
@@ -156,9 +157,8 @@ def test_the_native_kernel_releases_the_gil():
 
     def track(frame, event, function):
         nonlocal in_kernel
-        in_kernel = event == "c_call" and function is extension_rotate
+        in_kernel = event == "c_call" and function is launch.func
 
-    extension_rotate = load_extension().rotate
     interval, watcher = sys.getswitchinterval(), threading.Thread(target=watch)
     sys.setswitchinterval(1000)
     watcher.start()
@@ -167,7 +167,7 @@ def test_the_native_kernel_releases_the_gil():
         for _ in range(5000):
             if witnessed:
                 break
-            rope.rotate_(*tensors)
+            launch.func(*launch.args, *tensors, *tensors[1:])
     finally:
         sys.setprofile(None)
         go.set()

@@ -103,6 +103,10 @@ class Config(Mapping[str, Any]):
         maximum: int = MAX_INTEGER,
     ) -> int | D:
         """A whole number. Pass `minimum=0` for a token id."""
+        # Position hooks read several of these for every prompt, so the plain case is short.
+        plain = self._data.get(keys[0]) if len(keys) == 1 and not self._origin.log else None
+        if type(plain) is int and minimum <= plain <= maximum:
+            return plain
         return self._get(keys, default, values.to_integer, minimum, maximum)
 
     def number(

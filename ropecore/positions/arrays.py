@@ -20,14 +20,14 @@ def as_numbers(name: str, value: Any) -> Array:
         raise PromptError(
             f"{name} is {show(value)}; it must be a rectangular array of numbers ({error})."
         ) from None
-    if array.dtype.kind not in "biuf":
+    if array.dtype is not INT64 and array.dtype.kind not in "biuf":
         raise PromptError(f"{name} is {show(value)}; it must hold numbers below 2**63.")
     return array
 
 
 def as_integers(name: str, value: Any) -> Array:
     array = as_numbers(name, value)
-    if array.dtype.kind == "f":
+    if array.dtype is not INT64 and array.dtype.kind == "f":
         if not ((np.abs(array) <= float(MAX_INTEGER)) & (array == np.floor(array))).all():
             raise PromptError(f"{name} is {show(array.tolist())}; it must hold whole numbers.")
         return array.astype(np.int64)

@@ -95,15 +95,16 @@ class _Items:
                 raise
             raise self._too_many_tokens(start, run) from None
         frames, height, width = self.grid
-        if height % rule.merge or width % rule.merge or frames % rule.frame_merge:
+        _, merge, frame_merge, per_frame, extra_columns, _ = rule
+        if height % merge or width % merge or frames % frame_merge:
             raise PromptError(
                 f"{self._name()} has the grid {self._grid()}, which the merge size, "
-                f"{rule.frame_merge}x{rule.merge}x{rule.merge}, does not divide. Does {rule.key} "
+                f"{frame_merge}x{merge}x{merge}, does not divide. Does {rule.key} "
                 "come from this model's processor?"
             )
-        frames //= rule.frame_merge
-        self.blocks, self.frames = (frames, 1) if rule.per_frame else (1, frames)
-        self.height, self.width = height // rule.merge, width // rule.merge + rule.extra_columns
+        frames //= frame_merge
+        self.blocks, self.frames = (frames, 1) if per_frame else (1, frames)
+        self.height, self.width = height // merge, width // merge + extra_columns
         self.size = self.frames * self.height * self.width
         self.blocks_left = self.blocks
 

@@ -102,7 +102,7 @@ class Outputs:
 
     def check_all_taken(self) -> None:
         for queue in self._queues.values():
-            if len(queue):
+            if queue.given and len(queue):
                 raise queue.left_over()
 
     def _open(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
@@ -136,12 +136,13 @@ def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
     array = as_integers(name, value)
     if not array.size:
         return []
-    if array.shape[-1:] != (kind,):
+    if not array.ndim or array.shape[-1] != kind:
         raise PromptError(
             f"{name} has the shape {list(array.shape)}; each {item} needs a row of {kind} sizes."
         )
     grids: list[list[int]] = (array if array.ndim == 2 else array.reshape(-1, kind)).tolist()
-    if min(map(min, grids)) < 1:
-        index = next(i for i, grid in enumerate(grids) if min(grid) < 1)
-        raise PromptError(f"{item} {index} has {grids[index]} in {name}; sizes must be at least 1.")
+    for grid in grids:
+        if min(grid) < 1:
+            index = grids.index(grid)
+            raise PromptError(f"{item} {index} has {grid} in {name}; sizes must be at least 1.")
     return grids

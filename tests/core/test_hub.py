@@ -79,7 +79,8 @@ def test_what_the_hub_refuses(name, message):
         ropecore.load(name)
 
 
-def test_no_network(hub):
+def test_no_network(hub, monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda seconds: None)  # The client retries for 23 seconds.
     hub.shutdown()
     hub.server_close()
     with pytest.raises(ropecore.ConfigError, match="the Hub cannot be reached"):

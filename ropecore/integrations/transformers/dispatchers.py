@@ -112,7 +112,8 @@ def _is_reached(function: str) -> bool:
 
 def _install(function: str) -> _Installed:
     namespace, key, stock = _slot(function)
-    names = tuple(inspect.signature(stock).parameters)
+    signature = inspect.signature(stock)
+    names = tuple(signature.parameters)
 
     @functools.wraps(stock)
     def dispatcher(*args: Any, **kwargs: Any) -> Any:
@@ -122,6 +123,8 @@ def _install(function: str) -> _Installed:
                 return value.rotate(function, stock, {**arguments, **kwargs})
         return stock(*args, **kwargs)
 
+    # From a bound method, `wraps` may copy a stored signature that still holds `self`.
+    vars(dispatcher)["__signature__"] = signature
     installed = _Installed(namespace, key, namespace.get(key, _ABSENT), dispatcher)
     namespace[key] = dispatcher
     return installed

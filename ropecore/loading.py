@@ -50,7 +50,7 @@ def load(
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     _expect_blocks_read(config, log)
-    for section in (config, text_config(config)):
+    for section in (config, text_config(config), *log.sections.values()):
         report_misspelled(section, log)
     issue_warnings(config, log)
 

@@ -40,6 +40,7 @@ def rope_block(
     `load` warns of each key in the block that nothing has read. See `Config.ignore`.
     """
     log = config._origin.log or ReadLog()
+    log.sections.setdefault(config._prefix, config)
     scope = f"{layer_type}." if layer_type else ""
     entries: dict[str, Entry] = {}
     keyed = False

@@ -16,6 +16,8 @@ def text_config(config: Config, *keys: str) -> Config:
     model, and that is where people add YaRN, so those that the section lacks warn. Where they
     belong to another part of the model, say so first, with `config.ignore`.
     """
+    if log := config._origin.log:
+        log.sections.setdefault(config._prefix, config)
     for key in keys or TEXT_SECTIONS:
         if config._data.get(key) is not None:
             section = config.section(key)

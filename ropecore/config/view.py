@@ -31,6 +31,7 @@ class ReadLog:
     must_read: dict[str, str] = field(default_factory=dict)  # path -> the scaling that was used
     defaults: dict[str, Any] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
+    sections: dict[str, Config] = field(default_factory=dict)  # searched for rope keys, by prefix
 
 
 class Origin(NamedTuple):

@@ -163,6 +163,20 @@ WARNED = {
         TEXT | {"rope_scalling": YARN},
         TEXT,
     ),
+    "thinker_config.text_config.rope_scalling was ignored": (
+        {"model_type": "qwen2_5_omni", "thinker_config": {"text_config": {"rope_scalling": YARN}}},
+        {"model_type": "qwen2_5_omni"},
+    ),
+    "thinker_config.rope_tehta was ignored": (
+        {"model_type": "qwen2_5_omni", "thinker_config": {"rope_tehta": 5, "text_config": {}}},
+        {"model_type": "qwen2_5_omni"},
+    ),
+    "yarn was ignored.*Did you mean 'rope_scaling'": (TEXT | {"yarn": YARN}, TEXT),
+    "factor was ignored: it is read only inside rope_scaling": (TEXT | YARN, TEXT),
+    "mrope_section was ignored: it is read only": (
+        VISION | {"mrope_section": [32, 16, 16]},
+        VISION,
+    ),
 }
 
 
@@ -174,6 +188,10 @@ def test_what_has_no_effect_warns_and_says_what_was_used(message):
     assert got == meaning(used)
     assert re.search(message, " ".join(str(warning.message) for warning in caught))
     assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_an_outer_key_that_only_repeats_the_block_is_harmless():
+    assert meaning(CLEAN | {"factor": YARN["factor"], "rope_type": "default"}) == meaning(CLEAN)
 
 
 def test_an_unknown_model_error_says_what_to_try():

@@ -80,12 +80,12 @@ def rotate(positions: Tensor, q: Any, k: Any, spec: str, needs_peak: bool) -> An
     positions = replicated(positions, q)
     peak = _peak(positions) if needs_peak else None
     if k is not None and _rows(q) == _rows(k):
-        return ops.apply(_reachable(positions, q), q, k, spec, peak, False)
+        return ops.rotate(_reachable(positions, q), q, k, spec, peak, False)
     # One call has one set of positions, so q and k that hold different tokens each take their own.
     return [
         None
         if x is None
-        else ops.apply(_reachable(positions, x), x, ops.no_heads(x), spec, peak, False)[0]
+        else ops.rotate(_reachable(positions, x), x, ops.no_heads(x), spec, peak, False)[0]
         for x in (q, k)
     ]
 

@@ -76,7 +76,7 @@ def _through_operator(
 ) -> tuple[Tensor, Tensor | None]:
     check_are_tensors(positions, q, k)
     if positions.requires_grad and torch.is_grad_enabled():
-        raise TensorError("positions require a gradient, which is not computed. Detach them.")
+        raise TensorError(ops.POSITIONS_TRACKED)
     if not check_call(spec, positions, q, k, heads_first):
         positions = positions.unsqueeze(0)
     if positions.dim() == 2:
@@ -95,7 +95,14 @@ def _through_operator(
     else:
         k_4d = ops.no_heads(q_4d) if k_4d is None else k_4d
         peak = positions.max() if needs_peak else None
-        q_out, k_out = ops.apply(positions, q_4d, k_4d, text, peak, False)
+        if (
+            is_compiling()
+            and forward_ad._current_level >= 0
+            and not _are_functorch_transforms_active()
+        ):
+            q_out, k_out = ops.rotate_duals(positions, q_4d, k_4d, text, peak)
+        else:
+            q_out, k_out = ops.rotate(positions, q_4d, k_4d, text, peak, False)
     return _back(q_out, q, heads_first), None if k is None else _back(k_out, k, heads_first)
 
 

@@ -13,8 +13,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch._functorch.utils import enable_single_level_autograd_function
+from torch.autograd import forward_ad
+from torch.autograd.function import _SingleLevelFunction
 
+from ropecore.errors import TensorError
 from ropecore.kernels import eager
+
+POSITIONS_TRACKED = "positions require a gradient, which is not computed. Detach them."
 
 _LIBRARY = torch.library.Library("ropecore", "DEF")
 _LIBRARY.define(
@@ -49,22 +55,66 @@ def _fake(
     return torch.empty_like(q), torch.empty_like(k)
 
 
-class Rotate(torch.autograd.Function):
-    """The operator's derivatives. torch.func and forward mode need them in this form."""
+def _autograd(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
+    """The operator's autograd kernel.
 
-    generate_vmap_rule = True
+    `torch.library.register_autograd` will not do: it drops forward-mode tangents without a word,
+    and fails under torch.func. This one works a level at a time, as torch's own kernels do.
+    """
+    keys = keys & torch._C._after_autograd_keyset
+    tracked = [_is_tracked(x) for x in arguments[:3]]
+    if tracked[0]:
+        raise TensorError(POSITIONS_TRACKED)
+    modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
 
+    def below_autograd() -> Any:
+        # A Function switches both modes off, but an outer transform still needs them.
+        with (
+            torch.set_grad_enabled(modes[0]),
+            forward_ad._set_fwd_grad_enabled(modes[1]),
+            torch._C._AutoDispatchBelowAutograd(),
+        ):
+            return rotate.redispatch(keys, *arguments)
+
+    if not any(tracked):
+        return below_autograd()
+    with enable_single_level_autograd_function():
+        return _Derivatives.apply(*arguments, below_autograd, tracked[1:])  # type: ignore[attr-defined]
+
+
+def _is_tracked(x: Tensor) -> bool:
+    """Whether backward or forward mode follows `x`."""
+    if x.requires_grad and torch.is_grad_enabled():
+        return True
+    # A compiled graph enters forward mode's one level without telling Python.
+    may_be_dual = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
+    return may_be_dual and forward_ad.unpack_dual(x, level=0).tangent is not None
+
+
+def rotate_duals(positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None) -> Any:
+    """Rotate values and tangents apart: in a compiled `dual_level`, `_autograd` cannot see them."""
+    if forward_ad.unpack_dual(positions).tangent is not None:
+        raise TensorError(POSITIONS_TRACKED)
+    (q, q_tangent), (k, k_tangent) = forward_ad.unpack_dual(q), forward_ad.unpack_dual(k)
+    outputs = list(rotate(positions, q, k, spec, peak, False))
+    for index, tangent in enumerate((q_tangent, k_tangent)):
+        if tangent is not None:
+            turned, _ = rotate(positions, tangent, no_heads(tangent), spec, peak, False)
+            outputs[index] = forward_ad.make_dual(outputs[index], turned)
+    return outputs
+
+
+class _Derivatives(_SingleLevelFunction):
     @staticmethod
-    def forward(
-        positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
-    ) -> Any:
-        return rotate(positions, q, k, spec, peak, transpose)
-
-    @staticmethod
-    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
-        positions, _, _, ctx.spec, peak, ctx.transpose = inputs
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        positions, _, _, ctx.spec, peak, ctx.transpose, below_autograd, ctx.tracked = arguments
         ctx.save_for_backward(positions, peak)
         ctx.save_for_forward(positions, peak)
+        outputs = below_autograd()
+        # A frozen k, such as one in a cache, must not join the graph because q has.
+        pairs = zip(outputs, ctx.tracked, strict=True)
+        ctx.mark_non_differentiable(*(out for out, tracked in pairs if not tracked))
+        return outputs
 
     @staticmethod
     def backward(ctx: Any, q_grad: Tensor, k_grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -74,24 +124,16 @@ class Rotate(torch.autograd.Function):
             from ropecore.integrations.dtensor import replicated
 
             q_grad, k_grad = replicated(q_grad, positions), replicated(k_grad, positions)
-        q_grad, k_grad = apply(positions, q_grad, k_grad, ctx.spec, peak, not ctx.transpose)
-        return None, q_grad, k_grad, None, None, None
+        grads = rotate(positions, q_grad, k_grad, ctx.spec, peak, not ctx.transpose)
+        return None, *grads, *[None] * 5
 
     @staticmethod
     def jvp(ctx: Any, _: Any, q_tangent: Tensor, k_tangent: Tensor, *constants: Any) -> Any:
         positions, peak = ctx.saved_tensors
-        return apply(positions, q_tangent, k_tangent, ctx.spec, peak, ctx.transpose)
-
-
-def apply(
-    positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
-) -> Any:
-    """Call the operator in the way that the current context can differentiate."""
-    if torch.compiler.is_compiling() or not (
-        torch._C._are_functorch_transforms_active() or torch.autograd.forward_ad._current_level >= 0
-    ):
-        return rotate(positions, q, k, spec, peak, transpose)
-    return Rotate.apply(positions, q, k, spec, peak, transpose)
+        # Forward mode is off in here, and an outer level of it has to see this call.
+        with forward_ad._set_fwd_grad_enabled(True):
+            tangents = rotate(positions, q_tangent, k_tangent, ctx.spec, peak, ctx.transpose)
+        return tuple(x if on else None for x, on in zip(tangents, ctx.tracked, strict=True))
 
 
 def _vmap(
@@ -120,7 +162,5 @@ def _vmap(
 
 _LIBRARY.impl("rotate", _run, "CompositeExplicitAutograd")
 torch.library.register_fake(rotate, _fake, lib=_LIBRARY)
-torch.library.register_autograd(
-    rotate, Rotate.backward, setup_context=Rotate.setup_context, lib=_LIBRARY
-)
+_LIBRARY.impl("rotate", _autograd, "Autograd", with_keyset=True)
 torch.library.register_vmap(rotate, _vmap, lib=_LIBRARY)

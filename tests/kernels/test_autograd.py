@@ -15,7 +15,7 @@ from rotations import (
 )
 from torch.autograd import forward_ad
 
-from ropecore import Rotary
+from ropecore import Rotary, TensorError
 
 
 @every_dtype
@@ -148,3 +148,33 @@ def test_autocast_changes_nothing(device):
     positions, q, k = inputs(AWKWARD, 2, device=device)
     with torch.autocast(device.type, torch.bfloat16):
         assert_rotated(Rotary(AWKWARD)(positions, q, k)[0], AWKWARD, positions, q)
+
+
+@pytest.mark.parametrize("outer", [torch.func.jacrev, torch.func.jacfwd])
+@pytest.mark.parametrize("inner", [torch.func.jacrev, torch.func.jacfwd])
+def test_second_derivatives(outer, inner):
+    positions, q, _ = inputs(AWKWARD, 1, heads=(1, 1), dtype=torch.float64)
+    matrix = Rotary(AWKWARD)(positions, torch.eye(12, dtype=q.dtype)[None])[0][0]
+    got = outer(inner(lambda x: Rotary(AWKWARD)(positions, x.sin())[0].pow(3).sum()))(q)
+    torch.testing.assert_close(got, outer(inner(lambda x: (x.sin() @ matrix).pow(3).sum()))(q))
+
+
+@pytest.mark.parametrize("method", ["forward", "rotate_"])
+def test_a_frozen_k_stays_out_of_the_graph(method):
+    positions, q, k = inputs(AWKWARD, 2)
+    q_out, k_out = getattr(Rotary(AWKWARD), method)(positions, q.requires_grad_() * 1, k)
+    assert q_out.requires_grad and not k_out.requires_grad
+
+
+@pytest.mark.parametrize("jacobian", [torch.func.jacrev, torch.func.jacfwd])
+def test_a_derivative_by_the_positions_is_refused_and_not_zero(jacobian):
+    positions, q, _ = inputs(AWKWARD, 2)
+    batched = torch.vmap(lambda own: Rotary(AWKWARD)(own, q)[0])
+    with pytest.raises(TensorError, match="positions require a gradient"):
+        jacobian(batched)(positions.double()[None])
+
+
+def test_functionalize():
+    positions, q, _ = inputs(AWKWARD, 2)
+    rotate = torch.func.functionalize(lambda x: Rotary(AWKWARD).rotate_(positions, x)[0])
+    assert_rotated(rotate(q.clone()), AWKWARD, positions, q)

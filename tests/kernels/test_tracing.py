@@ -6,6 +6,7 @@ import pytest
 import torch
 from float64 import assert_rotated
 from rotations import AWKWARD, STEPPED, assert_same_bits, inputs, normal, split_fused
+from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ropecore import Rotary
@@ -132,3 +133,33 @@ def test_subclasses_see_the_operator(device):
     out, _ = Rotary(AWKWARD)(positions, q.as_subclass(Watched), k)
     assert ops.rotate in seen
     assert_rotated(out.as_subclass(torch.Tensor), AWKWARD, positions, q)
+
+
+def _by_jvp(function, x, vector):
+    return torch.func.jvp(function, (x,), (vector,))[1]
+
+
+def _by_dual(function, x, vector):
+    with forward_ad.dual_level():
+        return forward_ad.unpack_dual(function(forward_ad.make_dual(x, vector))).tangent
+
+
+def _by_grad(function, x, vector):
+    return torch.func.grad(lambda y: (function(y) * vector).sum())(x)
+
+
+@pytest.mark.parametrize("derive", [_by_jvp, _by_dual, _by_grad])
+@pytest.mark.parametrize("tracer", ["eager", "aot_eager", "export"])
+def test_derivatives_of_traced_code(derive, tracer):
+    positions, q, k = inputs(STEPPED, 3)
+    rope, vector = Rotary(STEPPED), normal(*q.shape, seed=5)
+    if tracer == "export":
+        rope = torch.export.export(rope, (positions, q, k)).module()
+
+    def derivative(x, vector):
+        return derive(lambda y: rope(positions, y, k)[0], x, vector)
+
+    if tracer != "export":
+        torch.compiler.reset()
+        derivative = torch.compile(derivative, backend=tracer, fullgraph=True)
+    assert_rotated(derivative(q, vector), STEPPED, positions, vector, transpose=derive is _by_grad)

@@ -1,6 +1,6 @@
 """Ling's hybrid models, which mix latent attention with linear attention."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count
+from ropecore import Config, RopeLayout, hookimpl, layer_count, text_config
 
 from .latent import Latent
 
@@ -12,6 +12,7 @@ LATENT = Latent(layers=42, max_position=262144, unrelated_keys=("partial_rotary_
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """The last layer of each group has latent attention, and only that one rotates."""
+    config = text_config(config)
     length = config.integer(
         "max_position_embeddings", "model_max_length", default=LATENT.max_position
     )

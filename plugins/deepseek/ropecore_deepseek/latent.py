@@ -3,7 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ropecore import Config, RopeLayout, RotarySpec, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import (
+    Config,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 Pairing = Literal["half", "adjacent"]
 
@@ -45,7 +54,7 @@ class Latent:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """YaRN's magnitude goes into the softmax scale, and so reaches every channel."""
-        config = config.with_defaults(
+        config = text_config(config).with_defaults(
             max_position_embeddings=self.max_position,
             qk_rope_head_dim=self.rope_head_dim,
             **self.defaults,

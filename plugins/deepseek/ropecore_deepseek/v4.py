@@ -2,7 +2,16 @@
 
 from collections.abc import Sequence
 
-from ropecore import Config, RopeLayout, RotarySpec, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import (
+    Config,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 from .latent import Indexer
 
@@ -17,7 +26,9 @@ SPEC_OF_LAYER_TYPE = {
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Layers that compress their keys have a larger base, and only they are scaled."""
-    config = config.with_defaults(head_dim=512, num_hidden_layers=43, max_position_embeddings=2**20)
+    config = text_config(config).with_defaults(
+        head_dim=512, num_hidden_layers=43, max_position_embeddings=2**20
+    )
     width = config.integer("qk_rope_head_dim", default=None)
     fraction = width / config.integer("head_dim") if width else 1 / 8
     config = config.with_defaults(partial_rotary_factor=fraction)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 class Glm:
@@ -13,7 +13,7 @@ class Glm:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The first half of each head rotates, with the frequencies of a head of that width."""
-        config = config.with_defaults(
+        config = text_config(config).with_defaults(
             partial_rotary_factor=0.5,
             hidden_size=4096,
             max_position_embeddings=131072,

@@ -1,6 +1,6 @@
 """ChatGLM2, ChatGLM3 and the first GLM-4 checkpoints, whose configs come with remote code."""
 
-from ropecore import Config, RopeLayout, head_size, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, head_size, hookimpl, layer_count, rotary_spec, text_config
 
 BASE = 10_000.0
 CHATGLM2_32K_RATIO = 16
@@ -9,6 +9,7 @@ CHATGLM2_32K_RATIO = 16
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """The first half of each head rotates, and `rope_ratio` multiplies the base."""
+    config = text_config(config)
     if "position_encoding_2d" in config:
         raise config.error(
             "position_encoding_2d",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec, text_config
 
 from .rule import shape
 
@@ -16,7 +16,7 @@ class Granite:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """Several bases get a spec each, such as "base_10000". A base of 0 means no rotation."""
-        config = config.with_defaults(**self.defaults)
+        config = text_config(config).with_defaults(**self.defaults)
         block = rope_block(config)
         bases = config.numbers(KEY, default=None, positive=False)
         if not bases:

@@ -4,7 +4,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ropecore import Config, RopeLayout, RotarySpec, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import (
+    Config,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 
@@ -40,7 +49,7 @@ class Family:
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        config = config.with_defaults(
+        config = text_config(config).with_defaults(
             **{k: v for k, v in self.defaults.items() if k != "rope_theta"}
         )
         if self.translate:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 INDEXED, LINEAR = "indexed_attention", "linear_attention"
@@ -24,7 +24,7 @@ class SlidingOnly:
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        config = config.with_defaults(**self.defaults)
+        config = text_config(config).with_defaults(**self.defaults)
         spec = rotary_spec(config, pairing=self.pairing, partial=False)
         rotating = (SLIDING,) if has_window(config) else self.without_window
         specs = {name: spec if name in rotating else None for name in (SLIDING, *self.other_types)}

@@ -1,6 +1,6 @@
 """Cohere's mixtures of experts, whose first, dense layers have a pattern of their own."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 from . import FULL, SLIDING, every, has_window, sizes
 
@@ -10,7 +10,7 @@ PREFIX_PATTERN = "prefix_dense_sliding_window_pattern"
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Sliding layers rotate. So do the dense layers, if none of them is meant to slide."""
-    config = config.with_defaults(**sizes(8192, 64, 40, 8192, head_dim=128))
+    config = text_config(config).with_defaults(**sizes(8192, 64, 40, 8192, head_dim=128))
     count = layer_count(config) or 0
     prefix = min(config.integer("first_k_dense_replace", default=0, minimum=0), count)
     types = config.strings("layer_types", default=None) or [

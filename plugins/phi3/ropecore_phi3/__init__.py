@@ -1,6 +1,15 @@
 """Phi-3, Phi-3.5 and Phi-4, whose long-context checkpoints use LongRoPE."""
 
-from ropecore import Config, LengthStep, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import (
+    Config,
+    LengthStep,
+    RopeLayout,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 SIZES = {"num_attention_heads": 32, "num_hidden_layers": 32}
 ORIGINAL_LENGTH = "original_max_position_embeddings"
@@ -13,7 +22,7 @@ class Phi3:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The first checkpoints call LongRoPE "su" or "yarn"."""
-        config = config.with_defaults(hidden_size=3072, **self.defaults)
+        config = text_config(config).with_defaults(hidden_size=3072, **self.defaults)
         block = rope_block(config, type_aliases={"yarn": "longrope"})
         if block.get("rope_type") == "longrope" and "short_factor" not in block:
             raise block.error(
@@ -28,7 +37,7 @@ class PhiMoE:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """`short_mscale` and `long_mscale` replace the scale of whichever scaling is used."""
-        config = config.with_defaults(
+        config = text_config(config).with_defaults(
             hidden_size=4096, max_position_embeddings=131072, rope_theta=1_000_000.0, **SIZES
         )
         block = rope_block(config)
@@ -45,7 +54,7 @@ class Phi3Small:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The remote code of Phi-3-small has its own name for the base."""
-        config = config.with_defaults(
+        config = text_config(config).with_defaults(
             hidden_size=4096, max_position_embeddings=8192, rope_theta=1_000_000.0, **SIZES
         )
         if (scale := config.number("rope_position_scale", default=None)) not in (None, 1):

@@ -1,6 +1,15 @@
 """The first Qwen models, whose configs come with remote code."""
 
-from ropecore import Config, LengthStep, RopeLayout, RotarySpec, hookimpl, layer_count, rotary_spec
+from ropecore import (
+    Config,
+    LengthStep,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rotary_spec,
+    text_config,
+)
 
 # The steps go on for ever in the model's code. No sequence reaches the last of these.
 LONGEST = 2**32
@@ -9,7 +18,7 @@ LONGEST = 2**32
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Heads are `kv_channels` wide, and the base steps up each time that the length doubles."""
-    config = config.with_defaults(num_hidden_layers=32, max_position_embeddings=8192)
+    config = text_config(config).with_defaults(num_hidden_layers=32, max_position_embeddings=8192)
     spec = rotary_spec(config, head_dim=config.integer("kv_channels", default=128))
     scaled = spec.scaling is not None and spec.scaling.rope_type != "default"
     if config.flag("use_dynamic_ntk", default=True) and not scaled:

@@ -1,6 +1,6 @@
 """Qwen1.5, Qwen2 and Qwen2.5, dense and MoE."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 class Qwen2:
@@ -10,7 +10,7 @@ class Qwen2:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The whole head rotates, and each channel is paired with one in the other half."""
-        config = config.with_defaults(**self.defaults)
+        config = text_config(config).with_defaults(**self.defaults)
         return RopeLayout.uniform(rotary_spec(config, partial=False), layer_count(config))
 
 

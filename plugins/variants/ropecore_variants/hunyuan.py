@@ -1,12 +1,12 @@
 """Hunyuan's dense and mixture-of-experts text models."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec, text_config
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """A "dynamic" block with an `alpha` raises the base once, whatever the length."""
-    config = config.with_defaults(
+    config = text_config(config).with_defaults(
         hidden_size=4096, num_attention_heads=32, num_hidden_layers=32, max_position_embeddings=2048
     )
     block = rope_block(config)

@@ -1,12 +1,12 @@
 """nanochat."""
 
-from ropecore import Config, LengthStep, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, LengthStep, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Pairs turn the other way, so every frequency is negative."""
-    config = config.with_defaults(
+    config = text_config(config).with_defaults(
         hidden_size=768, num_attention_heads=6, num_hidden_layers=12, max_position_embeddings=2048
     )
     spec = rotary_spec(config, partial=False)

@@ -1,11 +1,12 @@
 """RoFormer, the model that introduced the rotation."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec
+from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Adjacent pairs of the whole head rotate."""
+    config = text_config(config)
     if config.flag("rotary_value", default=False):
         raise config.error(
             "rotary_value",

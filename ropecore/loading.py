@@ -46,7 +46,9 @@ def load(
 
     log = ReadLog()
     config = Config(data, origin._replace(log=log))
-    layout = _completed(plugin.rope_config(config), config)
+    layout = plugin.rope_config(config)
+    _expect_text_read(config, log)
+    layout = _completed(layout, config)
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     _expect_blocks_read(config, log)
@@ -104,12 +106,13 @@ def _unknown(config: Config, names: list[str]) -> UnknownArchitectureError:
         problem = f"no installed plugin serves {' or '.join(map(show, names[:4]))}.{near}"
     else:
         problem = f"has neither {config.path('architectures')} nor {config.path('model_type')}."
-    for path, name in _nested_models(config._data, config._prefix):
-        problem += (
-            f" Its {show(path)} is a {show(name)} model, which is known: if the wrapper leaves "
-            "positions alone, load that section."
-        )
-        break
+    for path, _, section in _sections(config._data, config._prefix):
+        if isinstance(name := section.get("model_type"), str) and registry.supports(name):
+            problem += (
+                f" Its {show(path)} is a {show(name)} model, which is known: if the wrapper leaves "
+                "positions alone, load that section."
+            )
+            break
     return UnknownArchitectureError(
         " ".join(
             [
@@ -122,12 +125,12 @@ def _unknown(config: Config, names: list[str]) -> UnknownArchitectureError:
     )
 
 
-def _nested_models(data: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+def _sections(data: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """The path, key and content of each section at any depth, the language model's first."""
     for key in sorted(data, key=lambda key: key not in TEXT_SECTIONS):
-        if isinstance(section := data[key], dict):
-            if isinstance(name := section.get("model_type"), str) and registry.supports(name):
-                yield prefix + key, name
-            yield from _nested_models(section, f"{prefix}{key}.")
+        if isinstance(section := data[key], dict) and section:
+            yield prefix + key, key, section
+            yield from _sections(section, f"{prefix}{key}.")
 
 
 def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
@@ -140,6 +143,17 @@ def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
         lengths = [scaling.context_length or 0 for scaling in scalings]
         context_length = max(lengths, default=0) or max_position(text_config(config))
     return RopeLayout(layout.specs, layers, context_length)
+
+
+def _expect_text_read(config: Config, log: ReadLog) -> None:
+    """A wrapper that is loaded as another family must not get that family's defaults unnoticed."""
+    paths = [path for path, key, _ in _sections(config._data, "") if key in TEXT_SECTIONS]
+    inside = tuple(f"{path}." for path in paths)
+    if paths and not any(read.startswith(inside) for read in log.read):
+        used = f"{config.architecture} was read without it"
+        config.warn(
+            paths[0], f"was ignored: {used}. If it is the language model, load that section."
+        )
 
 
 def _expect_blocks_read(config: Config, log: ReadLog) -> None:

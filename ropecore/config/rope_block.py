@@ -52,10 +52,14 @@ def rope_block(
     defaults = _family_defaults(config, layer_type, scaled, base_keys, has_block=bool(entries))
     outside = {"rope_theta": base_keys, "partial_rotary_factor": FRACTION_KEYS}
     for key, spellings in outside.items():
-        # Beside keyed blocks, an outer value is a fallback, so a difference is no conflict.
-        if (entry := _outside(config, spellings)) and not (keyed and key in entries):
+        if not (entry := _outside(config, spellings)):
+            continue
+        # Beside keyed blocks, an outer value is a fallback: a conflict only if no type takes it.
+        if not (keyed and key in entries):
             inner, entries[key] = entries.get(key), entry
             _merge(config, entries, {key: inner} if inner else {})
+        taken = entries[key] if keyed else entry
+        log.fallbacks.setdefault(entry.path, (entry.value, []))[1].append(taken.value)
     if not keyed and (entry := _outside(config, [ORIGINAL_LENGTH])):
         _merge(config, entries, {ORIGINAL_LENGTH: entry})  # The outer one wins in transformers.
 
@@ -99,7 +103,11 @@ def written_block(block: Config, type_aliases: Mapping[str, str]) -> dict[str, E
 
 
 def report_unread(root: Config, log: ReadLog) -> None:
-    """Queue a warning for each key of a rope block that had no effect."""
+    """Queue a warning for each rope key that had no effect."""
+    for path, (value, taken) in log.fallbacks.items():
+        if not any(same(value, each) for each in taken):
+            used = f"each layer type's block has its own, {show(taken)}, which was used"
+            root.warn(path, f"is {show(value)}, and was ignored: {used}. Change it there.")
     for path, rope_type in log.must_read.items():
         if path in log.read:
             continue

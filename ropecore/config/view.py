@@ -31,6 +31,8 @@ class ReadLog:
     must_read: dict[str, str] = field(default_factory=dict)  # path -> the scaling that was used
     defaults: dict[str, Any] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
+    # For each key beside blocks keyed by layer type: its value, and those that the types used.
+    fallbacks: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict)
     sections: dict[str, Config] = field(default_factory=dict)  # searched for rope keys, by prefix
 
 

@@ -35,3 +35,21 @@ def test_a_plugin_may_say_that_they_belong_to_another_part():
 def test_the_others_still_warn():
     with pytest.warns(ropecore.RopeWarning, match="rope_scaling.factor is 2"):
         load(CONFIG | {"rope_scaling": {"factor": 2}}, "rope_parameters")
+
+
+def keyed(**outer):
+    blocks = {"sliding_attention": {"rope_theta": 100}, "full_attention": {"rope_theta": 200}}
+    return {"model_type": "gemma3_text", "rope_parameters": blocks, **outer}
+
+
+def test_a_base_that_every_layer_type_overrules_warns():
+    with pytest.warns(ropecore.RopeWarning, match=r"rope_theta is 300, and was ignored.*200"):
+        model = ropecore.load(keyed(rope_theta=300))
+    assert {spec.scaling.base for spec in model.specs.values()} == {100, 200}
+
+
+def test_a_base_that_a_layer_type_repeats_or_takes_is_harmless():
+    assert ropecore.load(keyed(rope_theta=200)).specs["full_attention"].scaling.base == 200
+    config = keyed(rope_theta=300)
+    config["rope_parameters"]["full_attention"] = {"rope_type": "default"}
+    assert ropecore.load(config).specs["full_attention"].scaling.base == 300

@@ -125,7 +125,9 @@ def get_rope(
     config = Config(plain_copy(data, "get_rope"), Origin("get_rope", log=log))
     block = rope_block(config, base_keys=["base"])
     axes: AxisMap | None = None
-    if "mrope_section" in block or config.section("rope_scaling").get("type") == "mrope":
+    written = config.section("rope_scaling")
+    types = [written.string(key, default="").lower() for key in ("type", "rope_type")]
+    if "mrope_section" in block or "mrope" in types:
         axes = interleaved_axes if _says_interleaved(block) else chunked_axes
     spec = rotary_spec(
         config.with_values(max_position_embeddings=config.integer("max_position", default=None)),

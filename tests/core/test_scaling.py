@@ -155,3 +155,9 @@ def test_an_override_replaces_the_scaling_and_keeps_the_base():
 def test_get_rope_names_a_bad_argument(arguments, message):
     with pytest.raises(ConfigError, match=message):
         get_rope(**{"head_dim": 128} | arguments)
+
+
+@pytest.mark.parametrize("block", [{"type": "mrope"}, {"rope_type": "mrope"}, {"type": "MRoPE"}])
+def test_get_rope_needs_sections_however_mrope_is_spelled(block):
+    with pytest.raises(ropecore.ConfigError, match="mrope_section is missing"):
+        ropecore.get_rope(head_dim=8, rope_scaling=block)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import threading
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ropecore import discovery
 from ropecore.discovery import Claim
-from ropecore.errors import PluginError, warn
+from ropecore.errors import ConfigError, PluginError, show, warn
 
 if TYPE_CHECKING:
     from ropecore.plugin import Plugin
@@ -21,6 +23,7 @@ _registered: dict[str, Plugin] = {}
 
 def supports(architecture: str) -> bool:
     """Whether a plugin serves this architecture or model type."""
+    _refuse_config(architecture)
     return any(claim.capability != "unsupported" for claim in _winners(architecture))
 
 
@@ -34,6 +37,7 @@ def supports_mrope(model: object) -> bool:
     if isinstance(model, str):
         claim = _owner(model)
         return claim is not None and claim.capability == "mrope"
+    _refuse_config(model)
     return bool(getattr(model, "supports_mrope", False)) and callable(
         getattr(model, "get_mrope_input_positions", None)
     )
@@ -74,6 +78,16 @@ def refresh() -> None:
     importlib.invalidate_caches()
     with _scan_lock:
         _scan = None
+
+
+def _refuse_config(model: object) -> None:
+    """A config, or its list of architectures, would be answered with a false "no"."""
+    is_config = hasattr(model, "model_type") and hasattr(model, "to_dict")
+    if is_config or isinstance(model, Mapping | list | tuple | os.PathLike):
+        raise ConfigError(
+            f"The registry takes one architecture or model type, not {show(model)}. For a config, "
+            "use ropecore.load(config).supports_mrope."
+        )
 
 
 def _scanned() -> discovery.Scan:

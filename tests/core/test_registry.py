@@ -230,3 +230,14 @@ def test_nothing_heavy_is_imported_before_it_is_needed(code, absent):
     script = f"import sys, ropecore\nfrom ropecore import registry\n{code}\nprint(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert [name for name in modules if name.startswith(tuple(absent.split()))] == []
+
+
+@pytest.mark.parametrize("query", [registry.supports, registry.supports_mrope])
+def test_a_config_is_refused_where_a_name_is_expected(query, tmp_path):
+    class ConfigObject:
+        model_type = "qwen2_vl"
+        to_dict = dict
+
+    for config in (VISION, ["Qwen2VLForConditionalGeneration"], ConfigObject(), tmp_path):
+        with pytest.raises(ropecore.ConfigError, match="takes one architecture or model type"):
+            query(config)

@@ -73,7 +73,7 @@ class Rotary(torch.nn.Module):
         with `per_pair`, `[*tokens, rotary_dim / 2]`. The first dimension of `positions` is the axis
         when they are 3-D, or 2-D for a spec with several axes.
         """
-        return dispatch.cos_sin(self.spec, positions, dtype, per_pair)
+        return dispatch.cos_sin(self.spec, self._spec_text, positions, dtype, per_pair)
 
     def extra_repr(self) -> str:
         spec = self.spec

@@ -45,13 +45,35 @@ def rotate_(
 
 
 def cos_sin(
-    spec: RotarySpec, positions: Tensor, dtype: torch.dtype, per_pair: bool
+    spec: RotarySpec, text: str, positions: Tensor, dtype: torch.dtype, per_pair: bool
 ) -> tuple[Tensor, Tensor]:
     if ops.is_sharded(positions):
         from ropecore.integrations import dtensor
 
         return dtensor.cos_sin(spec, positions, dtype, per_pair)
-    return reference.cos_sin(spec, positions, dtype, per_pair)
+    if not spec.depends_on_length or (
+        _is_direct(positions, positions, None) and not positions.is_meta
+    ):
+        return reference.cos_sin(spec, positions, dtype, per_pair)
+    # A trace would freeze the frequencies of its example. The operator chooses them when it runs.
+    return reference.cos_sin(
+        spec, positions, dtype, per_pair, lambda at: _rotated_units(spec, text, at, dtype)
+    )
+
+
+def _rotated_units(
+    spec: RotarySpec, text: str, positions: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, ...]:
+    """cos and sin of the pairs' first channels, then of their second, by turning unit vectors."""
+    first, second = reference.channels(spec)
+    exact = torch.float64 if dtype == torch.float64 else torch.float32
+    units = torch.zeros(2, spec.head_dim, dtype=exact, device=positions.device)
+    units[0, first] = units[1, second] = 1
+    units = units.expand(*positions.shape[1:], -1, -1).contiguous()
+    turned, _ = _through_operator(spec, text, positions, units, None, False)
+    one, other = turned.to(dtype).unbind(-2)
+    waves = one[..., first], -other[..., first], other[..., second], one[..., second]
+    return tuple(wave.contiguous() for wave in waves)
 
 
 def _is_direct(positions: Tensor, q: Tensor, k: Tensor | None) -> bool:

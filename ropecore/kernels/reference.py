@@ -1,12 +1,12 @@
 """The rotation in plain torch: the fast kernels' reference, and the kernel for other devices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
-from ropecore.errors import TensorError
+from ropecore.errors import TensorError, show
 from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Geometry
 from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
@@ -20,7 +20,7 @@ FLOAT64_DEVICES = ("cpu", "cuda", "meta")
 def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
     tokens = (geometry.batch, geometry.tokens)
     exact = torch.float64 if geometry.dtype == torch.float64 else torch.float32
-    first, second = _channels(spec)
+    first, second = channels(spec)
 
     def launch(positions: Tensor, q: Tensor, k: Tensor, q_out: Tensor, k_out: Tensor) -> None:
         positions = positions.as_strided((spec.num_axes, *tokens), geometry.position_strides)
@@ -42,12 +42,17 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
 
 
 def cos_sin(
-    spec: RotarySpec, positions: Tensor, dtype: torch.dtype, per_pair: bool
+    spec: RotarySpec,
+    positions: Tensor,
+    dtype: torch.dtype,
+    per_pair: bool,
+    waves: Callable[[Tensor], tuple[Tensor, ...]] | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """`waves` stands in for `_waves` where the largest position cannot be read here."""
     check_is_tensor("positions", positions)
     check_position_dtype(positions.dtype)
-    if not dtype.is_floating_point:
-        raise TensorError(f"dtype is {dtype}; cos and sin need a floating one.")
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+        raise TensorError(f"dtype is {show(dtype)}; cos and sin need a floating torch.dtype.")
     if per_pair and spec.second_axes is not None:
         raise TensorError("The two channels of a pair have different angles here: drop per_pair.")
     shape = list(positions.shape)
@@ -58,10 +63,12 @@ def cos_sin(
             f"positions are {shape}; they must be [T], [{spec.num_axes}, T] or "
             f"[{spec.num_axes}, B, T]."
         )
-    if spec.depends_on_length and positions.numel():
+    if waves is None and spec.depends_on_length and positions.numel():
         spec = spec.at_length(sequence_length(positions.max().item()))
     positions = positions.expand(spec.num_axes, *positions.shape[1:])
-    cos_1, sin_1, cos_2, sin_2 = _waves(spec, positions, dtype)
+    cos_1, sin_1, cos_2, sin_2 = (
+        _waves(spec, positions, dtype) if waves is None else waves(positions)
+    )
     if per_pair:
         return cos_1, sin_1
     dim = -2 if spec.pairing == "half" else -1
@@ -69,7 +76,7 @@ def cos_sin(
     return cos.flatten(-2), sin.flatten(-2)
 
 
-def _channels(spec: RotarySpec) -> tuple[slice, slice]:
+def channels(spec: RotarySpec) -> tuple[slice, slice]:
     start, stop = spec.offset, spec.offset + spec.rotary_dim
     if spec.pairing == "adjacent":
         return slice(start, stop, 2), slice(start + 1, stop, 2)

@@ -68,3 +68,9 @@ def test_shapes(name, shape, tokens):
 def test_refusals(positions, options, message):
     with pytest.raises(TensorError, match=message):
         Rotary(AWKWARD).cos_sin(positions, **options)
+
+
+@pytest.mark.parametrize("dtype", ["float32", None])
+def test_a_dtype_of_another_kind_is_named(dtype):
+    with pytest.raises(TensorError, match=f"dtype is {dtype!r}"):
+        Rotary(AWKWARD).cos_sin(integers(5), dtype=dtype)

@@ -11,7 +11,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from ropecore import Rotary
 from ropecore.kernels import ops
-from ropecore.spec import encode
+from ropecore.spec import DynamicNTK, encode
 
 both_kinds_of_spec = pytest.mark.parametrize(
     "spec", [AWKWARD, STEPPED], ids=["fixed", "length-dependent"]
@@ -163,3 +163,34 @@ def test_derivatives_of_traced_code(derive, tracer):
         torch.compiler.reset()
         derivative = torch.compile(derivative, backend=tracer, fullgraph=True)
     assert_rotated(derivative(q, vector), STEPPED, positions, vector, transpose=derive is _by_grad)
+
+
+class CosSin(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.rope = Rotary(AWKWARD.replace(dynamic_ntk=DynamicNTK(16, 2.0)))
+
+    def forward(self, positions):
+        return self.rope.cos_sin(positions)
+
+
+TRACERS = {
+    "compile": lambda f, _: torch.compile(f, backend="aot_eager", fullgraph=True, dynamic=True),
+    "export": lambda f, example: torch.export.export(f, (example,)).module(),
+    "jit": lambda f, example: torch.jit.trace(f, (example,)),
+    "vmap": lambda f, _: lambda positions: [x[0] for x in torch.vmap(f)(positions[None])],
+}
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
+@pytest.mark.parametrize("tracer", TRACERS)
+def test_traced_cos_sin_follows_the_length(tracer):
+    module, long = CosSin(), inputs(AWKWARD, 3)[0].abs() + 100
+    traced = TRACERS[tracer](module, long % 10)
+    for positions in (long % 10, long):
+        torch.testing.assert_close(tuple(traced(positions)), module(positions))
+
+
+def test_length_dependent_cos_sin_on_the_meta_device():
+    cos, _ = CosSin()(torch.arange(5, device="meta"))
+    assert cos.is_meta and cos.shape == (5, AWKWARD.rotary_dim)

@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
-from torch.autograd.function import _SingleLevelFunction
 
 from ropecore.errors import TensorError
 from ropecore.kernels import eager
@@ -78,8 +77,10 @@ def _autograd(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
 
     if not any(tracked):
         return below_autograd()
+    # Function's own apply would hand the call to torch.func, which has dispatched it already.
+    one_level: Any = super(torch.autograd.Function, _Derivatives)
     with enable_single_level_autograd_function():
-        return _Derivatives.apply(*arguments, below_autograd, tracked[1:])  # type: ignore[attr-defined]
+        return one_level.apply(*arguments, below_autograd, tracked[1:])
 
 
 def _is_tracked(x: Tensor) -> bool:
@@ -104,7 +105,7 @@ def rotate_duals(positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tenso
     return outputs
 
 
-class _Derivatives(_SingleLevelFunction):
+class _Derivatives(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, *arguments: Any) -> Any:
         positions, _, _, ctx.spec, peak, ctx.transpose, below_autograd, ctx.tracked = arguments

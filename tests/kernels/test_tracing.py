@@ -194,3 +194,13 @@ def test_traced_cos_sin_follows_the_length(tracer):
 def test_length_dependent_cos_sin_on_the_meta_device():
     cos, _ = CosSin()(torch.arange(5, device="meta"))
     assert cos.is_meta and cos.shape == (5, AWKWARD.rotary_dim)
+
+
+def test_compiled_autograd_tells_specs_apart():
+    compiler = torch.compile(backend="aot_eager", fullgraph=True)
+    for spec in (AWKWARD, AWKWARD.replace(scale=0.5)):
+        positions, q, k = inputs(spec, 3)
+        loss = Rotary(spec)(positions, q.requires_grad_(), k)[0].sum()
+        with torch._dynamo.compiled_autograd._enable(compiler):
+            loss.backward()
+        assert_rotated(q.grad, spec, positions, torch.ones_like(q), transpose=True)

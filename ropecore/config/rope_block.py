@@ -69,6 +69,7 @@ def rope_block(
         changes = written_block(_for_layer(override, layer_type, scaled, log)[0], {})
         if "rope_type" in changes:
             log.read.update(e.path for k, e in entries.items() if not k.startswith("mrope"))
+        _warn_of_stale_scale(config, entries, changes)
         entries |= changes
 
     data = {key: entry.value for key, entry in entries.items()}
@@ -155,6 +156,23 @@ def _merge(config: Config, entries: dict[str, Entry], newer: Mapping[str, Entry]
                 "which was used. Remove one of them.",
             )
         entries[key] = entry
+
+
+def _warn_of_stale_scale(
+    config: Config, entries: Mapping[str, Entry], changes: Mapping[str, Entry]
+) -> None:
+    """A written `attention_factor` was worked out for one factor, and does not follow a new one."""
+    merged = {key: entry.value for key, entry in {**entries, **changes}.items()}
+    kept = entries.get("attention_factor") if "attention_factor" not in changes else None
+    changed = [
+        k for k in ("rope_type", "factor") if k in entries and not same(entries[k].value, merged[k])
+    ]
+    if kept and changed and merged.get("rope_type") in ("yarn", "longrope"):
+        Config({}, config._origin).warn(
+            kept.path,
+            f"is {show(kept.value)}, and was used although {OVERRIDE} changes the {changed[0]}. "
+            "Give attention_factor there too.",
+        )
 
 
 def _outside(config: Config, keys: Sequence[str]) -> Entry | None:

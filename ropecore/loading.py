@@ -165,4 +165,4 @@ def _expect_blocks_read(config: Config, log: ReadLog) -> None:
         unlogged = Config(text._data, text._origin._replace(log=None), text._prefix).section(name)
         for key, (value, path) in written_block(unlogged, {}).items():
             if (key, value) != ("rope_type", "default") and text.path(name) not in log.read:
-                log.must_read.setdefault(path, "the plugin's own")
+                log.must_read.setdefault(path, "the plugin's own frequencies were used.")

@@ -74,7 +74,7 @@ def rope_block(
 
     data = {key: entry.value for key, entry in entries.items()}
     rope_type = data.get("rope_type") or defaults.get("rope_type", "default")
-    log.must_read.update((e.path, rope_type) for e in entries.values())
+    log.must_read.update((e.path, _without(rope_type)) for e in entries.values())
     paths = {key: entry.path for key, entry in entries.items()}
     # A missing key is reported in the block that names the scaling.
     prefix = paths.get("rope_type", config.path("rope_parameters.rope_type"))
@@ -109,16 +109,19 @@ def report_unread(root: Config, log: ReadLog) -> None:
         if not any(same(value, each) for each in taken):
             used = f"each layer type's block has its own, {show(taken)}, which was used"
             root.warn(path, f"is {show(value)}, and was ignored: {used}. Change it there.")
-    for path, rope_type in log.must_read.items():
+    for path, used in log.must_read.items():
         if path in log.read:
             continue
         key = path.rsplit(".", 1)[-1].removeprefix(f"{OVERRIDE}'s ")
         if key.startswith("mrope") and "mrope_section" not in log.asked:
             used = "this model declares no M-RoPE, so one position axis was used."
         else:
-            used = f"{show(rope_type)} scaling was used without it."
             used += did_you_mean(key, (log.asked | {"rope_type", "type"}) - {key})
         root.warn(path, f"was ignored: {used}")
+
+
+def _without(rope_type: str) -> str:
+    return f"{show(rope_type)} scaling was used without it."
 
 
 def _for_layer(
@@ -131,7 +134,8 @@ def _for_layer(
             return block, False
         # Another layer type is expected to read it. If none does, that is reported.
         log.must_read.update(
-            (block.path(k), "default") for k in written_block(block, {}).keys() - {"rope_type"}
+            (block.path(k), "no layer of this model takes a flat block. Key it by layer type.")
+            for k in written_block(block, {}).keys() - {"rope_type"}
         )
         return Config({}, block._origin), False
     if layer_type is None:
@@ -140,9 +144,10 @@ def _for_layer(
             "is a nested block, but this model has one set of rope parameters for all layers. "
             "Move its keys up a level.",
         )
+    used = f"the block is keyed by layer type, and no layer has that type. One has {layer_type!r}."
     for key, value in block._data.items():
         if value is not None:
-            log.must_read.setdefault(block.path(key), "each layer type's own")
+            log.must_read.setdefault(block.path(key), used)
     block.ignore(layer_type)
     return block.section(layer_type), True
 

@@ -28,7 +28,7 @@ class ReadLog:
 
     read: set[str] = field(default_factory=set)  # by path
     asked: set[str] = field(default_factory=set)  # by bare key, present or not
-    must_read: dict[str, str] = field(default_factory=dict)  # path -> the scaling that was used
+    must_read: dict[str, str] = field(default_factory=dict)  # path -> what to say if it is unread
     defaults: dict[str, Any] = field(default_factory=dict)
     warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
     # For each key beside blocks keyed by layer type: its value, and those that the types used.

@@ -53,3 +53,18 @@ def test_a_base_that_a_layer_type_repeats_or_takes_is_harmless():
     config = keyed(rope_theta=300)
     config["rope_parameters"]["full_attention"] = {"rope_type": "default"}
     assert ropecore.load(config).specs["full_attention"].scaling.base == 300
+
+
+@pytest.mark.parametrize(
+    ("block", "message"),
+    [
+        ({"full": {"rope_theta": 5}}, "full was ignored: the block is keyed by layer type"),
+        (
+            {"rope_type": "linear", "factor": 2},
+            "factor was ignored: no layer .* takes a flat block",
+        ),
+    ],
+)
+def test_a_block_that_reaches_no_layer_says_why(block, message):
+    with pytest.warns(ropecore.RopeWarning, match=message):
+        ropecore.load({"model_type": "gemma3_text", "num_hidden_layers": 2, "rope_scaling": block})

@@ -3,11 +3,11 @@
 import difflib
 import re
 
-from ropecore.config.rope_block import BLOCK_KEYS, ROPE_KEYS
+from ropecore.config.rope_block import BLOCK_KEYS, ORIGINAL_LENGTH, ROPE_KEYS
 from ropecore.config.values import same
 from ropecore.config.view import Config, ReadLog
 
-_KNOWN = {key.replace("_", ""): key for key in (*BLOCK_KEYS, *ROPE_KEYS)}
+_KNOWN = {key.replace("_", ""): key for key in (*BLOCK_KEYS, *ROPE_KEYS, ORIGINAL_LENGTH)}
 # About one wrong letter. Real keys that only add a word, as in "local_rope_theta", lie below it.
 _LIKENESS = 0.88
 # What a block leaves behind when it is pasted without its braces. "type" alone could be anything's.

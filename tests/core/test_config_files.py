@@ -171,6 +171,10 @@ WARNED = {
         {"model_type": "qwen2_5_omni", "thinker_config": {"rope_tehta": 5, "text_config": {}}},
         {"model_type": "qwen2_5_omni"},
     ),
+    "original_max_position_embedding was ignored": (
+        TEXT | {"original_max_position_embedding": 64},
+        TEXT,
+    ),
     "yarn was ignored.*Did you mean 'rope_scaling'": (TEXT | {"yarn": YARN}, TEXT),
     "factor was ignored: it is read only inside rope_scaling": (TEXT | YARN, TEXT),
     "mrope_section was ignored: it is read only": (

@@ -46,7 +46,12 @@ def load(
 
     log = ReadLog()
     config = Config(data, origin._replace(log=log))
-    layout = plugin.rope_config(config)
+    try:
+        layout = plugin.rope_config(config)
+    except ConfigError as error:  # A spec checks its own values, and knows no file.
+        if not str(error).startswith(f"{name}: "):
+            error.args = (f"{name}: {error}",)
+        raise
     _expect_text_read(config, log)
     layout = _completed(layout, config)
     if override and OVERRIDE not in log.read:

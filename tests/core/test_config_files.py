@@ -210,3 +210,16 @@ def test_messages_hold_no_terminal_escapes():
     with pytest.warns(RopeWarning) as caught:
         ropecore.load(yarn(**{"\x1b[2J": 1}))
     assert "\x1b" not in str(caught[0].message)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "deepseek_v3", "qk_rope_head_dim": 10**6},
+        TEXT | {"rope_scaling": {"rope_type": "linear", "factor": 1e-320}},
+    ],
+)
+def test_a_value_that_only_the_spec_refuses_names_the_file(save, config):
+    path = save(config)
+    with pytest.raises(ConfigError, match=f"^{re.escape(str(path))}: "):
+        ropecore.load(path)

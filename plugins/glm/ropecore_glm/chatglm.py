@@ -22,6 +22,8 @@ def rope_config(config: Config) -> RopeLayout:
     ratio = config.number("rope_ratio", default=1.0)
     length = config.integer("seq_length", default=2048)
     if ratio != 1 and _ratio_divides_positions(config, ratio):
+        if config.get("rope_parameters"):
+            config.warn("rope_parameters", "was ignored: rope_ratio was used as a linear factor.")
         block = {"rope_type": "linear", "factor": ratio}
         trained = max(round(length / ratio), 1)
         config = config.with_values(rope_parameters=block, max_position_embeddings=trained)

@@ -39,3 +39,10 @@ def test_an_ambiguous_ratio_says_how_it_was_read():
 def test_the_first_chatglm_is_refused():
     with pytest.raises(ropecore.ConfigError, match="position_encoding_2d"):
         ropecore.load(CHATGLM | {"position_encoding_2d": True})
+
+
+def test_a_block_that_rope_ratio_replaces_warns():
+    config = {"model_type": "chatglm", "_name_or_path": "chatglm2-6b-32k", "rope_ratio": 16}
+    with pytest.warns(ropecore.RopeWarning, match="rope_parameters was ignored"):
+        model = ropecore.load(config | {"rope_parameters": {"rope_type": "yarn", "factor": 4}})
+    assert model.specs["default"].inv_freq[0] == 1 / 16

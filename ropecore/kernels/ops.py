@@ -158,7 +158,13 @@ def _vmap(
     rows = q.shape[:2]
     positions = positions.transpose(0, 1).expand(-1, *rows, -1).flatten(1, 2)
     outputs = rotate(positions, q.flatten(0, 1), k.flatten(0, 1), spec, peak, transpose)
-    return tuple(out.unflatten(0, rows) for out in outputs), (0, 0)
+    outputs = [out.unflatten(0, rows) for out in outputs]
+    # What all samples share stays shared, or it could not be written back in place.
+    shared = [in_dims[0] is None and dim is None and info.batch_size > 0 for dim in in_dims[1:3]]
+    return (
+        tuple(out[0] if same else out for out, same in zip(outputs, shared, strict=True)),
+        tuple(None if same else 0 for same in shared),
+    )
 
 
 _LIBRARY.impl("rotate", _run, "CompositeExplicitAutograd")

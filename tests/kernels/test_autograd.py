@@ -178,3 +178,11 @@ def test_functionalize():
     positions, q, _ = inputs(AWKWARD, 2)
     rotate = torch.func.functionalize(lambda x: Rotary(AWKWARD).rotate_(positions, x)[0])
     assert_rotated(rotate(q.clone()), AWKWARD, positions, q)
+
+
+def test_vmap_in_place_turns_a_shared_k_once():
+    positions, q, k = inputs(AWKWARD, 2)
+    queries, key = torch.stack([q, 2 * q]), k.clone()
+    torch.vmap(Rotary(AWKWARD).rotate_, (None, 0, None))(positions, queries, key)
+    assert_rotated(queries[1], AWKWARD, positions, 2 * q)
+    assert_rotated(key, AWKWARD, positions, k)

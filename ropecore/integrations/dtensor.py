@@ -65,14 +65,28 @@ def check(positions: Tensor, q: Tensor, k: Tensor | None, head_dim: int) -> None
                 f"{name} is on {x.device_mesh}, but q is on {q.device_mesh}. Use one mesh."
             )
         if name != "positions" and x.dim() == 2:
-            sizes = zip(x.device_mesh.shape, x.placements, strict=True)
-            parts = math.prod([size for size, placement in sizes if placement.is_shard(1)])
+            parts = _parts(x, 1)
             if x.shape[1] % (parts * head_dim):
                 raise TensorError(
                     f"{name} has {x.shape[1] // head_dim} heads, and its columns are split "
                     f"{parts} ways, which cuts through a head. Replicate {name}, or shard it as "
                     "[T, H, D]."
                 )
+
+
+def check_writable(name: str, x: Any) -> None:
+    """Refuse what DTensor cannot copy into."""
+    for dim, size in enumerate(x.shape):
+        if 0 < size < (parts := _parts(x, dim)):
+            raise TensorError(
+                f"{name} is {list(x.shape)}, and its dimension {dim} is split {parts} ways. "
+                "DTensor cannot write to fewer entries than ranks. Call the layer instead."
+            )
+
+
+def _parts(x: DTensor, dim: int) -> int:
+    sizes = zip(x.device_mesh.shape, x.placements, strict=True)
+    return math.prod([size for size, placement in sizes if placement.is_shard(dim)])
 
 
 def rotate(positions: Tensor, q: Any, k: Any, spec: str, needs_peak: bool) -> Any:

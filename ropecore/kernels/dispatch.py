@@ -152,6 +152,10 @@ def _check_writable(q: Tensor, k: Tensor | None) -> None:
         return
     tensors = {"q": q} if k is None else {"q": q, "k": k}
     for name, x in tensors.items():
+        if ops.is_sharded(x):
+            from ropecore.integrations import dtensor
+
+            dtensor.check_writable(name, x)
         if x.is_inference() and not torch.is_inference_mode_enabled():
             raise TensorError(f"{name} was made in inference mode, so only there can it change.")
         if x.requires_grad and torch.is_grad_enabled() and not _autograd_allows_writes(x):

@@ -230,6 +230,15 @@ def in_place_on_a_fused_qkv(mesh):
 
 
 @case
+def in_place_with_fewer_heads_than_ranks(mesh):
+    positions, q, k = make(ROPES["yarn"], "thc", heads=(4, 1))
+    shards = [split(x.clone(), mesh, [Shard(1)]) for x in (q, k)]
+    with pytest.raises(ropecore.TensorError, match=r"k is .* split 2 ways"):
+        ROPES["yarn"].rotate_(positions, *shards)
+    assert_close(shards[0].full_tensor(), q)
+
+
+@case
 def cos_sin_of_sharded_positions(mesh):
     for name, layout in (("mrope", "thc"), ("dynamic", "thc"), ("dynamic", "rthc")):
         positions = make(ROPES[name], layout, tokens=7)[0]

@@ -11,7 +11,7 @@ cp -r "$root/ropecore" "$copy"
 gcc -shared -fPIC -O1 -g -fopenmp -ffp-contract=off -DPy_LIMITED_API=0x030B0000 \
     -fsanitize=address,undefined -fno-sanitize-recover=all \
     -I"$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
-    "$copy"/ropecore/csrc/*.c -o "$copy/ropecore/_native.abi3.so"
+    "$copy"/ropecore/csrc/*.c -lm -o "$copy/ropecore/_native.abi3.so"
 
 cd "$copy"
 # Python is not built with the runtime, so it is preloaded, with the C++ one whose throw it wraps.

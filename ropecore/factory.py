@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ropecore.axes import chunked_axes, fit_interleaved, interleaved_axes
-from ropecore.config.rope_block import ORIGINAL_LENGTH, report_unread, rope_block
+from ropecore.config.rope_block import DEFAULT_BASE, ORIGINAL_LENGTH, report_unread, rope_block
 from ropecore.config.shape import head_size, max_position
 from ropecore.config.source import plain_copy
 from ropecore.config.view import Config, Origin, ReadLog
@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ropecore.rotary import Rotary
 
 AxisMap = Callable[[Sequence[int]], Sequence[int]]
-DEFAULT_BASE = 10_000.0
 
 
 def rotary_spec(

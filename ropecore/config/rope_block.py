@@ -14,7 +14,9 @@ FRACTION_KEYS = ("partial_rotary_factor", "rotary_pct")
 ORIGINAL_LENGTH = "original_max_position_embeddings"
 ROPE_KEYS = ("rope_theta", "partial_rotary_factor")
 OVERRIDE = "the rope_scaling argument"
+DEFAULT_BASE = 10_000.0
 
+_UNSET = {"rope_theta": DEFAULT_BASE, "partial_rotary_factor": 1.0}
 _TYPE_SPELLINGS = {"mrope": "default", "su": "longrope"}
 
 
@@ -58,7 +60,9 @@ def rope_block(
         if not (keyed and key in entries):
             inner, entries[key] = entries.get(key), entry
             _merge(config, entries, {key: inner} if inner else {})
-        taken = entries[key] if keyed else entry
+        # transformers saves a family's default there, whatever the blocks say.
+        is_default = same(entry.value, defaults.get(key, _UNSET[key]))
+        taken = entries[key] if keyed and not is_default else entry
         log.fallbacks.setdefault(entry.path, (entry.value, []))[1].append(taken.value)
     if not keyed and (entry := _outside(config, [ORIGINAL_LENGTH])):
         _merge(config, entries, {ORIGINAL_LENGTH: entry})  # The outer one wins in transformers.

@@ -48,7 +48,8 @@ def test_a_base_that_every_layer_type_overrules_warns():
     assert {spec.scaling.base for spec in model.specs.values()} == {100, 200}
 
 
-def test_a_base_that_a_layer_type_repeats_or_takes_is_harmless():
+def test_a_base_that_is_the_default_or_that_a_layer_type_repeats_or_takes_is_harmless():
+    assert ropecore.load(keyed(rope_theta=1e4)).specs["full_attention"].scaling.base == 200
     assert ropecore.load(keyed(rope_theta=200)).specs["full_attention"].scaling.base == 200
     config = keyed(rope_theta=300)
     config["rope_parameters"]["full_attention"] = {"rope_type": "default"}

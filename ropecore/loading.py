@@ -152,8 +152,10 @@ def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
 
 def _expect_text_read(config: Config, log: ReadLog) -> None:
     """A wrapper that is loaded as another family must not get that family's defaults unnoticed."""
-    paths = [path for path, key, _ in _sections(config._data, "") if key in TEXT_SECTIONS]
-    inside = tuple(f"{path}." for path in paths)
+    sections = {path: key for path, key, _ in _sections(config._data, "")}
+    paths = [path for path, key in sections.items() if key in TEXT_SECTIONS]
+    # A plugin that reads any section knows the nesting, and may serve another stack of layers.
+    inside = tuple(f"{path}." for path in sections if not path.startswith(BLOCK_KEYS))
     if paths and not any(read.startswith(inside) for read in log.read):
         used = f"{config.architecture} was read without it"
         config.warn(

@@ -41,7 +41,7 @@ test-arm: $(INSTALLED)
 # The older huggingface_hub that it brings lacks the pytest plugin that the newer one declares.
 test-old-transformers: $(INSTALLED)
 	$(BIN)/pip install -q --upgrade --target .venv-old-transformers "transformers==5.16.1"
-	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=.venv-old-transformers \
+	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv-old-transformers \
 		$(BIN)/pytest -q tests/transformers_host
 
 test-vllm:

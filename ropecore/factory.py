@@ -74,6 +74,8 @@ def rotary_spec(
         raise block.error(
             "rope_type", f"is {rope_type!r}, whose values are out of range."
         ) from None
+    if "factor" in block and (scaled.factor or 1) < 1:
+        block.warn("factor", f"is {scaled.factor:g}, and was used. It shortens the context.")
     # Harmless where the scaling has no use for them, and configs often repeat them in the block.
     block.ignore(ORIGINAL_LENGTH, "max_position_embeddings")
     return RotarySpec(

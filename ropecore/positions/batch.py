@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ropecore.errors import PromptError, show
-from ropecore.positions.arrays import Array, as_integers
+from ropecore.positions.arrays import Array, as_integers, as_numbers
 from ropecore.positions.outputs import Outputs
 from ropecore.positions.prompt import Prompt
 from ropecore.positions.result import Positions, as_tensor
@@ -33,10 +33,13 @@ def sequence_positions(place: Place, input_ids: Any, given: Mapping[str, Any]) -
     token_ids = one_sequence("input_ids", input_ids)
     types = _like(token_ids, _TYPES, given.get(_TYPES), one_sequence)
     mask = _like(token_ids, "attention_mask", given.get("attention_mask"), one_sequence)
-    bounds = [
-        given[name] for name in ("cu_seqlens", _COLLATED_BOUNDS) if given.get(name) is not None
-    ]
-    if (mask is not None and (mask != 1).any()) or any(len(each) > 2 for each in bounds):
+    bounds = _written_bounds(given, given.get("cu_seqlens"))
+    counted = _counted(given, len(token_ids))
+    if (
+        (mask is not None and (mask != 1).any())
+        or (bounds is not None and bounds.size > 2)
+        or (counted is not None and (counted.ravel()[1:] == counted.ravel()[:1]).any())
+    ):
         raise PromptError("positions takes one unpadded, unpacked sequence. Use batch_positions.")
     outputs = Outputs(given)
     positions = place(Prompt(token_ids, types, outputs))
@@ -61,11 +64,13 @@ def batch_positions(
         )
     types = _like(token_ids, _TYPES, given.get(_TYPES), as_integers)
     mask = _like(token_ids, "attention_mask", attention_mask, as_integers)
-    bounds = given.get(_COLLATED_BOUNDS) if cu_seqlens is None else cu_seqlens
     rows, length = token_ids.shape
+    bounds = _written_bounds(given, cu_seqlens)
+    counted = _counted(given, length, rows)
     outputs = Outputs(given)
     # One plain row is the usual call, and splitting and joining would be a quarter of its time.
-    if rows == 1 and bounds is None and not text_row and (mask is None or (mask == 1).all()):
+    is_plain = rows == 1 and bounds is None and counted is None and not text_row
+    if is_plain and (mask is None or (mask == 1).all()):
         whole = place(Prompt(token_ids[0], None if types is None else types[0], outputs))
         outputs.check_all_taken()
         return as_tensor(whole._ids[:, None]), as_tensor(np.array(whole.delta, ndmin=2))
@@ -75,7 +80,9 @@ def batch_positions(
     else:
         documents = [document for row in range(rows) for document in _masked(row, mask[row])]
     if bounds is not None:
-        documents = _split(documents, as_integers("cu_seqlens", bounds))
+        documents = _split(documents, bounds)
+    elif counted is not None:
+        documents = [part for whole in documents for part in _restarted(whole, counted)]
 
     placed = []
     for document in documents:
@@ -87,7 +94,7 @@ def batch_positions(
     if not documents:  # The plugin must still open its queues, or left-over items go unnoticed.
         place(Prompt(np.zeros(0, np.int64), None, outputs))
     outputs.check_all_taken()
-    ids, deltas = _join(documents, placed, (axes, rows, length), text_row)
+    ids, deltas = _join(documents, placed, (axes, rows, length), bool(text_row))
     return as_tensor(ids), as_tensor(deltas)
 
 
@@ -114,6 +121,31 @@ def _like(
             f"{name} has the shape {list(array.shape)}, but input_ids has {list(token_ids.shape)}."
         )
     return array
+
+
+def _written_bounds(given: Mapping[str, Any], cu_seqlens: Any) -> Array | None:
+    if (bounds := given.get(_COLLATED_BOUNDS) if cu_seqlens is None else cu_seqlens) is not None:
+        return as_integers("cu_seqlens", bounds)
+    for name in given:
+        if name.startswith("cu_seq") and given[name] is not None:
+            raise PromptError(f"{show(name)} looks like packing, but is not read. Use cu_seqlens.")
+    return None
+
+
+def _counted(given: Mapping[str, Any], length: int, rows: int = 1) -> Array | None:
+    """One-axis `position_ids`. By default, transformers' collator marks packing by nothing else."""
+    if (value := given.get("position_ids")) is None:
+        return None
+    counted = np.nan_to_num(as_numbers("position_ids", value))
+    fits = counted.shape in ((length,), (1, length), (rows, length))
+    return np.broadcast_to(counted, (rows, length)) if fits else None
+
+
+def _restarted(document: _Document, counted: Array) -> list[_Document]:
+    """Cut a document wherever the count returns to its first value."""
+    count, tokens = counted[document], _indices(document.tokens)
+    bounds = [*(count == count[:1]).nonzero()[0].tolist(), len(count)]
+    return [_Document(document.row, _compact(tokens[a:b])) for a, b in pairwise(bounds)]
 
 
 def _masked(row: int, mask: Array) -> list[_Document]:

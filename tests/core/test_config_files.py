@@ -198,6 +198,11 @@ def test_an_outer_key_that_only_repeats_the_block_is_harmless():
     assert meaning(CLEAN | {"factor": YARN["factor"], "rope_type": "default"}) == meaning(CLEAN)
 
 
+def test_a_factor_below_one_warns():
+    with pytest.warns(RopeWarning, match=r"factor is 0\.25, and was used"):
+        assert ropecore.load(yarn(factor=0.25)).context_length == 8192
+
+
 def test_an_unknown_model_error_says_what_to_try():
     config = {"model_type": "qwen22", "llm_config": without(TEXT, "architectures")}
     with pytest.raises(UnknownArchitectureError) as caught:

@@ -83,10 +83,21 @@ def test_packed_rows_by_mask_or_by_cumulative_lengths():
     for packing in (
         {"attention_mask": [[1, 1, *[2] * 8, 0]]},
         {"attention_mask": padded, "cu_seqlens": [0, 2, 10]},
+        {"attention_mask": padded, "position_ids": [[0, 1, *range(8), 0]]},
         {"attention_mask": padded, "cu_seq_lens_q": torch.tensor([0, 2, 10], dtype=torch.int32)},
     ):
         ids, deltas = MODEL.batch_positions(row, text_row=True, **packing, **GRID)
         assert ids[:, 0].tolist() == want and deltas.tolist() == [[-5]]
+
+
+@pytest.mark.parametrize("options", [{}, {"return_flash_attn_kwargs": True}])
+def test_the_packing_collator_of_transformers(options):
+    from transformers import DataCollatorWithFlattening
+
+    packed = DataCollatorWithFlattening(**options)([{"input_ids": [5] * n} for n in (3, 1, 2)])
+    assert MODEL.batch_positions(**packed)[0].tolist() == [[[0, 1, 2, 0, 0, 1]]] * 3
+    with pytest.raises(PromptError, match="Use batch_positions"):
+        MODEL.positions(**packed)
 
 
 def test_pads_inside_a_row_are_skipped():
@@ -137,6 +148,8 @@ def test_a_prompt_that_disagrees_with_itself(tokens, inputs, message):
         ({"attention_mask": [[1, 2, 1, 1, 1, 1, 1, 1]] * 2}, "each in one piece"),
         ({"attention_mask": [[1] * 8]}, "attention_mask has the shape"),
         ({"cu_seqlens": [0, 3, 16]}, "hold the end of each row"),
+        ({"cu_seqlen": [0, 8, 16]}, "'cu_seqlen' looks like packing"),
+        ({"cu_seqlens": 3}, "must rise from 0 to 16"),
         ({"cu_seqlens": []}, "must rise from 0 to 16"),
         ({"cu_seqlens": [0, 3, 8, 16]} | GRID, "Row 0, document 0: image 0 needs 6"),
     ],

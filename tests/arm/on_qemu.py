@@ -28,6 +28,8 @@ def build(program):
 def exchange(server, packed, tensors):
     """Send the tensors' whole storages, so that a stray write comes back too."""
     storages = {x.untyped_storage().data_ptr(): x.untyped_storage().nbytes() for x in tensors}
+    if sum(storages.values()) > 2**30:
+        pytest.skip("gigabytes of storage cannot go through a pipe")
     starts, memory = {}, b""
     for address, size in storages.items():
         starts[address] = len(memory) - address

@@ -45,7 +45,7 @@ class Plugin:
     def positions(self, config: Config, prompt: Prompt, num_axes: int) -> Positions:
         hook = self._hooks.mrope_input_positions
         positions = self._call(hook, Positions, config=config, prompt=prompt)
-        if positions.shape != (num_axes, len(prompt)):
+        if positions._ids.shape != (num_axes, len(prompt._ids)):
             raise self.fault(
                 f"gave positions of shape {list(positions.shape)} for a prompt of {len(prompt)} "
                 f"tokens and specs with {num_axes} axes."

@@ -14,20 +14,29 @@ INT64 = np.dtype(np.int64)
 
 def as_numbers(name: str, value: Any) -> Array:
     """`value` as an array, which may share its memory."""
+    if type(value) is np.ndarray and value.dtype is INT64:
+        return value
     try:
         array = _convert(value)
     except (ValueError, TypeError, RuntimeError, NotImplementedError) as error:
         raise PromptError(
             f"{name} is {show(value)}; it must be a rectangular array of numbers ({error})."
         ) from None
-    if array.dtype is not INT64 and array.dtype.kind not in "biuf":
+    if array.dtype.kind not in "biuf":
         raise PromptError(f"{name} is {show(value)}; it must hold numbers below 2**63.")
     return array
 
 
 def as_integers(name: str, value: Any) -> Array:
+    # A processor's tensors come first: such conversions are a fifth of a short prompt's time.
+    try:
+        array: Array = value.numpy()
+        if array.dtype is INT64:
+            return array
+    except (AttributeError, TypeError, RuntimeError):
+        pass
     array = as_numbers(name, value)
-    if array.dtype is not INT64 and array.dtype.kind == "f":
+    if array.dtype.kind == "f":
         if not ((np.abs(array) <= float(MAX_INTEGER)) & (array == np.floor(array))).all():
             raise PromptError(f"{name} is {show(array.tolist())}; it must hold whole numbers.")
         return array.astype(np.int64)
@@ -35,8 +44,6 @@ def as_integers(name: str, value: Any) -> Array:
 
 
 def _convert(value: Any) -> Array:
-    if type(value) is np.ndarray:
-        return value
     if hasattr(value, "numpy"):
         try:
             return np.asarray(value.numpy())

@@ -127,7 +127,7 @@ def _written_bounds(given: Mapping[str, Any], cu_seqlens: Any) -> Array | None:
     if (bounds := given.get(_COLLATED_BOUNDS) if cu_seqlens is None else cu_seqlens) is not None:
         return as_integers("cu_seqlens", bounds)
     for name in given:
-        if name.startswith("cu_seq") and given[name] is not None:
+        if "cu_seq" in name and given[name] is not None:
             raise PromptError(f"{show(name)} looks like packing, but is not read. Use cu_seqlens.")
     return None
 

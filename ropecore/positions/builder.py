@@ -24,7 +24,7 @@ class PositionBuilder:
 
     def __init__(self, prompt: Prompt, axes: int = 3, dtype: DTypeLike = np.int64) -> None:
         self.cursor: Any = 0
-        self._length = len(prompt)
+        self._length = len(prompt._ids)
         self._axes = axes
         self._dtype = dtype
         self._done = 0

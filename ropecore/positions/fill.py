@@ -20,7 +20,8 @@ _FIELDS = 6
 def fill(ids: Array, runs: list[Any], times: Sequence[Array]) -> None:
     joined = np.concatenate(times) if times else None
     if ids.dtype is INT64 and (native := load_extension()):
-        native.fill_positions(ids, *ids.shape, array("q", runs), b"" if joined is None else joined)
+        axes, tokens = ids.shape
+        native.fill_positions(ids, axes, tokens, array("q", runs), joined if times else b"")
     else:
         fill_with_numpy(ids, runs, joined)
 

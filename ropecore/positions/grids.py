@@ -51,7 +51,9 @@ def grid_blocks(
     A block's size consumes tokens, not the length of their run, so items may touch. Every block
     that is yielded has all of its tokens, so it is safe to allocate for it.
     """
-    items = {name: _Items(rule, prompt.grids(rule.key, item=name)) for name, rule in rules.items()}
+    items = {}
+    for name, rule in rules.items():
+        items[name] = _Items(rule, prompt._outputs.queue((rule.key,), name, 3))
     by_span = prompt._spans is not None
     for run in media:
         modality, start, stop = run

@@ -92,8 +92,18 @@ class Outputs:
         self._queues: dict[tuple[str, ...], Queue[Any]] = {}
 
     def queue(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
-        if (queue := self._queues.get(names)) is None:
-            queue = self._queues[names] = self._open(names, item, kind)
+        if (queue := self._queues.get(names)) is not None:
+            return queue
+        if self._items is not None:
+            queue = self._by_span(self._items, names, item, kind)
+        else:
+            for name in names:
+                if (value := self._flat.get(name)) is not None:
+                    queue = Queue(name, item, _entries(name, value, item, kind))
+                    break
+            else:
+                queue = Queue(names[0], item, None)
+        self._queues[names] = queue
         return queue
 
     def option(self, name: str) -> Any:
@@ -105,15 +115,13 @@ class Outputs:
             if queue.given and len(queue):
                 raise queue.left_over()
 
-    def _open(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
-        if self._items is None:
-            for name in names:
-                if (value := self._flat.get(name)) is not None:
-                    return Queue(name, item, _entries(name, value, item, kind))
-            return Queue(names[0], item, None)
+    @staticmethod
+    def _by_span(
+        items: Sequence[MediaItem], names: tuple[str, ...], item: str, kind: Kind
+    ) -> Queue[Any]:
         entries: list[Any] = []
         spans: list[MediaItem] = []
-        for span in self._items:
+        for span in items:
             if name := next((n for n in names if span.data.get(n) is not None), ""):
                 own = _entries(name, span.data[name], item, kind)
                 entries += own

@@ -22,20 +22,29 @@ static void repeat(int64_t *out, int64_t count, int64_t value) {
     for (int64_t i = 0; i < count; i++) out[i] = value;
 }
 
+/* Copies the first `period` values over the rest. Long copies are the fastest, as long as their
+ * source stays in the cache. */
+static void tile(int64_t *out, int64_t period, int64_t count) {
+    enum { CACHED_VALUES = 2048 };
+    for (int64_t done = period; done < count;) {
+        const int64_t size = period < count - done ? period : count - done;
+        memcpy(out + done, out, (size_t)size * sizeof *out);
+        done += size;
+        if (period < CACHED_VALUES) period = done;
+    }
+}
+
 static void fill_grid(const PositionArray *array, const Run *run) {
     const int64_t width = run->width, area = run->height * width, origin = run->position;
     int64_t *times = array->ids + run->token;
     int64_t *rows = times + array->tokens, *columns = rows + array->tokens;
-    for (int64_t row = 0; row < run->height; row++) {
-        repeat(rows + row * width, width, origin + row);
-        count_from(columns + row * width, width, origin);
-    }
+    for (int64_t row = 0; row < run->height; row++) repeat(rows + row * width, width, origin + row);
+    tile(rows, area, run->frames * area);
+    count_from(columns, width, origin);
+    tile(columns, width, run->frames * area);
     for (int64_t frame = 0; frame < run->frames; frame++) {
         const int64_t time = run->times_at < 0 ? frame : array->times[run->times_at + frame];
         repeat(times + frame * area, area, origin + time);
-        if (!frame) continue;
-        memcpy(rows + frame * area, rows, (size_t)area * sizeof *rows);
-        memcpy(columns + frame * area, columns, (size_t)area * sizeof *columns);
     }
 }
 

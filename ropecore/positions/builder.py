@@ -68,10 +68,12 @@ class PositionBuilder:
         if times is not None:
             if np.shape(times) != (frames,):
                 raise ValueError(f"times has the shape {np.shape(times)} for {frames} frames")
-            if not np.abs(times).max() < MAX_INTEGER:
+            # Like max, argmax finds a NaN, and costs far less on a short array.
+            latest = times.argmax()
+            if not -MAX_INTEGER < times.item(times.argmin()) <= times.item(latest) < MAX_INTEGER:
                 raise PromptError(f"The {modality} at token {start} has times out of range.")
             self._times.append(times.astype(self._dtype))
-            extent = self._times[-1].max().item() + 1
+            extent = self._times[-1].item(latest) + 1
             times_at, self._time_count = self._time_count, self._time_count + frames
         self._runs += (start, cursor, frames, height, width, times_at)
         self._media.append((modality, start, stop))

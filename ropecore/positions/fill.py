@@ -18,7 +18,7 @@ _FIELDS = 6
 
 
 def fill(ids: Array, runs: list[Any], times: Sequence[Array]) -> None:
-    joined = np.concatenate(times) if times else None
+    joined = np.concatenate(times) if len(times) > 1 else next(iter(times), None)
     if ids.dtype is INT64 and (native := load_extension()):
         axes, tokens = ids.shape
         native.fill_positions(ids, axes, tokens, array("q", runs), joined if times else b"")

@@ -175,7 +175,9 @@ _SU = {"type": "su", "short_factor": [1.0, 1.5, 2.0, 2.5], "long_factor": [2.0, 
 RULES = {
     "afmoe-period": small("afmoe", global_attn_every_n_layers=3),
     "axk1-half": small("axk1", rope_interleave=False),
-    "bailing_hybrid-group": small("bailing_hybrid", layer_group_size=3, partial_rotary_factor=0.5),
+    "bailing_hybrid-group": small(
+        "bailing_hybrid", layer_group_size=3, head_dim=32, partial_rotary_factor=0.5
+    ),
     "beam-reversed": small("beam", **blocks(None, plain(700.0))),
     "cohere2-period": small("cohere2", sliding_window_pattern=3),
     "cohere2_moe-dense": small("cohere2_moe", first_k_dense_replace=2),

@@ -28,8 +28,8 @@ mistral4 = Latent(
             "mscale_all_dim": 1.0,
         }
     },
-    # One scales queries by position, and the other restates qk_rope_head_dim.
-    unrelated_keys=("llama_4_scaling_beta", "partial_rotary_factor"),
+    unrelated_keys=("llama_4_scaling_beta",),  # It scales queries by position.
+    whole_head=128,
 )
 sarvam_mla = Latent(layers=32, max_position=4096, pairing=None)
 youtu = Latent(layers=32, max_position=131072, pairing=None)

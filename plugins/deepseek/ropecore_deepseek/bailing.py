@@ -5,8 +5,7 @@ from ropecore import Config, RopeLayout, hookimpl, layer_count, text_config
 from .latent import Latent
 
 FULL, LINEAR = "full_attention", "linear_attention"
-# The fraction restates qk_rope_head_dim, as a share of the linear layers' head.
-LATENT = Latent(layers=42, max_position=262144, unrelated_keys=("partial_rotary_factor",))
+LATENT = Latent(layers=42, max_position=262144, whole_head=128)  # the linear layers' head
 
 
 @hookimpl

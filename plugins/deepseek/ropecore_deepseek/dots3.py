@@ -11,7 +11,7 @@ from ropecore import (
     text_config,
 )
 
-from .latent import Indexer, fixed_pairing, rope_head_dim
+from .latent import Indexer, fixed_pairing, rope_head_dim, without_fraction
 
 SLIDING, FULL, INDEXED = "sliding_attention", "full_attention", "indexed_attention"
 
@@ -54,9 +54,10 @@ def _spec(config: Config, layer_type: str) -> RotarySpec:
             width_key = "swa_qk_rope_head_dim"
             config = config.with_defaults(swa_qk_rope_head_dim=whole - unrotated)
     block = rope_block(config, layer_type, base_keys=[base_key]).with_defaults(rope_theta=base)
+    width = rope_head_dim(config, width_key)
     return rotary_spec(
         config,
-        block.with_values(partial_rotary_factor=None),  # It restates the width.
+        without_fraction(config, block, width, whole_head=256),
         pairing=fixed_pairing(config, "rope_interleave", "adjacent"),
-        head_dim=rope_head_dim(config, width_key),
+        head_dim=width,
     )

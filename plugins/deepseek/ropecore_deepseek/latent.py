@@ -50,6 +50,8 @@ class Latent:
     defaults: dict[str, Any] = field(default_factory=dict)
     unrelated_keys: tuple[str, ...] = ()
     """Keys of the rope block that have no bearing on the rotation."""
+    whole_head: int | None = None
+    """The default size of the head of which `partial_rotary_factor` is a share, if there is one."""
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
@@ -72,11 +74,14 @@ class Latent:
             interleave = config.flag("rope_interleave", default="rope_interleave" not in config)
             pairing = "adjacent" if interleave else "half"
         block = rope_block(config, type_aliases={"deepseek_yarn": "yarn"})
+        width = rope_head_dim(config, "qk_rope_head_dim")
+        if self.whole_head:
+            block = without_fraction(config, block, width, self.whole_head)
         return rotary_spec(
             config,
             block.with_values(**dict.fromkeys(self.unrelated_keys)),
             pairing=pairing,
-            head_dim=rope_head_dim(config, "qk_rope_head_dim"),
+            head_dim=width,
             partial=False,
             mscale_in_softmax=True,
         )
@@ -98,6 +103,25 @@ def rope_head_dim(config: Config, key: str) -> int:
     if width % 2:
         raise config.error(key, f"is {width}; it must be even.")
     return width
+
+
+def without_fraction(config: Config, block: Config, width: int, whole_head: int) -> Config:
+    """Drop a `partial_rotary_factor`, with a warning unless it only restates `width`.
+
+    Tools that save it disagree on the head that it is a share of, so any will do.
+    """
+    if fraction := block.number("partial_rotary_factor", default=None):
+        heads = [whole_head, width]
+        heads += _written(config, "head_dim", "linear_head_dim", "swa_head_dim")
+        heads += [width + n for n in _written(config, "qk_nope_head_dim", "swa_qk_nope_head_dim")]
+        if all(abs(head * fraction - width) >= 1 for head in heads):
+            used = f"the {width} channels of qk_rope_head_dim rotate"
+            block.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
+    return block.with_values(partial_rotary_factor=None)
+
+
+def _written(config: Config, *keys: str) -> list[int]:
+    return [config.integer(key, minimum=0) for key in keys if config.get(key) is not None]
 
 
 def fixed_pairing(config: Config, key: str, pairing: Pairing) -> Pairing:

@@ -65,3 +65,19 @@ def test_dots3_keeps_the_base_of_its_sliding_layers_under_a_scaling():
 def test_refusals(config, reason):
     with pytest.raises(ropecore.ConfigError, match=reason):
         ropecore.load(config)
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize(
+    ("model_type", "restated"), [("mistral4", 0.5), ("bailing_hybrid", 0.5), ("dots3_note", 0.25)]
+)
+def test_a_fraction_warns_unless_it_restates_the_width(model_type, restated, inside, recwarn):
+    def widths(fraction):
+        keys = {"partial_rotary_factor": fraction}
+        config = {"model_type": model_type} | ({"rope_parameters": keys} if inside else keys)
+        return {spec.rotary_dim for spec in ropecore.load(config).specs.values()}
+
+    assert widths(restated) == {64}
+    assert not recwarn
+    with pytest.warns(ropecore.RopeWarning, match="0.75, and was ignored: the 64 channels"):
+        assert widths(0.75) == {64}

@@ -28,6 +28,10 @@ def rope_config(config: Config) -> RopeLayout:
         for key, block_key in LISTS.items()
         if isinstance(text.get(key), tuple) and text[key]
     }
+    fraction = text.number("partial_rotary_factor", default=None)
+    if fraction and set(listed.get("partial_rotary_factor", {}).values()) - {fraction}:
+        used = "partial_rotary_factors was used"
+        text.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
 
     def spec(config: Config, name: str) -> RotarySpec:
         config = config.with_values(**{key: values[name] for key, values in listed.items()})

@@ -34,8 +34,10 @@ def _mimo_remote_code(config: Config) -> Config:
     return config
 
 
-def _modernbert_one_base(config: Config) -> Config:
+def _modernbert_bases(config: Config) -> Config:
     """A null local base, unlike an absent one, means the global base."""
+    if config.get("rope_theta") is not None:
+        config.warn("rope_theta", "was ignored: set global_rope_theta and local_rope_theta.")
     if config.get("local_rope_theta", True) is not None:
         return config
     return config.with_values(local_rope_theta=config.number("global_rope_theta", default=160_000))
@@ -119,7 +121,7 @@ modernbert = Family(
     lambda config, i, count: (
         SLIDING if i % config.integer("global_attn_every_n_layers", default=3) else FULL
     ),
-    translate=_modernbert_one_base,
+    translate=_modernbert_bases,
 )
 olmo3 = Family(
     shape(4096, 32, 32, 2048),

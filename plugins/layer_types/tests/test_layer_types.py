@@ -79,3 +79,14 @@ def test_granite_warns_of_a_base_that_its_list_overrides():
 def test_refusals(model_type, keys, reason):
     with pytest.raises(ropecore.ConfigError, match=reason):
         load(model_type, **keys)
+
+
+def test_step3_warns_of_one_fraction_beside_the_list():
+    with pytest.warns(ropecore.RopeWarning, match="partial_rotary_factors was used"):
+        model = load("step3p5", partial_rotary_factors=[0.5] * 4, partial_rotary_factor=0.25)
+    assert model.rotary().spec.rotary_dim == 64
+
+
+def test_modernbert_warns_of_a_base_that_it_does_not_read():
+    with pytest.warns(ropecore.RopeWarning, match="rope_theta was ignored: set global_rope_theta"):
+        assert bases(load("modernbert", rope_theta=700)) == [160_000, 10_000, 10_000, 160_000]

@@ -18,8 +18,9 @@ from .frames import read_frames
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """The language model, a Qwen3.5 unless the config names another, decides the rotation."""
-    text_config(config)  # Warns of rope keys that stand outside the section.
-    text = config.section("text_config")
+    if config.get("text_config") is None:  # Its keys never stand flat, so outer rope keys warn.
+        config = config.with_values(text_config={})
+    text = text_config(config, "text_config")
     layout = nested_layout(text, default_model_type="qwen3_5_text")
     if any(spec.num_axes != 3 for spec in layout.specs.values() if spec):
         raise text.error("model_type", "must name a model with three position axes.")

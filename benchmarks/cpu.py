@@ -5,8 +5,8 @@ import os
 import time
 
 import torch
-from cpu_cases import CASES, HEAD_DIM, Case, missed_targets
-from cpu_contenders import contenders, tensors
+from cpu_cases import CASES, HEAD_DIM, Case, missed_targets, tensors
+from cpu_contenders import contenders
 from timing import keep_freed_pages, median_seconds
 
 import ropecore

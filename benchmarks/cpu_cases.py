@@ -3,6 +3,7 @@
 from typing import Literal, NamedTuple
 
 import torch
+from torch import Tensor
 
 HEAD_DIM = 128
 SPECS = {
@@ -43,6 +44,22 @@ CASES = [
     *(Case(tokens, threads="all threads") for tokens in (32, 4096, 32768)),
     *(Case(tokens, isa=isa) for isa in ("avx2", "portable") for tokens in (512, 4096)),
 ]
+
+
+def tensors(case: Case, device: torch.device | None = None) -> tuple[Tensor, Tensor]:
+    """Random q and k, as `[T, H, D]`."""
+
+    def random(*shape: int) -> Tensor:
+        return torch.empty(*shape, HEAD_DIM, dtype=DTYPES[case.dtype], device=device).uniform_(
+            -2, 2
+        )
+
+    q_heads, k_heads = case.heads
+    if case.memory == "fused qkv":
+        return random(case.tokens, q_heads + 2 * k_heads).split([q_heads, k_heads, k_heads], 1)[:2]
+    if case.memory == "heads first":
+        return tuple(random(heads, case.tokens).transpose(0, 1) for heads in case.heads)
+    return tuple(random(case.tokens, heads) for heads in case.heads)
 
 
 def missed_targets(case: Case, ratios: dict[str, float]) -> list[str]:

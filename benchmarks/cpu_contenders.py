@@ -6,7 +6,7 @@ import onnx
 import onnxruntime
 import torch
 import torch._functorch.config
-from cpu_cases import DTYPES, HEAD_DIM, SPECS, Case
+from cpu_cases import HEAD_DIM, SPECS, Case, tensors
 from torch import Tensor
 from transformers.models.glm.modeling_glm import apply_rotary_pos_emb as apply_adjacent
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb as apply_half
@@ -58,18 +58,6 @@ def contenders(case: Case) -> dict[str, Call]:
             error = (got - want).abs().max().item()
             assert error <= 16 * torch.finfo(q.dtype).eps, f"{name} differs by {error}"
     return calls
-
-
-def tensors(case: Case) -> tuple[Tensor, Tensor]:
-    def random(*shape: int) -> Tensor:
-        return torch.empty(*shape, HEAD_DIM, dtype=DTYPES[case.dtype]).uniform_(-2, 2)
-
-    q_heads, k_heads = case.heads
-    if case.memory == "fused qkv":
-        return random(case.tokens, q_heads + 2 * k_heads).split([q_heads, k_heads, k_heads], 1)[:2]
-    if case.memory == "heads first":
-        return tuple(random(heads, case.tokens).transpose(0, 1) for heads in case.heads)
-    return tuple(random(case.tokens, heads) for heads in case.heads)
 
 
 def _forward(function: Callable, inputs: list[Tensor]) -> Call:

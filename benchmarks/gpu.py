@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 import torch
 import torch._functorch.config
-from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case
+from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case, tensors
 from timing import median_seconds
 from torch import Tensor
 from transformers.models.glm.modeling_glm import apply_rotary_pos_emb as apply_adjacent
@@ -38,17 +38,8 @@ CASES = [
 Rotation = Callable[[Tensor, Tensor], Sequence[Tensor]]
 
 
-def tensors(case: Case, device: torch.device) -> list[Tensor]:
-    def random(*shape: int) -> Tensor:
-        x = torch.empty(1, *shape, HEAD_DIM, dtype=DTYPES[case.dtype], device=device)
-        return x.uniform_(-2, 2)
-
-    if case.memory == "heads first":
-        return [random(heads, case.tokens) for heads in case.heads]
-    if case.memory == "fused qkv":
-        heads = (*case.heads, case.heads[1])
-        return list(random(case.tokens, sum(heads)).transpose(1, 2).split(heads, 1)[:2])
-    return [random(case.tokens, heads).transpose(1, 2) for heads in case.heads]
+def heads_first(case: Case, device: torch.device) -> list[Tensor]:
+    return [x.transpose(0, 1)[None] for x in tensors(case, device)]
 
 
 def rotations(case: Case, rope: ropecore.Rotary, positions: Tensor) -> dict[str, Rotation]:
@@ -85,7 +76,7 @@ def check_agreement(
         return rope(positions, q.double(), k.double(), heads_first=True)
 
     for name, rotation in found.items():
-        data = tensors(case, positions.device)
+        data = heads_first(case, positions.device)
         expected = as_call(case, in_float64, data)()
         for got, want in zip(as_call(case, rotation, data)(), expected, strict=True):
             error = (got - want).abs().max().item()
@@ -117,7 +108,7 @@ def measure(case: Case, device: torch.device) -> tuple[dict[str, float], int]:
     size = case.tokens * sum(case.heads) * channels * DTYPES[case.dtype].itemsize
     on_gpu = device.type == "cuda"
     count = min(max(UNCACHED_BYTES // size, 1), MAX_DATA_SETS) if on_gpu else 1
-    data_sets = [tensors(case, device) for _ in range(count)]
+    data_sets = [heads_first(case, device) for _ in range(count)]
     each = {name: [as_call(case, f, data) for data in data_sets] for name, f in found.items()}
     each["copy"] = [torch.ones(size, dtype=torch.uint8, device=device).clone for _ in range(count)]
     calls = {name: as_one(some, graph=on_gpu) for name, some in each.items()}

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ropecore import GridRule, Prompt, PromptError, Segment, grid_blocks
 
+PLACEHOLDERS = {"image": 151655, "video": 151656, "audio": 151646}
 _MAX_TIME = 2**53
 
 

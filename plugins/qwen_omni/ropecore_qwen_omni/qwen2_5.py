@@ -15,10 +15,8 @@ from ropecore import (
     rotary_spec,
 )
 
-from .items import Encoders, Item, ItemReader
+from .items import PLACEHOLDERS, Encoders, Item, ItemReader
 from .stages import talker_section, talker_text, thinker_section, thinker_text
-
-_PLACEHOLDERS = {"image": 151655, "video": 151656, "audio": 151646}
 
 
 class Qwen25Thinker:
@@ -65,7 +63,7 @@ def _positions(prompt: Prompt, stage: Config, vision: Config) -> Positions:
     encoders = Encoders(
         placeholders={
             name: stage.integer(f"{name}_token_index", f"{name}_token_id", default=id_, minimum=0)
-            for name, id_ in _PLACEHOLDERS.items()
+            for name, id_ in PLACEHOLDERS.items()
         },
         merge=vision.integer("spatial_merge_size", default=2),
         rate=stage.number("position_id_per_seconds", default=25),

@@ -16,10 +16,8 @@ from ropecore import (
     rotary_spec,
 )
 
-from .items import Encoders, ItemReader
+from .items import PLACEHOLDERS, Encoders, ItemReader
 from .stages import talker_section, talker_text, thinker_section, thinker_text
-
-_PLACEHOLDERS = {"image": 151655, "video": 151656, "audio": 151646}
 
 
 class Qwen3Thinker:
@@ -80,7 +78,7 @@ def _positions(prompt: Prompt, config: Config, stage: Config, vision: Config) ->
     encoders = Encoders(
         placeholders={
             name: stage.integer(f"{name}_token_id", default=id_, minimum=0)
-            for name, id_ in _PLACEHOLDERS.items()
+            for name, id_ in PLACEHOLDERS.items()
         },
         merge=vision.integer("spatial_merge_size", default=2),
         rate=stage.number("position_id_per_seconds", default=25),

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ropecore import registry
 from ropecore.cli.compare_specs import Difference
 from ropecore.cli.prompts import place_sequences
 from ropecore.config.rope_block import BLOCK_KEYS
@@ -106,14 +105,10 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
 
 def _samples(model: Model) -> list[Sample]:
     """The plugin's samples for all the names that share this model's hooks."""
-    from ropecore.testing.subject import Subject
+    from ropecore.testing.subject import Subject, served_alike
 
     claim = model._plugin.claim
-    return [
-        sample
-        for sample in Subject([claim], whole_plugin=True, vectors=None).samples
-        if claim.target in (other.target for other in registry._winners(sample.architecture))
-    ]
+    return served_alike(claim, Subject([claim], whole_plugin=True, vectors=None).samples)
 
 
 def _untyped(prompts: Prompts) -> Prompts:
@@ -136,7 +131,7 @@ def _paths_read(sample: Sample) -> set[str]:
 def _first_unlike_token(name: str, a: list[Positions], b: list[Positions]) -> list[Difference]:
     found = []
     for mine, theirs in zip(a, b, strict=True):
-        stop = max(round(each.next_position - each.delta) for each in (mine, theirs)) + _DECODED
+        stop = max(mine._placed, theirs._placed) + _DECODED
         ids_a, ids_b = (each.slice(0, stop).numpy() for each in (mine, theirs))
         for token in (ids_a != ids_b).any(axis=0).nonzero()[0][:1].tolist():
             what = f"token {token}" if token < len(mine) else f"decoded token {token - len(mine)}"

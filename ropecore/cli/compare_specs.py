@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ropecore.cli.layers import layer_names, layers_by_spec
 from ropecore.cli.output import ranges
+from ropecore.spec import RotarySpec, channels
 
 if TYPE_CHECKING:
     from ropecore.model import Model
-    from ropecore.spec import RotarySpec
 
 # Relative. It forgives float64 rounding, and is under a microradian at a million positions.
 TOLERANCE = 1e-13
@@ -103,17 +103,15 @@ def _compare_fixed(a: RotarySpec, b: RotarySpec) -> Iterator[_Field]:
 
 def _action(spec: RotarySpec) -> list[float]:
     """Each channel's scale, frequency, partner and axis. Unlike specs may have one action."""
-    channels = [(1.0, 0.0, 0, 0)] * spec.head_dim
-    pairs = len(spec.inv_freq)
-    for pair, f in enumerate(spec.inv_freq):
-        first = spec.offset + (pair if spec.pairing == "half" else 2 * pair)
-        second = first + (pairs if spec.pairing == "half" else 1)
+    actions = [(1.0, 0.0, 0, 0)] * spec.head_dim
+    firsts, seconds = (range(spec.head_dim)[part] for part in channels(spec))
+    for pair, (f, first, second) in enumerate(zip(spec.inv_freq, firsts, seconds, strict=True)):
         if f:
-            channels[first] = (spec.scale, -f, second, spec.axes[pair])
-            channels[second] = (spec.scale, f, first, (spec.second_axes or spec.axes)[pair])
+            actions[first] = (spec.scale, -f, second, spec.axes[pair])
+            actions[second] = (spec.scale, f, first, (spec.second_axes or spec.axes)[pair])
         else:
-            channels[first] = channels[second] = (spec.scale, 0.0, 0, 0)
-    return [value for channel in channels for value in channel]
+            actions[first] = actions[second] = (spec.scale, 0.0, 0, 0)
+    return [value for action in actions for value in action]
 
 
 def _per_pair(what: str, a: Sequence[float], b: Sequence[float]) -> Iterator[_Field]:

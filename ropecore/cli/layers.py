@@ -6,6 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from ropecore.scaling import Unscaled
+
 if TYPE_CHECKING:
     from ropecore.model import Model
     from ropecore.spec import RotarySpec
@@ -39,8 +41,7 @@ def unscaled(spec: RotarySpec) -> Sequence[float] | None:
         return None
     if spec.scaling.rope_type == "default":
         return spec.inv_freq
-    pairs = len(spec.inv_freq)
-    return [spec.scaling.base ** (-i / pairs) for i in range(pairs)]
+    return Unscaled(spec.scaling.base, len(spec.inv_freq), None).inv_freq
 
 
 def longer_variants(spec: RotarySpec) -> dict[str, RotarySpec]:

@@ -64,7 +64,6 @@ def _chosen(sequences: list[Placed], index: int | None) -> Placed:
 
 def _describe(token_ids: list[int], positions: Positions) -> dict[str, Any]:
     rows = positions.ids.tolist()
-    planned = round(positions.next_position - positions.delta)
     return {
         "num_axes": len(rows),
         "next_position": positions.next_position,
@@ -81,7 +80,7 @@ def _describe(token_ids: list[int], positions: Positions) -> dict[str, Any]:
         ],
         "input_ids": token_ids,
         "positions": rows,
-        "future": positions.slice(len(positions), planned).tolist(),
+        "future": positions.slice(len(positions), positions._placed).tolist(),
     }
 
 

@@ -65,7 +65,7 @@ class MRoPEMixin:
         """`(ids [axes, T], delta)` as integers, from vLLM's `MultiModalFeatureSpec`s."""
         model = self._ropecore_model
         positions = model.span_positions(input_tokens, _media_items(mm_features))
-        if planned := round(positions.next_position - positions.delta) - len(positions):
+        if planned := positions._placed - len(positions):
             raise PromptError(
                 f"{model.architecture} gives the next {planned} tokens positions of their own, "
                 "but vLLM places every generated token as text. It cannot serve this prompt."

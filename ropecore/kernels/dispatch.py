@@ -17,7 +17,7 @@ from torch.compiler import is_compiling
 from ropecore.errors import TensorError
 from ropecore.kernels import eager, ops, reference
 from ropecore.kernels.shapes import check_are_tensors, check_call
-from ropecore.spec import RotarySpec
+from ropecore.spec import RotarySpec, channels
 
 
 def rotate(
@@ -65,7 +65,7 @@ def _rotated_units(
     spec: RotarySpec, text: str, positions: Tensor, dtype: torch.dtype
 ) -> tuple[Tensor, ...]:
     """cos and sin of the pairs' first channels, then of their second, by turning unit vectors."""
-    first, second = reference.channels(spec)
+    first, second = channels(spec)
     exact = torch.float64 if dtype == torch.float64 else torch.float32
     units = torch.zeros(2, spec.head_dim, dtype=exact, device=positions.device)
     units[0, first] = units[1, second] = 1

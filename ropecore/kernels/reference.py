@@ -11,7 +11,7 @@ from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Geometry
 from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
 from ropecore.kernels.shapes import check_is_tensor, check_position_dtype, sequence_length
-from ropecore.spec import RotarySpec
+from ropecore.spec import RotarySpec, channels
 
 # Other devices may lack float64, and take the fixed-point route to the same accuracy.
 FLOAT64_DEVICES = ("cpu", "cuda", "meta")
@@ -74,14 +74,6 @@ def cos_sin(
     dim = -2 if spec.pairing == "half" else -1
     cos, sin = torch.stack((cos_1, cos_2), dim), torch.stack((sin_1, sin_2), dim)
     return cos.flatten(-2), sin.flatten(-2)
-
-
-def channels(spec: RotarySpec) -> tuple[slice, slice]:
-    start, stop = spec.offset, spec.offset + spec.rotary_dim
-    if spec.pairing == "adjacent":
-        return slice(start, stop, 2), slice(start + 1, stop, 2)
-    middle = start + spec.rotary_dim // 2
-    return slice(start, middle), slice(middle, stop)
 
 
 def _waves(spec: RotarySpec, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:

@@ -69,8 +69,13 @@ class Positions:
     @property
     def delta(self) -> int | float:
         """Decoded text token `i`, counted from the start of the prompt, sits at `i + delta`."""
-        known: int = self._ids.shape[1] + (0 if self._future is None else self._future.shape[1])
-        return self._next - known
+        return self._next - self._placed
+
+    @property
+    def _placed(self) -> int:
+        """The number of tokens with positions of their own: the prompt's, and `future`."""
+        count: int = self._ids.shape[1] + (0 if self._future is None else self._future.shape[1])
+        return count
 
     @property
     def segments(self) -> list[Segment]:

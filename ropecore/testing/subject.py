@@ -39,11 +39,17 @@ class Subject:
             return samples
         # Its own samples, or else those of the other names that the same hooks serve.
         claim = self.claims[0]
-        return [sample for sample in samples if sample.architecture == claim.name] or [
-            sample
-            for sample in samples
-            if claim.target in (other.target for other in registry._winners(sample.architecture))
-        ]
+        own = [sample for sample in samples if sample.architecture == claim.name]
+        return own or served_alike(claim, samples)
+
+
+def served_alike(claim: Claim, samples: list[Sample]) -> list[Sample]:
+    """The samples of every name that has the same hooks as `claim`."""
+    return [
+        sample
+        for sample in samples
+        if claim.target in (other.target for other in registry._winners(sample.architecture))
+    ]
 
 
 def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject:

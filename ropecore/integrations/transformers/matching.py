@@ -14,7 +14,7 @@ from ropecore.integrations.transformers.reference import Reference
 from ropecore.integrations.transformers.trial import Call, Part
 from ropecore.model import Model
 from ropecore.rotary import Rotary
-from ropecore.spec import RotarySpec
+from ropecore.spec import RotarySpec, channels
 
 # transformers computes angles in float32, so its error grows with the angle.
 _ERROR = 1e-4
@@ -118,10 +118,9 @@ def _uniform(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
 def _tolerance(route: Route, positions: Tensor) -> Tensor:
     """For each token and channel. A slow pair gets a tight bound even at a far position."""
     spec = route.rotary.spec.at_length(positions.max().item() + 1)
-    speeds = torch.tensor(spec.inv_freq, device="cpu").abs()
-    speeds = speeds.repeat(2) if spec.pairing == "half" else speeds.repeat_interleave(2)
-    after = spec.head_dim - spec.offset - spec.rotary_dim
-    speeds = torch.nn.functional.pad(speeds, (spec.offset, after))
+    speeds = torch.zeros(spec.head_dim, device="cpu")
+    first, second = channels(spec)
+    speeds[first] = speeds[second] = torch.tensor(spec.inv_freq, device="cpu").abs()
     if route.splits_pairs:
         speeds = split_pairs(speeds)
     angles = positions.reshape(-1, _ROWS, _TOKENS, 1).amax(0) * speeds

@@ -6,7 +6,7 @@ stay where they are, and a change to the state of any of them needs a new format
 
 from typing import Any
 
-from ropecore.errors import ConfigError, show
+from ropecore.errors import check_format
 
 FORMAT = 1
 
@@ -16,11 +16,7 @@ def stamped(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def opened(state: dict[str, Any]) -> dict[str, Any]:
-    if (version := state.get("format")) != FORMAT:
-        raise ConfigError(
-            f"This patched model was stored in format {show(version)}, and this release of "
-            f"ropecore reads format {FORMAT}. Upgrade ropecore."
-        )
+    check_format("patched model", state.get("format"), FORMAT)
     return {name: value for name, value in state.items() if name != "format"}
 
 

@@ -16,13 +16,18 @@ typedef struct {
     const Matrices *matrices;
     Loop outer, inner;
     int64_t prefetch_in, prefetch_out;
+    bool prefetch_to_l1;
 } Rows;
 
-/* Into L2 only: L1 has too few miss buffers to keep memory busy. The address may lie outside the
- * tensor, which is harmless as an integer but not as a pointer. */
-INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes) {
-    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-        __builtin_prefetch((const void *)((uintptr_t)row + (uintptr_t)(ahead + at)), 0, 2);
+/* The address may lie outside the tensor, which is harmless as an integer but not as a pointer. */
+INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes, bool to_l1) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE) {
+        const void *line = (const void *)((uintptr_t)row + (uintptr_t)(ahead + at));
+        if (to_l1)
+            __builtin_prefetch(line, 0, 3);
+        else
+            __builtin_prefetch(line, 0, 2);
+    }
 }
 
 INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape *shape,
@@ -36,10 +41,10 @@ INLINE void rotate_rows_as(Form form, int64_t pairs, bool in_place, const Shape 
         const Matrices *matrices = rows.matrices + line * rows.outer.matrices_step;
         for (int64_t left = rows.inner.count; left; left--) {
             if (rows.prefetch_in && in_place) {
-                prefetch(in, rows.prefetch_in, rotated);
+                prefetch(in, rows.prefetch_in, rotated, rows.prefetch_to_l1);
             } else if (rows.prefetch_in) {
-                prefetch(in - before, rows.prefetch_in, before + rotated + after);
-                prefetch(out - before, rows.prefetch_out, before + rotated + after);
+                prefetch(in - before, rows.prefetch_in, before + rotated + after, false);
+                prefetch(out - before, rows.prefetch_out, before + rotated + after, false);
             }
             if (!in_place && before) copy_bytes(out - before, in - before, before);
             rotate_row(form, in, in_place ? (char *)in : out, matrices, pairs);
@@ -105,7 +110,8 @@ static void rotate_scattered_rows(const Shape *shape, const Operand *operand, co
             const Matrices *matrices =
                 rows->matrices + i * outer.matrices_step + j * inner.matrices_step;
             copy_channels(buffer, size, in, operand->in.channel, shape);
-            rotate_contiguous_rows(shape, &(Rows){buffer, buffer, matrices, once, once, 0, 0});
+            rotate_contiguous_rows(shape,
+                                   &(Rows){buffer, buffer, matrices, once, once, 0, 0, false});
             copy_channels(out, operand->out.channel, buffer, size, shape);
         }
     }
@@ -126,6 +132,7 @@ INLINE void rotate_operand(const Job *job, const Buffers *buffers, int index, in
         .inner = job->heads_outermost[index] ? by_token : by_head,
         .prefetch_in = job->prefetch_in[index],
         .prefetch_out = job->prefetch_out[index],
+        .prefetch_to_l1 = job->prefetch_to_l1[index],
     };
     const int64_t size = element_size(job->shape.data_type);
     if (from->channel == size && to->channel == size)

@@ -3,6 +3,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 enum {
     CACHED_BYTES = 1 << 20,     /* smaller inputs are in cache, where prefetching only costs */
@@ -27,6 +30,22 @@ const Kernel *const *available_kernels(void) {
     return all;
 #endif
 }
+
+/* Prefetching into L1 gains up to a fifth on Zen 5. On Zen 4 it halves the bandwidth, as L1 has too
+ * few miss buffers to keep memory busy. */
+static bool l1_keeps_memory_busy;
+
+#ifdef __x86_64__
+/* Asked once: in a virtual machine, cpuid costs more than a small rotation. */
+__attribute__((constructor)) static void ask_processor(void) {
+    enum { ZEN_5 = 0x1a };
+    unsigned version, unused;
+    __cpuid(1, version, unused, unused, unused);
+    __builtin_cpu_init();
+    const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+    l1_keeps_memory_busy = __builtin_cpu_is("amd") && family >= ZEN_5;
+}
+#endif
 
 static int64_t divide_up(int64_t count, int64_t step) { return (count + step - 1) / step; }
 
@@ -88,6 +107,8 @@ static void plan_traversal(Job *job) {
         const Strides *in = &operand->in, *out = &operand->out;
         job->prefetch_in[i] = ahead * (shape->tokens > 1 ? in->token : in->batch);
         job->prefetch_out[i] = ahead * (shape->tokens > 1 ? out->token : out->batch);
+        /* With heads outermost, a whole block lies ahead, and L1 cannot hold it. */
+        job->prefetch_to_l1[i] = l1_keeps_memory_busy && !job->heads_outermost[i];
     }
 }
 

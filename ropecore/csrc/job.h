@@ -64,6 +64,7 @@ struct Job {
     int64_t block_tokens, blocks_per_row;
     bool heads_outermost[2];
     int64_t prefetch_in[2], prefetch_out[2]; /* bytes ahead, or 0 */
+    bool prefetch_to_l1[2];                  /* in place only; otherwise into L2 */
     int64_t bytes, most_threads;
     size_t scratch_bytes;
 };

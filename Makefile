@@ -36,13 +36,13 @@ test-sanitized: $(INSTALLED)
 	scripts/test_sanitized.sh
 
 test-arm: $(INSTALLED)
-	PYTHONPATH=tests/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/kernels
+	PYTHONPATH=tests/support/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/kernels
 
 # The older huggingface_hub that it brings lacks the pytest plugin that the newer one declares.
 test-old-transformers: $(INSTALLED)
 	$(BIN)/pip install -q --upgrade --target .venv-old-transformers "transformers==5.16.1"
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv-old-transformers \
-		$(BIN)/pytest -q tests/transformers_host
+		$(BIN)/pytest -q tests/integrations/transformers
 
 test-vllm:
 	scripts/test_vllm.sh

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ropecore import kernels, registry
-    from ropecore.axes import chunked_axes, interleaved_axes
     from ropecore.config.rope_block import rope_block
     from ropecore.config.shape import head_size, layer_count, text_config
     from ropecore.config.view import Config
@@ -21,10 +20,11 @@ if TYPE_CHECKING:
         TensorError,
         UnknownArchitectureError,
     )
-    from ropecore.factory import get_rope, rotary_spec
+    from ropecore.frequencies.axes import chunked_axes, interleaved_axes
+    from ropecore.frequencies.factory import rotary_spec
     from ropecore.hookspecs import hookimpl
     from ropecore.layout import RopeLayout
-    from ropecore.loading import load, nested_layout
+    from ropecore.loading import get_rope, load, nested_layout
     from ropecore.model import Model
     from ropecore.positions.builder import PositionBuilder
     from ropecore.positions.grids import GridRule, grid_blocks, grid_positions
@@ -78,13 +78,13 @@ __all__ = [
 _MODULES = (
     "errors",
     "protocols",
-    "axes",
+    "frequencies.axes",
     "spec",
     "layout",
     "config.view",
     "config.rope_block",
     "config.shape",
-    "factory",
+    "frequencies.factory",
     "hookspecs",
     "positions.prompt",
     "positions.result",

@@ -1,22 +1,36 @@
-"""`load`: from a config to the plugin that serves it, and to the loaded model."""
+"""`load` and `get_rope`: from a config, or from plain arguments, to what rotates."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ropecore import registry
 from ropecore.config.misspelled import report_misspelled
-from ropecore.config.rope_block import BLOCK_KEYS, OVERRIDE, written_block
+from ropecore.config.rope_block import (
+    BLOCK_KEYS,
+    DEFAULT_BASE,
+    OVERRIDE,
+    report_unread,
+    rope_block,
+    written_block,
+)
 from ropecore.config.shape import TEXT_SECTIONS, layer_count, max_position, text_config
 from ropecore.config.source import plain_copy, read_source
 from ropecore.config.view import Config, Origin, ReadLog
-from ropecore.errors import ConfigError, UnknownArchitectureError, did_you_mean, show
-from ropecore.factory import fix_length, issue_warnings
+from ropecore.errors import ConfigError, UnknownArchitectureError, did_you_mean, show, warn
+from ropecore.frequencies.axes import chunked_axes, interleaved_axes
+from ropecore.frequencies.factory import AxisMap, rotary_spec, says_interleaved
 from ropecore.layout import RopeLayout
+from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
 from ropecore.model import Model, MRoPEModel
-from ropecore.plugin import Plugin
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.hooks import Plugin
+from ropecore.spec import Pairing, RotarySpec, whole
+
+if TYPE_CHECKING:
+    from ropecore.rotary import Rotary
 
 
 def load(
@@ -67,6 +81,63 @@ def load(
     return kind(plugin, Config(data, origin), fixed, log.defaults)
 
 
+def get_rope(
+    *,
+    head_dim: int,
+    rotary_dim: float | None = None,
+    base: float = DEFAULT_BASE,
+    pairing: Pairing = "half",
+    rope_scaling: Mapping[str, Any] | None = None,
+    max_position: int | None = None,
+    fixed_length: int | None = None,
+) -> Rotary:
+    """A rotary layer without a config.
+
+    `rope_scaling` is a transformers-style block, with `mrope_section` and `mrope_interleaved` if
+    wanted. `max_position` is the trained length, for the scalings that need it. `fixed_length`
+    fixes length-dependent scalings at their values for that many tokens.
+    """
+    from ropecore.rotary import Rotary
+
+    log = ReadLog()
+    data = {
+        # The default yields, without a warning, to a base inside the block.
+        "base": None if base == DEFAULT_BASE else base,
+        "rope_scaling": rope_scaling,
+        "max_position": max_position,
+    }
+    config = Config(plain_copy(data, "get_rope"), Origin("get_rope", log=log))
+    block = rope_block(config, base_keys=["base"])
+    axes: AxisMap | None = None
+    written = config.section("rope_scaling")
+    types = [written.string(key, default="").lower() for key in ("type", "rope_type")]
+    if "mrope_section" in block or "mrope" in types:
+        axes = interleaved_axes if says_interleaved(block) else chunked_axes
+    spec = rotary_spec(
+        config.with_values(max_position_embeddings=config.integer("max_position", default=None)),
+        block,
+        pairing=pairing,
+        head_dim=whole("head_dim", head_dim, 2, MAX_HEAD_DIM),
+        rotary_dim=None if rotary_dim is None else whole("rotary_dim", rotary_dim, 2, MAX_HEAD_DIM),
+        axes=axes,
+        num_axes=None,
+    )
+    issue_warnings(config, log)
+    return Rotary(fix_length(spec, fixed_length))
+
+
+def fix_length(spec: RotarySpec, fixed_length: int | None) -> RotarySpec:
+    if fixed_length is None:
+        return spec
+    return spec.at_length(whole("fixed_length", fixed_length, 1, MAX_INTEGER))
+
+
+def issue_warnings(config: Config, log: ReadLog) -> None:
+    report_unread(config, log)
+    for message in log.warnings:
+        warn(message)
+
+
 def nested_layout(section: Config, default_model_type: str | None = None) -> RopeLayout:
     """The layout of a language model inside a wrapper, from whichever plugin serves it.
 
@@ -75,7 +146,7 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
     names = _names(section)[::-1]
     if not names and default_model_type:
         names = [section.string("model_type", default=default_model_type)]
-    plugin = next(filter(None, map(registry._plugin, names)), None)
+    plugin = next(filter(None, map(resolver.plugin_for, names)), None)
     if plugin is None:
         raise _unknown(section, names)
     if plugin.claim.name == section.architecture and not section._prefix:
@@ -99,7 +170,7 @@ def _names(config: Config) -> list[str]:
 def _find_plugin(config: Config, architecture: str | None) -> Plugin:
     names = _names(config) if architecture is None else [architecture]
     for name in names:
-        if plugin := registry._plugin(name):
+        if plugin := resolver.plugin_for(name):
             return plugin
     raise _unknown(config, names)
 
@@ -124,7 +195,7 @@ def _unknown(config: Config, names: list[str]) -> UnknownArchitectureError:
                 f"{config._origin.source}: {problem}",
                 "If the model rotates like a known one, pass architecture=... to load. To write a",
                 "plugin, run `ropecore new NAME --architecture ARCH` and see docs/plugins.md.",
-                *registry._scanned().problems,
+                *resolver.scanned().problems,
             ]
         )
     )

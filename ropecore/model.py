@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
-from ropecore import registry
 from ropecore.config.view import Config, Origin
 from ropecore.errors import ConfigError, PluginError, check_format, did_you_mean, show
 from ropecore.layout import RopeLayout
-from ropecore.plugin import Plugin
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.hooks import Plugin
 from ropecore.positions import batch, spans
 from ropecore.positions.builder import PositionBuilder
 from ropecore.positions.prompt import Prompt
@@ -178,7 +178,7 @@ class MRoPEModel(Model):
 def restore(state: dict[str, Any]) -> Model:
     """Open a pickled model. Stored pickles name this function, so it must stay here."""
     check_format("model", state["format"], FORMAT)
-    plugin = registry._plugin(state["architecture"])
+    plugin = resolver.plugin_for(state["architecture"])
     if plugin is None:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
     origin = Origin(state["source"], state["architecture"], state["override"])

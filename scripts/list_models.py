@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import ropecore
-from ropecore import discovery
+from ropecore.plugin_system import discovery
 
 ROOT = Path(__file__).resolve().parent.parent
 START, END = "<!-- generated: start -->", "<!-- generated: end -->"

@@ -18,7 +18,7 @@ from ropecore.testing.transformers_rotary import Reference
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
 
-import table_cases  # type: ignore[import-not-found]  # noqa: E402
+from support import table_cases  # type: ignore[import-not-found]  # noqa: E402
 
 Json = dict[str, Any]
 

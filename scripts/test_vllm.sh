@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs tests/vllm_host against the real vLLM package, on a CPU. Arguments go to pytest.
+# Runs tests/integrations/vllm against the real vLLM package, on a CPU. Arguments go to pytest.
 # vLLM pins transformers and much else, so it gets an environment of its own, .venv-vllm.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -26,7 +26,7 @@ mkdir "$work/source"
 $pip --no-deps --force-reinstall "$work/source"
 cd "$work"
 
-export PYTHONPATH="$root/tests/vllm_host/site"
+export PYTHONPATH="$root/tests/integrations/vllm/site"
 # The tests skip without vLLM. Here that would be a false pass.
 "$venv/bin/python" -c "import importlib.metadata as m; print('vLLM', m.version('vllm'))"
-"$venv/bin/pytest" -q "$root/tests/vllm_host" "$@"
+"$venv/bin/pytest" -q "$root/tests/integrations/vllm" "$@"

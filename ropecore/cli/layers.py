@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from ropecore.scaling import Unscaled
+from ropecore.frequencies.scalings import Unscaled
 
 if TYPE_CHECKING:
     from ropecore.model import Model

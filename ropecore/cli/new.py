@@ -11,10 +11,10 @@ import string
 from collections.abc import Sequence
 from pathlib import Path
 
-from ropecore import registry
 from ropecore.cli.output import Report
-from ropecore.discovery import BUNDLE, canonical
 from ropecore.errors import RopeError, show, warn
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.discovery import BUNDLE, canonical
 
 SUMMARY = "write a new plugin package, ropecore-NAME/"
 HELP = """\
@@ -140,7 +140,7 @@ def _write(folder: Path, files: dict[Path, str]) -> None:
 
 def _warn_of_rivals(distribution: str, architectures: Sequence[str]) -> None:
     for name in architectures:
-        for claim in registry._winners(name):
+        for claim in resolver.winners(name):
             if claim.capability == "unsupported" or claim.distribution == distribution:
                 continue
             outcome = (
@@ -149,6 +149,6 @@ def _warn_of_rivals(distribution: str, architectures: Sequence[str]) -> None:
                 else f"the two conflict, until one is removed or ROPECORE_PLUGINS={distribution}"
             )
             warn(f"{name} is already served by {claim.describe()}. Once installed, {outcome}.")
-    installed = {c.distribution for claims in registry._scanned().claims.values() for c in claims}
+    installed = {c.distribution for claims in resolver.scanned().claims.values() for c in claims}
     if distribution in installed:
         warn(f"A plugin called {distribution} is installed. Installing the new one replaces it.")

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ropecore import registry
 from ropecore.cli.output import Report, table
-from ropecore.discovery import Claim, canonical
 from ropecore.errors import PluginError, RopeError, RopeWarning, did_you_mean, show
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.discovery import Claim, canonical
 
 SUMMARY = "list the installed plugins, their problems, and the active kernel"
 HELP = """\
@@ -41,7 +41,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Report:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RopeWarning)  # The report holds the same problems.
-        scan = registry._scanned()
+        scan = resolver.scanned()
     claims = [claim for rivals in scan.claims.values() for claim in rivals]
     if args.name is not None:
         claims = _matching(claims, args.name)
@@ -81,9 +81,9 @@ def _plugin(claims: list[Claim]) -> Entry:
 
 
 def _claim(claim: Claim) -> Entry:
-    from ropecore.plugin import import_plugin
+    from ropecore.plugin_system.hooks import import_plugin
 
-    winners = registry._winners(claim.name)
+    winners = resolver.winners(claim.name)
     others = " and ".join(sorted(rival.describe() for rival in winners if rival != claim))
     status, detail = "active", None
     if claim not in winners:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from ropecore import registry
 from ropecore.errors import ConfigError, RopeWarning, show
 from ropecore.loading import load
 from ropecore.model import Model
+from ropecore.plugin_system import resolver
 from ropecore.spec import RotarySpec
 from ropecore.testing.compare import Failure, about, expect_number, expect_positions
 from ropecore.testing.subject import Subject
@@ -30,7 +30,7 @@ def capabilities(subject: Subject) -> None:
     """Every name imports, and its entry-point group matches its hooks."""
     for claim in subject.claims:
         with about(claim.name):
-            plugin = registry._plugin(claim.name)
+            plugin = resolver.plugin_for(claim.name)
             if claim.capability == "rope" and plugin and plugin.has_positions:
                 raise Failure(
                     "the plugin has mrope_input_positions, but stands in the group ropecore.rope, "

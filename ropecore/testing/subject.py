@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from ropecore import registry
-from ropecore.discovery import Claim, canonical
 from ropecore.errors import PluginError, did_you_mean, show
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.discovery import Claim, canonical
 from ropecore.testing.vectors import Sample, read_samples
 
 
@@ -48,15 +48,15 @@ def served_alike(claim: Claim, samples: list[Sample]) -> list[Sample]:
     return [
         sample
         for sample in samples
-        if claim.target in (other.target for other in registry._winners(sample.architecture))
+        if claim.target in (other.target for other in resolver.winners(sample.architecture))
     ]
 
 
 def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject:
-    if claims := registry._winners(target):
+    if claims := resolver.winners(target):
         return Subject(claims, False, vectors)
-    scan = registry._scanned()
-    active = [claim for name in sorted(scan.claims) for claim in registry._winners(name)]
+    scan = resolver.scanned()
+    active = [claim for name in sorted(scan.claims) for claim in resolver.winners(name)]
     if claims := [claim for claim in active if claim.plugin == canonical(target)]:
         return Subject(claims, True, vectors)
     if any(c.plugin == canonical(target) for claims in scan.claims.values() for c in claims):
@@ -79,9 +79,9 @@ def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject
 
 def _vector_folder(claim: Claim) -> Path | None:
     """The nearest `vectors` folder in the packages that hold the plugin's module."""
-    if claim.name in registry._registered:
+    if claim.name in resolver.registered:
         return None
-    registry._plugin(claim.name)  # Reports a plugin that cannot be imported.
+    resolver.plugin_for(claim.name)  # Reports a plugin that cannot be imported.
     name = claim.target.partition(":")[0].strip()
     while name:
         for package in getattr(importlib.import_module(name), "__path__", ()):

@@ -10,7 +10,7 @@ import pytest
 import ropecore
 from ropecore import registry
 from ropecore.cli import main
-from ropecore.plugin import import_plugin
+from ropecore.plugin_system.hooks import import_plugin
 
 
 class Result(NamedTuple):

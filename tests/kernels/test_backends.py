@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import AWKWARD, SPECS, inputs
+from support.float64 import assert_rotated
+from support.rotations import AWKWARD, SPECS, inputs
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ropecore import RopeError, RopeWarning, Rotary

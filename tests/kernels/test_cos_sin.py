@@ -1,9 +1,9 @@
 """`cos_sin`, for callers that rotate in an attention kernel of their own."""
 
-import float64
 import pytest
 import torch
-from rotations import AWKWARD, SPECS, STEPPED, integers, normal
+from support import float64
+from support.rotations import AWKWARD, SPECS, STEPPED, integers, normal
 
 from ropecore import Rotary, TensorError
 from ropecore.kernels import reference

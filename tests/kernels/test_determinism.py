@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from rotations import SPECS, assert_same_bits, every_dtype, inputs, plain
+from support.rotations import SPECS, assert_same_bits, every_dtype, inputs, plain
 
 from ropecore import Rotary
 

@@ -5,13 +5,14 @@ import itertools
 
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import SPECS, STEPPED, assert_same_bits, frequencies, inputs
+from support.backends import needs_gpu
+from support.float64 import assert_rotated
+from support.rotations import SPECS, STEPPED, assert_same_bits, frequencies, inputs
 
 from ropecore import RopeError, Rotary
 from ropecore.kernels import backend_for, eager
 
-pytestmark = pytest.mark.gpu
+pytestmark = [pytest.mark.gpu, needs_gpu]
 _BASES = itertools.count(20_000)
 
 

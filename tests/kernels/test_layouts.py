@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import (
+from support.float64 import assert_rotated
+from support.rotations import (
     AWKWARD,
     SPECS,
     STEPPED,

@@ -6,8 +6,8 @@ import random
 
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import DTYPES, PAIRINGS, assert_same_bits, normal
+from support.float64 import assert_rotated
+from support.rotations import DTYPES, PAIRINGS, assert_same_bits, normal
 
 from ropecore import Rotary, RotarySpec
 from ropecore.kernels import memory

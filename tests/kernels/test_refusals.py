@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from rotations import AWKWARD, STEPPED, assert_same_bits, inputs
+from support.rotations import AWKWARD, STEPPED, assert_same_bits, inputs
 
 from ropecore import Rotary, TensorError
 

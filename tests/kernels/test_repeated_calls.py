@@ -1,8 +1,8 @@
 """A call that passed its checks is remembered. One that only looks like it must not profit."""
 
-import float64
 import pytest
 import torch
+from support import float64
 
 import ropecore
 from ropecore import TensorError

@@ -5,12 +5,12 @@ import subprocess
 
 import pytest
 import torch
-from rotations import SPECS, inputs, normal, plain, split_fused
+from support.rotations import SPECS, inputs, normal, plain, split_fused
 
 from ropecore import Rotary
 
 triton = pytest.importorskip("triton")
-absent_gpu = pytest.importorskip("absent_gpu")
+absent_gpu = pytest.importorskip("support.absent_gpu")
 pytestmark = pytest.mark.slow
 
 

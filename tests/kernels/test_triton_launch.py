@@ -7,8 +7,8 @@ import weakref
 
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import AWKWARD, SPECS, assert_same_bits, inputs, normal, plain
+from support.float64 import assert_rotated
+from support.rotations import AWKWARD, SPECS, assert_same_bits, inputs, normal, plain
 
 from ropecore import RopeError, Rotary
 from ropecore.kernels import eager
@@ -16,7 +16,7 @@ from ropecore.kernels.geometry import describe
 from ropecore.kernels.shapes import Described
 
 pytest.importorskip("triton")
-import absent_gpu
+from support import absent_gpu
 
 from ropecore.kernels import triton_constants, triton_launch
 

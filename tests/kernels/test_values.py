@@ -2,11 +2,11 @@
 
 import math
 
-import float64
 import pytest
 import torch
-from float64 import assert_rotated
-from rotations import (
+from support import float64
+from support.float64 import assert_rotated
+from support.rotations import (
     AWKWARD,
     SPECS,
     STEPPED,

@@ -6,8 +6,8 @@ import random
 
 import pytest
 import torch
-from grid_prompts import FAMILIES, IMAGE, Sample, each_family, padded, random_rows
 from numpy.testing import assert_array_equal
+from support.grid_prompts import FAMILIES, IMAGE, Sample, each_family, padded, random_rows
 
 import ropecore
 from ropecore.testing.transformers_positions import reference_positions, rope_index

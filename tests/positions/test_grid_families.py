@@ -5,7 +5,8 @@ import random
 
 import numpy as np
 import pytest
-from grid_prompts import (
+from numpy.testing import assert_array_equal
+from support.grid_prompts import (
     IMAGE,
     MERGE,
     Sample,
@@ -15,7 +16,6 @@ from grid_prompts import (
     random_rows,
     random_sample,
 )
-from numpy.testing import assert_array_equal
 
 from ropecore import PromptError
 

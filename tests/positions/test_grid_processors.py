@@ -7,8 +7,8 @@ stand-in gives each video's grid, and the real processor writes the video's toke
 import numpy as np
 import pytest
 import torch
-from grid_prompts import FAMILIES
 from numpy.testing import assert_array_equal
+from support.grid_prompts import FAMILIES
 
 import ropecore
 from ropecore.testing.transformers_positions import rope_index

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from positions.special_prompts import CONFIGS, drafts, padded
+from support.special_prompts import CONFIGS, drafts, padded
 
 import ropecore
 from ropecore.testing.transformers_positions import reference_positions, rope_index

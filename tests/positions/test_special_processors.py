@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import torch
-from positions.special_prompts import CONFIGS
+from support.special_prompts import CONFIGS
 
 import ropecore
 from ropecore.testing.transformers_positions import rope_index

@@ -5,7 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
-from positions.special_prompts import CONFIGS, drafts, padded
+from support.special_prompts import CONFIGS, drafts, padded
 
 import ropecore
 from ropecore import PromptError

@@ -8,13 +8,12 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from ropecore.errors import ConfigError, RopeError, show
-from ropecore.factory import fix_length
 from ropecore.integrations.transformers import configs, dispatchers, edits, positions, trial
 from ropecore.integrations.transformers.layer import PatchedRotary, Route
 from ropecore.integrations.transformers.matching import match
 from ropecore.integrations.transformers.reference import Reference, description
 from ropecore.integrations.transformers.rescaling import Rescaling, plan_rescaling
-from ropecore.loading import load
+from ropecore.loading import fix_length, load
 from ropecore.rotary import Rotary
 
 M = TypeVar("M", bound=nn.Module)

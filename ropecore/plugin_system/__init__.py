@@ -1,0 +1,1 @@
+"""Finds plugins, resolves a name to one of them, and calls its hooks."""

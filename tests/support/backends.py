@@ -1,0 +1,70 @@
+"""Runs each test that asks for `backend` or `device` on every kernel that this machine has."""
+
+import importlib
+import importlib.util
+from functools import cache
+
+import pytest
+import torch
+
+from ropecore.extension import load_extension
+from ropecore.kernels import backend_for, native, reference
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+BACKENDS = [
+    "torch",
+    "torch-no-float64",
+    *(f"native-{name}" for name in native.INSTRUCTION_SETS),
+    "triton-interpreted",
+    pytest.param("triton-cuda", marks=[pytest.mark.gpu, needs_gpu]),
+]
+
+
+@pytest.fixture(autouse=True)
+def default_settings(monkeypatch):
+    for name in ("ROPECORE_BACKEND", "ROPECORE_CPU_ISA", "TRITON_INTERPRET"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(params=BACKENDS)
+def backend(request, monkeypatch, default_settings):
+    kernel, _, variant = request.param.partition("-")
+    monkeypatch.setenv("ROPECORE_BACKEND", kernel)
+    if kernel == "native":
+        # A missing extension fails the tests; only a missing instruction set skips them.
+        if variant not in load_extension().kernel_names():
+            pytest.skip(f"this processor has no {variant}")
+        monkeypatch.setenv("ROPECORE_CPU_ISA", variant)
+        assert native.instruction_set() == variant
+    elif variant == "no-float64":
+        monkeypatch.setattr(reference, "FLOAT64_DEVICES", ())
+    elif variant == "interpreted":
+        pytest.importorskip("triton")
+        launcher = importlib.import_module("ropecore.kernels.triton_launch")
+        monkeypatch.setenv("TRITON_INTERPRET", "1")
+        monkeypatch.setattr(launcher, "triton_kernel", _interpreted_kernel())
+        # Then the few tokens that the interpreter has time for are not all split over heads.
+        monkeypatch.setattr(launcher, "ENOUGH_PROGRAMS", 2)
+    assert backend_for(torch.empty(0, device="cuda" if variant == "cuda" else "cpu")) == kernel
+    return request.param
+
+
+@pytest.fixture
+def device(backend):
+    return torch.device("cuda" if backend == "triton-cuda" else "cpu")
+
+
+@pytest.fixture
+def set_threads():
+    before = torch.get_num_threads()
+    yield torch.set_num_threads
+    torch.set_num_threads(before)
+
+
+@cache
+def _interpreted_kernel():
+    """Triton chooses to interpret at import, so a second import leaves the first for GPUs."""
+    spec = importlib.util.find_spec("ropecore.kernels.triton_kernel")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

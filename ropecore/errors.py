@@ -66,8 +66,8 @@ def did_you_mean(name: str, known: Iterable[str], count: int = 1) -> str:
 
 def check_format(what: str, stored: object, known: int) -> None:
     """Refuse what a later release stored, rather than misread it."""
-    if stored != known:
+    if stored not in range(1, known + 1):
         raise ConfigError(
             f"This {what} was stored in format {show(stored)}, and this release of ropecore reads "
-            f"format {known}. Upgrade ropecore."
+            f"up to format {known}. Upgrade ropecore."
         )

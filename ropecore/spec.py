@@ -17,7 +17,9 @@ from ropecore.limits import MAX_AXES, MAX_HEAD_DIM, MAX_INTEGER
 Pairing = Literal["half", "adjacent"]
 
 # The version of the text that pickles and exported programs hold.
-FORMAT = 1
+FORMAT = 2
+# A spec that leaves these fields at their defaults is written as format 1, which lacks them.
+_ADDED_IN_FORMAT_2 = {"blocks": 1, "second_inv_freq": None}
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,9 @@ class RotarySpec:
 
     Pair `i` turns by `position[axes[i]] * inv_freq[i]`. Its channels are `offset + i` and
     `offset + i + pairs` when `pairing` is "half", and `offset + 2i` and `offset + 2i + 1` when it
-    is "adjacent". With `second_axes`, a pair's second channel takes its angle from that axis.
+    is "adjacent". With `blocks`, the rotated channels are cut into that many equal blocks, and
+    half pairs form inside each. With `second_axes` or `second_inv_freq`, a pair's second channel
+    takes its angle from that axis or frequency.
     `scale` multiplies cos and sin. `softmax_factor` is for the attention to apply.
 
     `rotary_dim`, `axes` and `num_axes` follow from the other fields when left out.
@@ -77,6 +81,8 @@ class RotarySpec:
     axes: Sequence[int] = ()
     second_axes: Sequence[int] | None = None
     num_axes: int = 0
+    blocks: int = 1
+    second_inv_freq: Sequence[float] | None = None
     steps: Sequence[LengthStep] = ()
     dynamic_ntk: DynamicNTK | None = None
     scaling: ScalingInfo | None = field(default=None, compare=False)
@@ -99,6 +105,17 @@ class RotarySpec:
             raise ConfigError(f"pairing is {show(self.pairing)}; use 'half' or 'adjacent'.")
         if any(len(step.inv_freq) != pairs for step in self.steps):
             raise ConfigError(f"Every LengthStep needs {pairs} frequencies, as inv_freq has.")
+        blocks = whole("blocks", self.blocks, 1, pairs)
+        if pairs % blocks:
+            raise ConfigError(f"blocks is {blocks}, which does not divide the {pairs} pairs.")
+        second_inv_freq = None
+        if self.second_inv_freq is not None:
+            second_inv_freq = tuple(_finite("second_inv_freq", f) for f in self.second_inv_freq)
+            if len(second_inv_freq) != pairs or self.depends_on_length:
+                raise ConfigError(
+                    f"second_inv_freq needs {pairs} frequencies, as inv_freq has, and a spec that "
+                    "does not follow the length."
+                )
 
         axes = _axis_map("axes", self.axes, pairs) if len(self.axes) else (0,) * pairs
         second = axes
@@ -115,6 +132,8 @@ class RotarySpec:
             axes=axes,
             second_axes=None if second == axes else second,
             num_axes=whole("num_axes", self.num_axes or used, used, MAX_AXES),
+            blocks=blocks if self.pairing == "half" else 1,
+            second_inv_freq=None if second_inv_freq == inv_freq else second_inv_freq,
             steps=tuple(sorted(self.steps, key=lambda step: step.above)),
         )
 
@@ -143,7 +162,11 @@ class RotarySpec:
 
     @cached_property
     def _text(self) -> str:
-        return json.dumps({"format": FORMAT, **dataclasses.asdict(self)}, separators=(",", ":"))
+        fields = {"format": FORMAT, **dataclasses.asdict(self)}
+        if all(fields[name] == default for name, default in _ADDED_IN_FORMAT_2.items()):
+            fields = {k: v for k, v in fields.items() if k not in _ADDED_IN_FORMAT_2}
+            fields["format"] = 1
+        return json.dumps(fields, separators=(",", ":"))
 
     def __reduce__(self) -> tuple[Callable[[str], RotarySpec], tuple[str]]:
         return decode, (self._text,)

@@ -4,7 +4,8 @@ INSTALLED := .venv/installed
 C_SOURCES := $(wildcard ropecore/csrc/*)
 MANIFESTS := pyproject.toml setup.py constraints.txt $(wildcard plugins/*/pyproject.toml)
 
-.PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers
+.PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers \
+	test-new-torch test-training test-vllm-engine test-engine-models
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -47,11 +48,23 @@ test-old-transformers: $(INSTALLED)
 test-vllm:
 	scripts/test_vllm.sh
 
+test-vllm-engine:
+	scripts/test_vllm_engine.sh
+
+test-engine-models:
+	scripts/test_engine_models.sh
+
+test-training: $(INSTALLED)
+	scripts/test_training.sh
+
+test-new-torch:
+	scripts/test_new_torch.sh $(ARGS)
+
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 # torch goes first, by its exact pin, so that pip never weighs another release of several GB.
 $(INSTALLED): $(MANIFESTS) $(C_SOURCES) | $(BIN)/pip
 	$(BIN)/pip install -q $$(grep '^torch==' constraints.txt)
-	$(BIN)/pip install -q -c constraints.txt -e ".[transformers,triton,plots,tests]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[transformers,diffusers,triton,plots,tests]"
 	touch $@

@@ -21,33 +21,44 @@ if TYPE_CHECKING:
         UnknownArchitectureError,
     )
     from ropecore.frequencies.axes import chunked_axes, interleaved_axes
+    from ropecore.frequencies.axial import axial_spec
     from ropecore.frequencies.factory import rotary_spec
     from ropecore.hookspecs import hookimpl
+    from ropecore.kernels.options import KVWrite, QKNorm
     from ropecore.layout import RopeLayout
     from ropecore.loading import get_rope, load, nested_layout
     from ropecore.model import Model
+    from ropecore.positions.axial import AxialBuilder, AxialInputs
     from ropecore.positions.builder import PositionBuilder
     from ropecore.positions.grids import GridRule, grid_blocks, grid_positions
     from ropecore.positions.prompt import Prompt, Segment
     from ropecore.positions.result import Positions
+    from ropecore.positions.step import step_positions
     from ropecore.protocols import MediaItem, SupportsMRoPE
+    from ropecore.query_scale import QueryScale
     from ropecore.rotary import Rotary
-    from ropecore.spec import LengthStep, RotarySpec
+    from ropecore.spec import LengthStep, Pairing, RotarySpec
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
+    "AxialBuilder",
+    "AxialInputs",
     "Config",
     "ConfigError",
     "GridRule",
+    "KVWrite",
     "LengthStep",
     "MediaItem",
     "Model",
+    "Pairing",
     "PluginError",
     "PositionBuilder",
     "Positions",
     "Prompt",
     "PromptError",
+    "QKNorm",
+    "QueryScale",
     "RopeError",
     "RopeLayout",
     "RopeWarning",
@@ -57,6 +68,7 @@ __all__ = [
     "SupportsMRoPE",
     "TensorError",
     "UnknownArchitectureError",
+    "axial_spec",
     "chunked_axes",
     "get_rope",
     "grid_blocks",
@@ -71,40 +83,45 @@ __all__ = [
     "registry",
     "rope_block",
     "rotary_spec",
+    "step_positions",
     "text_config",
 ]
 
-# Where the names live, lightest module first: a name is taken from the first one that has it.
-_MODULES = (
-    "errors",
-    "protocols",
-    "frequencies.axes",
-    "spec",
-    "layout",
-    "config.view",
-    "config.rope_block",
-    "config.shape",
-    "frequencies.factory",
-    "hookspecs",
-    "positions.prompt",
-    "positions.result",
-    "positions.builder",
-    "positions.grids",
-    "model",
-    "loading",
-    "rotary",
-)
+_NAMES_BY_MODULE = {
+    "config.rope_block": "rope_block",
+    "config.shape": "head_size layer_count text_config",
+    "config.view": "Config",
+    "errors": "ConfigError PluginError PromptError RopeError RopeWarning TensorError "
+    "UnknownArchitectureError",
+    "frequencies.axes": "chunked_axes interleaved_axes",
+    "frequencies.axial": "axial_spec",
+    "frequencies.factory": "rotary_spec",
+    "hookspecs": "hookimpl",
+    "kernels.options": "KVWrite QKNorm",
+    "layout": "RopeLayout",
+    "loading": "get_rope load nested_layout",
+    "model": "Model",
+    "positions.axial": "AxialBuilder AxialInputs",
+    "positions.builder": "PositionBuilder",
+    "positions.grids": "GridRule grid_blocks grid_positions",
+    "positions.prompt": "Prompt Segment",
+    "positions.result": "Positions",
+    "positions.step": "step_positions",
+    "protocols": "MediaItem SupportsMRoPE",
+    "query_scale": "QueryScale",
+    "rotary": "Rotary",
+    "spec": "LengthStep Pairing RotarySpec",
+}
 
 if not TYPE_CHECKING:  # Type checkers then report a misspelled name.
 
     def __getattr__(name: str) -> object:
         if name in ("kernels", "registry"):
             return importlib.import_module(f"ropecore.{name}")
-        if name in __all__:
-            for module in _MODULES:
-                if value := vars(importlib.import_module(f"ropecore.{module}")).get(name):
-                    globals()[name] = value
-                    return value
+        for module, names in _NAMES_BY_MODULE.items():
+            if name in names.split():
+                globals()[name] = getattr(importlib.import_module(f"ropecore.{module}"), name)
+                return globals()[name]
         raise AttributeError(f"module 'ropecore' has no attribute {name!r}")
 
 

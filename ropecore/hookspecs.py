@@ -1,4 +1,4 @@
-"""The two hooks that a model family implements."""
+"""The hooks that a model family implements."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import pluggy
 if TYPE_CHECKING:
     from ropecore.config.view import Config
     from ropecore.layout import RopeLayout
+    from ropecore.positions.axial import AxialInputs
     from ropecore.positions.prompt import Prompt
     from ropecore.positions.result import Positions
 
@@ -30,4 +31,16 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions | None:
 
     Plugins in the `ropecore.mrope` entry-point group implement this. Raise `PromptError` when
     the tokens and the processor outputs disagree.
+    """
+
+
+@hookspec(firstresult=True)
+def axial_input_positions(
+    config: Config, inputs: AxialInputs, layer: str | None
+) -> Positions | None:
+    """Return the position of every token that a vision or diffusion attention sees, in its order.
+
+    Plugins in the `ropecore.axial` entry-point group implement this. `layer` is the name of the
+    layer's spec, or None where the caller named none. Raise `PromptError` for inputs that do not
+    fit.
     """

@@ -40,6 +40,7 @@ def load(
     rope_scaling: Mapping[str, Any] | None = None,
     fixed_length: int | None = None,
     revision: str | None = None,
+    part: str | None = None,
 ) -> Model:
     """Load a model's rotations and position rule. No remote code runs, and `source` is unchanged.
 
@@ -47,7 +48,8 @@ def load(
     mapping or a transformers config. The plugin is found by `architecture`, then the config's
     `architectures`, then its `model_type`. `rope_scaling` is merged over the config's own block.
     `fixed_length` fixes length-dependent scalings at their values for that many tokens, as a KV
-    cache needs; without it they follow each call's largest position.
+    cache needs; without it they follow each call's largest position. `part` picks another part of
+    the model than its language model, such as "vision".
     """
     if not isinstance(rope_scaling, Mapping | None):
         raise ConfigError(f"{OVERRIDE} is {show(rope_scaling)}; it must be a mapping.")
@@ -55,7 +57,7 @@ def load(
         raise ConfigError(f"architecture is {show(architecture)}; it must be a name.")
     data, name = read_source(source, revision)
     override = plain_copy(rope_scaling, OVERRIDE) or None
-    plugin = _find_plugin(Config(data, Origin(name)), architecture)
+    plugin = _find_plugin(Config(data, Origin(name)), architecture, part)
     origin = Origin(name, plugin.claim.name, override)
 
     log = ReadLog()
@@ -66,11 +68,13 @@ def load(
         if not str(error).startswith(f"{name}: "):
             error.args = (f"{name}: {error}",)
         raise
-    _expect_text_read(config, log)
+    if plugin.claim.capability != "axial" and part is None:
+        _expect_text_read(config, log)
     layout = _completed(layout, config)
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
-    _expect_blocks_read(config, log)
+    if part is None:
+        _expect_blocks_read(config, log)
     for section in (config, text_config(config), *log.sections.values()):
         report_misspelled(section, log)
     issue_warnings(config, log)
@@ -164,11 +168,16 @@ def _names(config: Config) -> list[str]:
     listed = (
         [written] if isinstance(written, str) else config.strings("architectures", default=None)
     )
-    return [name for name in (*(listed or ()), config.string("model_type", default=None)) if name]
+    others = (config.string(key, default=None) for key in ("_class_name", "model_type"))
+    return [name for name in (*(listed or ()), *others) if name]
 
 
-def _find_plugin(config: Config, architecture: str | None) -> Plugin:
+def _find_plugin(config: Config, architecture: str | None, part: str | None) -> Plugin:
     names = _names(config) if architecture is None else [architecture]
+    if not names and (name := resolver.name_of_format(config._data)):
+        names = [name]
+    if part is not None:
+        names = [f"{name}.{part}" for name in names]
     for name in names:
         if plugin := resolver.plugin_for(name):
             return plugin

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from ropecore.errors import ConfigError, PluginError, show
+from ropecore.errors import ConfigError, PluginError, UnknownArchitectureError, did_you_mean, show
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.discovery import Claim
 
@@ -18,15 +18,21 @@ def supports(architecture: str) -> bool:
     return any(claim.capability != "unsupported" for claim in resolver.winners(architecture))
 
 
-def supports_mrope(model: object) -> bool:
+def supports_mrope(model: object, *, strict: bool = False) -> bool:
     """Whether a model's tokens have positions on several axes.
 
     `model` is an architecture, a model type, or a class or instance that may implement
     `SupportsMRoPE`. The answer is what the plugin or class declares, even if it is broken, so that
     no engine falls back to one axis unnoticed. A name that two plugins claim raises `PluginError`.
+    With `strict`, a name that no plugin knows raises `UnknownArchitectureError`.
     """
     if isinstance(model, str):
         claim = resolver.owner(model)
+        if claim is None and strict:
+            raise UnknownArchitectureError(
+                f"No installed plugin knows {show(model)}, so its number of position axes is "
+                f"unknown.{did_you_mean(model, architectures(), 3)}"
+            )
         return claim is not None and claim.capability == "mrope"
     _refuse_config(model)
     return bool(getattr(model, "supports_mrope", False)) and callable(
@@ -35,9 +41,11 @@ def supports_mrope(model: object) -> bool:
 
 
 def architectures() -> list[str]:
-    """Every architecture and model type that a plugin serves, sorted."""
+    """Every architecture and model type that a plugin serves, sorted, without models' parts."""
     return sorted(
-        name for name in {*resolver.scanned().claims, *resolver.registered} if supports(name)
+        name
+        for name in {*resolver.scanned().claims, *resolver.registered}
+        if supports(name) and not ("." in name and resolver.winners(name)[0].capability == "axial")
     )
 
 
@@ -52,8 +60,11 @@ def register(plugin: object, *names: str) -> None:
         raise PluginError("Call register(plugin, *names) with at least one architecture name.")
     target = getattr(plugin, "__name__", type(plugin).__name__)
     claim = Claim(names[0], "rope", target, "registered")
-    if Plugin(claim, plugin).has_positions:
+    hooks = Plugin(claim, plugin)
+    if hooks.has_positions:
         claim = claim._replace(capability="mrope")
+    elif hooks.has_axial_positions:
+        claim = claim._replace(capability="axial")
     resolver.registered.update({name: Plugin(claim._replace(name=name), plugin) for name in names})
 
 

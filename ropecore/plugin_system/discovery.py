@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 if TYPE_CHECKING:
     from importlib_metadata import IDistribution
 
-Capability = Literal["rope", "mrope", "unsupported"]
+Capability = Literal["rope", "mrope", "axial", "format", "unsupported"]
 
 GROUPS: dict[str, Capability] = {
     "ropecore.mrope": "mrope",
     "ropecore.rope": "rope",
+    "ropecore.axial": "axial",
+    "ropecore.format": "format",
     "ropecore.unsupported": "unsupported",
 }
 BUNDLE = "ropecore_bundled."
@@ -48,6 +50,7 @@ class Claim(NamedTuple):
 
 class Scan(NamedTuple):
     claims: dict[str, list[Claim]]
+    formats: list[Claim]  # named by the keys that mark a config format, joined by "-"
     problems: list[str]  # about plugins whose metadata cannot be read
 
 
@@ -59,7 +62,7 @@ def scan() -> Scan:
     # Importing this changes the process's finders, so only a scan may pay that price.
     import importlib_metadata
 
-    found = Scan({}, [])
+    found = Scan({}, [], [])
     seen: set[str] = set()
     for distribution in importlib_metadata.distributions():
         is_plugin = False
@@ -72,7 +75,10 @@ def scan() -> Scan:
                 found.problems.append(f"The plugin metadata in {where} is malformed: {error}")
             continue
         for claim in claims:
-            found.claims.setdefault(claim.name, []).append(claim)
+            if claim.capability == "format":
+                found.formats.append(claim)
+            else:
+                found.claims.setdefault(claim.name, []).append(claim)
     return found
 
 

@@ -13,6 +13,7 @@ from ropecore.config.view import Config
 from ropecore.errors import PluginError, RopeError, show
 from ropecore.layout import RopeLayout
 from ropecore.plugin_system.discovery import Claim
+from ropecore.positions.axial import AxialInputs
 from ropecore.positions.prompt import Prompt
 from ropecore.positions.result import Positions
 
@@ -34,10 +35,13 @@ class Plugin:
             raise self.fault(f"has an invalid hook: {error}") from error
         self._hooks = manager.hook
         self.has_positions = bool(self._hooks.mrope_input_positions.get_hookimpls())
+        self.has_axial_positions = bool(self._hooks.axial_input_positions.get_hookimpls())
         if not self._hooks.rope_config.get_hookimpls():
             raise self.fault("has no rope_config hook. Is @ropecore.hookimpl missing?")
         if claim.capability == "mrope" and not self.has_positions:
             raise self.fault("declares M-RoPE, but has no mrope_input_positions hook.")
+        if claim.capability == "axial" and not self.has_axial_positions:
+            raise self.fault("is in ropecore.axial, but has no axial_input_positions hook.")
 
     def rope_config(self, config: Config) -> RopeLayout:
         return self._call(self._hooks.rope_config, RopeLayout, config=config)
@@ -50,6 +54,15 @@ class Plugin:
                 f"gave positions of shape {list(positions.shape)} for a prompt of {len(prompt)} "
                 f"tokens and specs with {num_axes} axes."
             )
+        return positions
+
+    def axial_positions(
+        self, config: Config, inputs: AxialInputs, layer: str | None, num_axes: int
+    ) -> Positions:
+        hook = self._hooks.axial_input_positions
+        positions = self._call(hook, Positions, config=config, inputs=inputs, layer=layer)
+        if positions.shape[0] != num_axes:
+            raise self.fault(f"gave {positions.shape[0]} axes for a spec with {num_axes}.")
         return positions
 
     def fault(self, problem: str) -> PluginError:

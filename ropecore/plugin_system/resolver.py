@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 from ropecore.errors import PluginError, warn
@@ -49,6 +50,18 @@ def owner(name: str) -> Claim | None:
             f"ROPECORE_PLUGINS={min(c.distribution for c in claims)}."
         )
     return claims[0] if claims else None
+
+
+def name_of_format(keys: Collection[str]) -> str | None:
+    """The name that serves a config which names no model, but has these top-level keys.
+
+    The format that is marked by the most keys wins. Its target also stands under an ordinary name.
+    """
+    scan = scanned()
+    fitting = [f for f in scan.formats if all(key in keys for key in f.name.split("-"))]
+    best = max(fitting, key=lambda claim: claim.name.count("-"), default=None)
+    named = (c.name for cs in scan.claims.values() for c in cs if best and c.target == best.target)
+    return min(named, default=None)
 
 
 def plugin_for(name: str) -> Plugin | None:

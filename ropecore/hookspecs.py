@@ -35,12 +35,9 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions | None:
 
 
 @hookspec(firstresult=True)
-def axial_input_positions(
-    config: Config, inputs: AxialInputs, layer: str | None
-) -> Positions | None:
+def axial_input_positions(config: Config, inputs: AxialInputs, layer: str) -> Positions | None:
     """Return the position of every token that a vision or diffusion attention sees, in its order.
 
     Plugins in the `ropecore.axial` entry-point group implement this. `layer` is the name of the
-    layer's spec, or None where the caller named none. Raise `PromptError` for inputs that do not
-    fit.
+    layer's spec. Raise `PromptError` for inputs that do not fit.
     """

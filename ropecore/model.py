@@ -7,12 +7,15 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
+import numpy as np
+
 from ropecore.config.view import Config, Origin
-from ropecore.errors import ConfigError, PluginError, check_format, did_you_mean, show
+from ropecore.errors import ConfigError, PluginError, PromptError, check_format, did_you_mean, show
 from ropecore.layout import RopeLayout
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 from ropecore.positions import batch, spans
+from ropecore.positions.axial import AxialInputs
 from ropecore.positions.builder import PositionBuilder
 from ropecore.positions.prompt import Prompt
 from ropecore.positions.result import Positions
@@ -61,7 +64,7 @@ class Model:
             specs=MappingProxyType(specs),
             layers=layers,
             defaults=MappingProxyType(dict(sorted(defaults.items()))),
-            num_axes=axes if self.supports_mrope else 1,
+            num_axes=axes if self.supports_mrope or plugin.claim.capability == "axial" else 1,
             _plugin=plugin,
             _config=config,
             _layout=layout,
@@ -106,10 +109,55 @@ class Model:
             processor_outputs,
         )
 
+    def axial_positions(
+        self, grid_thw: Any = None, *, layer: int | str | None = None, **inputs: Any
+    ) -> Positions:
+        """The positions of every token that a vision or diffusion attention sees, in its order.
+
+        `grid_thw` holds `[frames, rows, columns]` for each image or video, in this attention's
+        tokens. The other inputs are the model's own, such as `text_length`, `fps` or
+        `start_frame`. `layer` is needed where layers place tokens differently.
+        """
+        if self._plugin.claim.capability != "axial":
+            raise ConfigError(
+                f"{self.architecture} places tokens by a prompt: use positions. For its vision "
+                'tower, load it with part="vision".'
+            )
+        names = [name for name in self._names(layer) if name in self.specs]
+        # The tokens of a layer that does not rotate are those of the others.
+        names = names or [name for name in self._names(None) if name in self.specs]
+        if not names:
+            raise ConfigError(f"{self.architecture} does not rotate with this config.")
+        given = {"grid_thw": grid_thw, **inputs}
+        first, *others = (self._place_axial(given, name) for name in names)
+        if not all(np.array_equal(first._ids, other._ids) for other in others):
+            raise self._layers_differ("place tokens", names)
+        return first
+
+    def _place_axial(self, given: Mapping[str, Any], name: str) -> Positions:
+        who = f"{self.architecture}, in its {name!r} layers," if len(self.specs) > 1 else None
+        inputs = AxialInputs(given, who or self.architecture)
+        axes = self.specs[name].num_axes
+        positions = self._plugin.axial_positions(self._config, inputs, name, axes)
+        inputs.check_all_read()  # for a plugin that has no builder do it
+        return positions
+
     def _place(self, prompt: Prompt) -> Positions:
+        if self.num_axes > 1:
+            raise PromptError(
+                f"{self.architecture} places tokens on {self.num_axes} axes by their grids, not by "
+                "a prompt. Use axial_positions."
+            )
         return PositionBuilder(prompt, axes=1).build()
 
     def _spec(self, layer: int | str | None) -> RotarySpec | None:
+        used = {self._layout.specs[name] for name in self._names(layer)}
+        if len(used) > 1:
+            raise self._layers_differ("rotate", self.specs)
+        return next(iter(used), None)
+
+    def _names(self, layer: int | str | None) -> list[str]:
+        """The spec names that `layer` stands for. None stands for all layers that rotate."""
         named = self._layout.specs
         if isinstance(layer, str):
             if layer not in named:
@@ -117,22 +165,21 @@ class Model:
                     f"{self.architecture} has no spec named {show(layer)}."
                     f"{did_you_mean(layer, named)} Its specs are {list(self.specs)}."
                 )
-            return named[layer]
+            return [layer]
         layers = self.layers or (next(iter(named)),)
-        if layer is None:
-            used = {named[name] for name in set(layers) if name is not None}
-            if len(used) > 1:
-                raise ConfigError(
-                    f"The layers of {self.architecture} rotate differently. Pass a layer index, "
-                    f"or one of {list(self.specs)}."
-                )
-            return next(iter(used), None)
-        index = operator.index(layer)
-        if index < 0 or (self.layers and index >= len(layers)):
-            known = f": its layers are 0 to {len(layers) - 1}" if self.layers else ""
-            raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
-        name = layers[index if self.layers else 0]
-        return None if name is None else named[name]
+        if layer is not None:
+            index = operator.index(layer)
+            if index < 0 or (self.layers and index >= len(layers)):
+                known = f": its layers are 0 to {len(layers) - 1}" if self.layers else ""
+                raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
+            layers = (layers[index if self.layers else 0],)
+        return [name for name in dict.fromkeys(layers) if name is not None]
+
+    def _layers_differ(self, action: str, names: Iterable[str]) -> ConfigError:
+        return ConfigError(
+            f"The layers of {self.architecture} {action} differently. Pass a layer index, or one "
+            f"of {list(names)}."
+        )
 
     def __setattr__(self, name: str, value: object) -> NoReturn:
         raise AttributeError(f"Cannot change {name!r}: a loaded model is frozen. Call load again.")
@@ -175,6 +222,13 @@ class MRoPEModel(Model):
         return self._plugin.positions(self._config, prompt, self.num_axes)
 
 
+def create_model(
+    plugin: Plugin, config: Config, layout: RopeLayout, defaults: Mapping[str, Any]
+) -> Model:
+    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
+    return kind(plugin, config, layout, defaults)
+
+
 def restore(state: dict[str, Any]) -> Model:
     """Open a pickled model. Stored pickles name this function, so it must stay here."""
     check_format("model", state["format"], FORMAT)
@@ -183,5 +237,4 @@ def restore(state: dict[str, Any]) -> Model:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
     origin = Origin(state["source"], state["architecture"], state["override"])
     layout = RopeLayout(state["specs"], state["layers"], state["context_length"])
-    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
-    return kind(plugin, Config(state["config"], origin), layout, state["defaults"])
+    return create_model(plugin, Config(state["config"], origin), layout, state["defaults"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,16 @@ from ropecore.positions.prompt import Segment
 if TYPE_CHECKING:
     import torch
 
-# The version of the arguments that pickled positions hold.
-FORMAT = 1
+# The version of the arguments that pickled positions hold. Version 2 adds the windows, and
+# positions without any are still written as version 1.
+FORMAT = 2
+
+
+class Windows(NamedTuple):
+    """How an attention regroups its tokens. See `Positions.order` and `window_bounds`."""
+
+    order: Array
+    bounds: Array
 
 
 class Positions:
@@ -27,7 +35,7 @@ class Positions:
     tells which tokens are not text.
     """
 
-    __slots__ = ("_future", "_ids", "_media", "_next")
+    __slots__ = ("_future", "_ids", "_media", "_next", "_windows")
 
     def __init__(
         self,
@@ -35,6 +43,7 @@ class Positions:
         next_position: float,
         future: Any = None,
         media: Sequence[tuple[str, int, int]] = (),
+        windows: tuple[Array, Array] | None = None,
     ) -> None:
         array = as_numbers("ids", ids)
         is_fractional = array.dtype.kind == "f"
@@ -52,6 +61,7 @@ class Positions:
             )
         self._next = float(next_position) if is_fractional else int(next_position)
         self._media = media
+        self._windows = None if windows is None else Windows(*windows)
 
     @property
     def ids(self) -> torch.Tensor:
@@ -86,6 +96,19 @@ class Positions:
             at = stop
         segments.append(Segment("text", at, self._ids.shape[1]))
         return [segment for segment in segments if segment.start < segment.stop]
+
+    @property
+    def order(self) -> torch.Tensor | None:
+        """For a model that regroups its tokens into windows, int64 `[T]`; otherwise None.
+
+        `hidden[order]` takes tokens from the processor's order to that of `ids`.
+        """
+        return None if self._windows is None else as_tensor(self._windows.order)
+
+    @property
+    def window_bounds(self) -> torch.Tensor | None:
+        """Where each window of `order` starts, and where the last ends: int32 `cu_seqlens`."""
+        return None if self._windows is None else as_tensor(self._windows.bounds.astype(np.int32))
 
     def slice(self, start: int, stop: int) -> torch.Tensor:
         """A new tensor `[axes, stop - start]`. The range may run past the prompt."""
@@ -123,14 +146,20 @@ class Positions:
             )
         bounds = np.searchsorted(kept, [segment[1:] for segment in self._media]).tolist()
         media = [(old[0], new[0], new[1]) for old, new in zip(self._media, bounds, strict=True)]
-        return Positions(self._ids.take(kept, axis=1), self._next, self._future, media)
+        windows = self._windows and Windows(
+            self._windows.order[kept], np.unique(np.searchsorted(kept, self._windows.bounds))
+        )
+        return Positions(self._ids.take(kept, axis=1), self._next, self._future, media, windows)
 
     def __len__(self) -> int:
         return int(self._ids.shape[1])
 
     def __reduce__(self) -> tuple[Any, ...]:
         media = [tuple(segment) for segment in self._media]
-        return restore, (FORMAT, self._ids, self._next, self._future, media)
+        arguments = (self._ids, self._next, self._future, media)
+        if self._windows is None:
+            return restore, (1, *arguments)
+        return restore, (FORMAT, *arguments, tuple(self._windows))
 
     def __repr__(self) -> str:
         return f"Positions(shape={list(self.shape)}, dtype={self._ids.dtype}, delta={self.delta})"

@@ -1,11 +1,12 @@
-"""Every model type of the two tables, against transformers' own config, rotary and apply code."""
+"""The plain text models and the wrappers, against the config and rotary code of transformers."""
 
 import pytest
 from support.differential import YARN, assert_matches_transformers, needs_transformers, saved_config
 from support.table_cases import (
     NEEDS,
+    TEXT_MODELS,
+    WRAPPERS,
     language_section,
-    model_types,
     table_variants,
     wrapper_variants,
 )
@@ -18,7 +19,7 @@ SMALL = {"hidden_size": 256, "num_attention_heads": 4, "num_hidden_layers": 5}
 MAMBA = "mamba"
 
 
-@pytest.mark.parametrize("model_type", model_types("table"))
+@pytest.mark.parametrize("model_type", TEXT_MODELS)
 def test_text_model(model_type):
     for name, config in table_variants(model_type).items():
         print(name)
@@ -27,7 +28,7 @@ def test_text_model(model_type):
         assert any(model.layers), "a config in which nothing rotates proves nothing"
 
 
-@pytest.mark.parametrize("model_type", model_types("wrappers"))
+@pytest.mark.parametrize("model_type", WRAPPERS)
 def test_wrapper(model_type):
     """The wrapper gives what its language model gives, with the keys that transformers fills in."""
     for name, config in wrapper_variants(model_type).items():

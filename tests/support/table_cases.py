@@ -1,12 +1,36 @@
-"""The model types of the two tables, and what transformers needs in order to build each."""
+"""The plain text models and the wrappers, and what transformers needs in order to build each."""
 
 import copy
 import json
-import tomllib
-from pathlib import Path
 
-PLUGINS = Path(__file__).parents[2] / "plugins"
-REMOTE_CODE = {"internlm2", "internvl_chat"}
+TEXT_MODELS = """
+    apertus apertus1p5_text arcee aria_text bamba bitnet blt_global_transformer blt_local_decoder
+    blt_local_encoder blt_patcher chameleon codegen cohere cohere_asr_v2_decoder csm
+    csm_depth_decoder_model cwm dbrx deepseek_ocr2_text dia_decoder dia_encoder diffllama doge dots1
+    emu3_text_model ernie4_5 ernie4_5_moe esm esmc eurobert evolla exaone falcon falcon_h1 flex_olmo
+    gemma gemma2 gpt_neox gpt_neox_japanese gpt_oss gptj gradium_phonon_tts granite
+    granite4_vision_text granite_docling_text granitemoe granitemoehybrid granitemoeshared gte
+    helium higgs_audio_v2 hrm_text hy_v3 hyperclovax idefics internlm3 iquestcoder jais2 jetmoe
+    jina_embeddings_v3 kyutai_speech_to_text lfm2 lfm2_moe llama minicpm5_moe minimax minimax_m2
+    minimax_m3_vl_text ministral ministral3 mistral mixtral mllama_text_model molmo3_text moonshine
+    moonshine_streaming moshi muse_glimmer_assistant nemotron nomic_bert olmo olmo2 olmo_hybrid
+    olmoe openai_privacy_filter param2moe persimmon phi pocket_tts qwen3 qwen3_moe qwen3_next
+    recurrent_gemma sarvam_moe seed_oss solar_open stablelm starcoder2 t5_gemma_module
+    unlimited_ocr_text vaultgemma voxtral_realtime_text zamba2
+""".split()  # noqa: SIM905
+WRAPPERS = """
+    apertus1p5 aria audioflamingo3 aya_vision blt cohere2_vision cohere_asr_v2 colmodernvbert
+    colpali deepseek_ocr2 deepseek_vl deepseek_vl_hybrid dia emu3 esmfold2 exaone4_5 fast_vlm
+    fun_asr_nano fuyu gemma4_assistant gemma4_unified_assistant glmasr got_ocr2 granite4_vision
+    granite_docling granite_speech granite_speech_plus hyperclovax_vision_v2 idefics2 idefics3
+    internvl janus jev kimi_k25 lfm2_vl lfm3_vl lighton_ocr llava llava_next llava_next_video
+    llava_onevision llava_onevision1_5 minicpm_ocr minicpmv4_6 minimax_m3_vl mistral3 mllama
+    modernvbert molmo3 moss_transcribe_diarize musicflamingo omniasr ovis2 ovis2_5 paligemma
+    pe_audio pe_audio_video pe_video perception_lm pi0 pi05 pp_chart2table qianfan_ocr qwen2_audio
+    shieldgemma2 smolvlm t5gemma ultravbert unlimited_ocr vibevoice vibevoice_asr video_llama_3
+    video_llava vipllava voxtral voxtral_realtime qwen3_asr
+""".split()  # noqa: SIM905
+
 SOME_ATTENTION = {"num_hidden_layers": 3, "layer_types": ["mamba", "attention", "mamba"]}
 DENSE = {"num_hidden_layers": 2, "mlp_layer_types": ["dense", "dense"]}
 
@@ -41,14 +65,6 @@ SECTIONS = (
     "decoder",
     "esmc_config",
 )
-
-
-def model_types(plugin):
-    """The plugin's model types that transformers has too."""
-    manifest = tomllib.loads((PLUGINS / plugin / "pyproject.toml").read_text("utf-8"))
-    groups = manifest["project"]["entry-points"]
-    names = [*groups.get("ropecore.rope", ()), *groups.get("ropecore.mrope", ())]
-    return [name for name in names if name.islower() and name not in REMOTE_CODE]
 
 
 def table_variants(model_type):

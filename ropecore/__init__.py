@@ -8,6 +8,12 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from ropecore import kernels, registry
+    from ropecore.blocks.grid import GridModel
+    from ropecore.blocks.layers import LayerPattern, LayerRope
+    from ropecore.blocks.names import Names
+    from ropecore.blocks.refusal import Refusal
+    from ropecore.blocks.text import TextModel
+    from ropecore.blocks.wrapper import Wrapper
     from ropecore.config.rope_block import rope_block
     from ropecore.config.shape import head_size, layer_count, text_config
     from ropecore.config.view import Config
@@ -46,11 +52,15 @@ __all__ = [
     "AxialInputs",
     "Config",
     "ConfigError",
+    "GridModel",
     "GridRule",
     "KVWrite",
+    "LayerPattern",
+    "LayerRope",
     "LengthStep",
     "MediaItem",
     "Model",
+    "Names",
     "Pairing",
     "PluginError",
     "PositionBuilder",
@@ -59,6 +69,7 @@ __all__ = [
     "PromptError",
     "QKNorm",
     "QueryScale",
+    "Refusal",
     "RopeError",
     "RopeLayout",
     "RopeWarning",
@@ -67,7 +78,9 @@ __all__ = [
     "Segment",
     "SupportsMRoPE",
     "TensorError",
+    "TextModel",
     "UnknownArchitectureError",
+    "Wrapper",
     "axial_spec",
     "chunked_axes",
     "get_rope",
@@ -88,6 +101,12 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
+    "blocks.grid": "GridModel",
+    "blocks.layers": "LayerPattern LayerRope",
+    "blocks.names": "Names",
+    "blocks.refusal": "Refusal",
+    "blocks.text": "TextModel",
+    "blocks.wrapper": "Wrapper",
     "config.rope_block": "rope_block",
     "config.shape": "head_size layer_count text_config",
     "config.view": "Config",

@@ -1,0 +1,1 @@
+"""Building blocks for plugins: the rules that many models share, as objects that have hooks."""

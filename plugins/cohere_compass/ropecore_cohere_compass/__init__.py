@@ -1,6 +1,6 @@
 """Cohere Compass."""
 
-from ropecore import Config, GridRule, Positions, Prompt, grid_positions, hookimpl
+from ropecore import Config, GridRule, Names, Positions, Prompt, grid_positions, hookimpl
 
 from .text import rope_config
 
@@ -18,3 +18,11 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
     image = config.integer("image_token_id", default=255031, minimum=0)
     video = config.integer("video_token_id", default=255032, minimum=0)
     return grid_positions(prompt, prompt.media({"image": image, "video": video}), rules)
+
+
+NAMES = Names(
+    __name__,
+    "cohere_compass cohere_compass_text CohereCompassTextModel CohereCompassModel",
+    "CohereCompassForConditionalGeneration",
+    verified="run",
+)

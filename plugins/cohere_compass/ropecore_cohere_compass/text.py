@@ -2,6 +2,7 @@
 
 from ropecore import (
     Config,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -49,3 +50,8 @@ def _spec(text: Config, layer_type: str) -> RotarySpec | None:
     block = rope_block(text, layer_type)
     block.number("rope_theta")  # Raises if absent: this family has no default base.
     return rotary_spec(text, block, partial=False, axes=interleaved_axes)
+
+
+NAMES = Names(
+    __name__, "CohereCompassForCausalLM CohereCompassTextForSequenceClassification", verified="run"
+)

@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -61,3 +62,19 @@ class Edge(Cosmos3):
 
 omni = Omni(image=151655, video=151656)
 edge = Edge(image=19, video=18)
+
+
+NAMES = [
+    Names(
+        omni,
+        "cosmos3_omni Cosmos3OmniModel Cosmos3OmniForConditionalGeneration",
+        "Cosmos3ForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        edge,
+        "cosmos3_edge cosmos3_edge_text Cosmos3EdgeTextModel Cosmos3EdgeModel",
+        "Cosmos3EdgeForConditionalGeneration",
+        verified="run",
+    ),
+]

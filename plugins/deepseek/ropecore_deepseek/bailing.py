@@ -1,6 +1,6 @@
 """Ling's hybrid models, which mix latent attention with linear attention."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, text_config
 
 from .latent import Latent
 
@@ -25,3 +25,8 @@ def rope_config(config: Config) -> RopeLayout:
         group = config.integer("layer_group_size", default=6)
         layers = tuple(LINEAR if (i + 1) % group else FULL for i in range(layer_count(config) or 0))
     return RopeLayout.per_layer(config, layers, {FULL: LATENT.attention(config), LINEAR: None})
+
+
+NAMES = Names(
+    __name__, "bailing_hybrid BailingHybridModel BailingHybridForCausalLM", verified="run"
+)

@@ -2,6 +2,7 @@
 
 from ropecore import (
     Config,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -61,3 +62,11 @@ def _spec(config: Config, layer_type: str) -> RotarySpec:
         pairing=fixed_pairing(config, "rope_interleave", "adjacent"),
         head_dim=width,
     )
+
+
+NAMES = Names(
+    __name__,
+    "dots3_note dots3_note_text Dots3NoteForCausalLM Dots3NoteForConditionalGeneration",
+    "Dots3NoteModel Dots3NoteTextModel",
+    verified="run",
+)

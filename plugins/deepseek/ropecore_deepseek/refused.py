@@ -1,6 +1,6 @@
 """Models with latent attention that are refused, so that none is taken for a relative."""
 
-from ropecore import Config, RopeLayout, hookimpl
+from ropecore import Config, Names, RopeLayout, hookimpl
 
 
 class Refusal:
@@ -21,3 +21,14 @@ rotating_linear_layers = Refusal(
     "it shares the model type bailing_hybrid with a later model, but its linear-attention layers "
     "rotate too. Build its two layers with ropecore.get_rope."
 )
+
+
+NAMES = [
+    Names(
+        learned_frequencies,
+        "mistral_large4 mistral_large4_text MistralLarge4TextModel MistralLarge4Model",
+        "MistralLarge4ForConditionalGeneration",
+        group="unsupported",
+    ),
+    Names(rotating_linear_layers, "BailingMoeV2_5ForCausalLM", group="unsupported"),
+]

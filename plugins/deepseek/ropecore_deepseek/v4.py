@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ropecore import (
     Config,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -69,3 +70,6 @@ def _layers(config: Config) -> tuple[str, Sequence[str]]:
         return "layer_types", [SPEC_OF_LAYER_TYPE[name] for name in types]
     ratios = config.integers("compress_ratios", default=None) or [1] * (layer_count(config) or 0)
     return "compress_ratios", [COMPRESS if ratio else MAIN for ratio in ratios]
+
+
+NAMES = Names(__name__, "deepseek_v4 DeepseekV4Model DeepseekV4ForCausalLM", verified="run")

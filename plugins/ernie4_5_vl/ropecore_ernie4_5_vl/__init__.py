@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -81,3 +82,15 @@ def _sections(text: Config, block: Config) -> Sequence[int]:
 def _alternating_axes(sections: Sequence[int]) -> tuple[int, ...]:
     side, _, time = sections
     return (1, 2) * side + (0,) * time
+
+
+NAMES = [
+    Names(
+        __name__,
+        "ernie4_5_vl_moe ernie4_5_vl_moe_text Ernie4_5_VLMoeTextModel Ernie4_5_VLMoeModel",
+        "Ernie4_5_VLMoeForConditionalGeneration Ernie4_5_VL_MoeTextModel Ernie4_5_VL_MoeModel",
+        "Ernie4_5_VL_MoeForConditionalGeneration",
+        verified="run",
+    ),
+    Names(__name__, "ernie4_5_moe_vl", verified="read"),
+]

@@ -4,6 +4,7 @@ import dataclasses
 
 from ropecore import (
     Config,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -85,3 +86,26 @@ gemma3 = Gemma3(
 )
 gemma3n = Gemma3(None, 5, hidden_size=2048, num_hidden_layers=35, max_position_embeddings=32768)
 t5gemma2 = T5Gemma2()
+
+
+NAMES = [
+    Names(
+        gemma3,
+        "gemma3 gemma3_text t5gemma2_text t5gemma2_encoder t5gemma2_decoder Gemma3TextModel",
+        "Gemma3ForCausalLM Gemma3ForConditionalGeneration Gemma3Model",
+        "Gemma3ForSequenceClassification Gemma3TextForSequenceClassification T5Gemma2Encoder",
+        verified="run",
+    ),
+    Names(
+        gemma3n,
+        "gemma3n gemma3n_text Gemma3nForCausalLM Gemma3nForConditionalGeneration Gemma3nModel",
+        "Gemma3nTextModel",
+        verified="run",
+    ),
+    Names(
+        t5gemma2,
+        "t5gemma2 T5Gemma2ForConditionalGeneration T5Gemma2Model",
+        "T5Gemma2ForSequenceClassification T5Gemma2ForTokenClassification",
+        verified="run",
+    ),
+]

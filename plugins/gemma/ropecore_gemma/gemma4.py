@@ -3,7 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from ropecore import Config, RopeLayout, RotarySpec, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    layer_count,
+    rotary_spec,
+    text_config,
+)
 
 from . import FULL, SLIDING, gemma_block, gemma_layer_types
 
@@ -56,3 +65,26 @@ class Gemma4:
 gemma4 = Gemma4(30, 131072, FASTEST_QUARTER)
 gemma4_unified = Gemma4(30, 262144, FASTEST_QUARTER)
 embedding_gemma2 = Gemma4(24, 262144, {}, "sliding_window_pattern")
+
+
+NAMES = [
+    Names(
+        gemma4,
+        "gemma4 gemma4_text diffusion_gemma diffusion_gemma_text Gemma4ForCausalLM",
+        "Gemma4ForConditionalGeneration Gemma4Model Gemma4TextModel DiffusionGemmaModel",
+        "DiffusionGemmaDecoderModel DiffusionGemmaEncoderModel DiffusionGemmaEncoderTextModel",
+        "DiffusionGemmaForBlockDiffusion",
+        verified="run",
+    ),
+    Names(
+        gemma4_unified,
+        "gemma4_unified gemma4_unified_text Gemma4UnifiedForCausalLM",
+        "Gemma4UnifiedForConditionalGeneration Gemma4UnifiedModel Gemma4UnifiedTextModel",
+        verified="run",
+    ),
+    Names(
+        embedding_gemma2,
+        "embedding_gemma2 embedding_gemma2_text EmbeddingGemma2Model EmbeddingGemma2TextModel",
+        verified="run",
+    ),
+]

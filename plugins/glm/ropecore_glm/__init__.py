@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 class Glm:
@@ -24,3 +24,14 @@ class Glm:
 
 glm = Glm("adjacent", head_dim=128, num_attention_heads=32, num_hidden_layers=40)
 glm4_moe = Glm("half", num_attention_heads=96, num_hidden_layers=46)
+
+
+NAMES = [
+    Names(
+        glm,
+        "glm glm4 GlmModel GlmForCausalLM GlmForSequenceClassification GlmForTokenClassification",
+        "Glm4Model Glm4ForCausalLM Glm4ForSequenceClassification Glm4ForTokenClassification",
+        verified="run",
+    ),
+    Names(glm4_moe, "glm4_moe Glm4MoeModel Glm4MoeForCausalLM", verified="run"),
+]

@@ -1,6 +1,15 @@
 """ChatGLM2, ChatGLM3 and the first GLM-4 checkpoints, whose configs come with remote code."""
 
-from ropecore import Config, RopeLayout, head_size, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    head_size,
+    hookimpl,
+    layer_count,
+    rotary_spec,
+    text_config,
+)
 
 BASE = 10_000.0
 CHATGLM2_32K_RATIO = 16
@@ -53,3 +62,10 @@ def _ratio_divides_positions(config: Config, ratio: float) -> bool:
             "_name_or_path.",
         )
     return False
+
+
+NAMES = Names(
+    __name__,
+    "chatglm ChatGLMModel ChatGLMForConditionalGeneration ChatGLMForSequenceClassification",
+    verified="read",
+)

@@ -7,6 +7,7 @@ import numpy as np
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -109,3 +110,24 @@ glm_ocr = OwnDecoder(
     max_position_embeddings=131072,
 )
 glm46v = AnyDecoder(TokenIds(151343, 151361, 151362))
+
+
+NAMES = [
+    Names(
+        glm4v,
+        "glm4v glm4v_text Glm4vTextModel Glm4vModel Glm4vForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        glm4v_moe,
+        "glm4v_moe glm4v_moe_text Glm4vMoeTextModel Glm4vMoeModel",
+        "Glm4vMoeForConditionalGeneration",
+        verified="run",
+    ),
+    Names(glm46v, "glm46v glmga Glm46VModel Glm46VForConditionalGeneration", verified="run"),
+    Names(
+        glm_ocr,
+        "glm_ocr glm_ocr_text GlmOcrTextModel GlmOcrModel GlmOcrForConditionalGeneration",
+        verified="run",
+    ),
+]

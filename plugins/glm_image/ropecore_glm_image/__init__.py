@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from ropecore import (
     Config,
+    Names,
     PositionBuilder,
     Positions,
     Prompt,
@@ -56,3 +57,11 @@ def _in_turn(images: list[Image], cursor: int) -> tuple[NDArray[np.int64], int]:
         blocks.append(np.indices((1, image.height, image.width), np.int64).reshape(3, -1) + cursor)
         cursor += max(image.height, image.width)
     return np.concatenate(blocks, axis=1), cursor
+
+
+NAMES = Names(
+    __name__,
+    "glm_image glm_image_text GlmImageModel GlmImageTextModel",
+    "GlmImageForConditionalGeneration",
+    verified="run",
+)

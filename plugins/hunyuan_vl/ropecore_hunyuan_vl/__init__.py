@@ -6,6 +6,7 @@ import numpy as np
 
 from ropecore import (
     Config,
+    Names,
     PositionBuilder,
     Positions,
     Prompt,
@@ -103,3 +104,11 @@ def _images(config: Config, prompt: Prompt) -> Iterator[tuple[int, int, int, int
                 )
             yield start, start + count, height, width
             start, may_be_bare = start + count, False
+
+
+NAMES = Names(
+    __name__,
+    "hunyuan_vl hunyuan_vl_text HunYuanVLModel HunYuanVLTextModel",
+    "HunYuanVLForConditionalGeneration",
+    verified="run",
+)

@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -51,3 +52,10 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
     image = config.integer("image_token_id", default=120120, minimum=0)
     video = config.integer("video_token_id", default=120124, minimum=0)
     return grid_positions(prompt, prompt.media({"image": image, "video": video}), rules)
+
+
+NAMES = Names(
+    __name__,
+    "hy_v4_vl hy_v4_vl_text HYV4VLTextModel HYV4VLModel HYV4VLForConditionalGeneration",
+    verified="run",
+)

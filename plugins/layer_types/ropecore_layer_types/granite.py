@@ -2,7 +2,16 @@
 
 from typing import Any
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec, text_config
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 from .rule import shape
 
@@ -43,3 +52,11 @@ class Granite:
 
 granite_swa = Granite(shape(2560, 20, 24, 8192))
 granitemoe_swa = Granite(shape(4096, 32, 32, 2048))
+
+
+NAMES = [
+    Names(granite_swa, "granite_swa GraniteSWAForCausalLM GraniteSWAModel", verified="run"),
+    Names(
+        granitemoe_swa, "granitemoe_swa GraniteMoeSWAForCausalLM GraniteMoeSWAModel", verified="run"
+    ),
+]

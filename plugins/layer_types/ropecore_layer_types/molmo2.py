@@ -1,6 +1,15 @@
 """Molmo 2, which may scale only some of its layers."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec, text_config
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 from .rule import shape
 
@@ -18,3 +27,10 @@ def rope_config(config: Config) -> RopeLayout:
         return RopeLayout.uniform(scaled, count)
     layers = ["scaled" if i in chosen else "unscaled" for i in range(count)]
     return RopeLayout({"scaled": scaled, "unscaled": unscaled}, layers)
+
+
+NAMES = Names(
+    __name__,
+    "molmo2 molmo2_text Molmo2ForConditionalGeneration Molmo2Model Molmo2TextModel",
+    verified="run",
+)

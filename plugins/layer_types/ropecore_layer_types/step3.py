@@ -2,6 +2,7 @@
 
 from ropecore import (
     Config,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -43,3 +44,11 @@ def rope_config(config: Config) -> RopeLayout:
     layers = [None if rotates and not rotates[i] else name for i, name in enumerate(types)]
     specs = dict.fromkeys((SLIDING, FULL, "indexed_attention"), spec)
     return RopeLayout.per_layer(text, layers, specs)
+
+
+NAMES = Names(
+    __name__,
+    "step3p5 step3p7 Step3p5ForCausalLM Step3p7ForConditionalGeneration Step3p7Model",
+    "Step3p7TextModel",
+    verified="run",
+)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ropecore import Config, layer_count
+from ropecore import Config, Names, layer_count
 
 from .rule import FULL, SLIDING, Family, Kind, by_type, shape
 
@@ -144,3 +144,32 @@ zaya = Family(
     lambda config, i, count: "hybrid",
     partial=True,
 )
+
+
+NAMES = [
+    Names(beam, "beam BeamForCausalLM BeamForTokenClassification BeamModel", verified="run"),
+    Names(dory, "dory DoryModel DoryForCausalLM", verified="run"),
+    Names(ergo, "ergo ErgoModel ErgoForCausalLM", verified="run"),
+    Names(laguna, "laguna LagunaForCausalLM LagunaModel", verified="run"),
+    Names(lfm3, "lfm3 Lfm3ForCausalLM Lfm3Model", verified="run"),
+    Names(mellum, "mellum MellumForCausalLM MellumModel", verified="run"),
+    Names(mimo_v2_flash, "mimo_v2_flash MiMoV2FlashForCausalLM MiMoV2FlashModel", verified="run"),
+    Names(
+        olmo3, "olmo3 Olmo3ForCausalLM Olmo3ForSequenceClassification Olmo3Model", verified="run"
+    ),
+    Names(
+        ultrabert,
+        "ultrabert UltrabertModel UltrabertForMaskedLM UltrabertForSequenceClassification",
+        "UltrabertForTokenClassification UltrabertForQuestionAnswering",
+        verified="run",
+    ),
+    Names(zaya, "zaya ZayaModel ZayaForCausalLM", verified="run"),
+    Names(
+        modernbert,
+        "modernbert modernbert-decoder ModernBertModel ModernBertForMaskedLM",
+        "ModernBertForSequenceClassification ModernBertForTokenClassification",
+        "ModernBertForQuestionAnswering ModernBertForMultipleChoice ModernBertDecoderModel",
+        "ModernBertDecoderForCausalLM ModernBertDecoderForSequenceClassification",
+        verified="run",
+    ),
+]

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 class NoRopeLayers:
@@ -40,3 +40,18 @@ smollm3 = NoRopeLayers(
     num_hidden_layers=36,
     max_position_embeddings=32768,
 )
+
+
+NAMES = [
+    Names(
+        llama4,
+        "llama4 llama4_text Llama4TextModel Llama4ForCausalLM Llama4ForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        smollm3,
+        "smollm3 SmolLM3Model SmolLM3ForCausalLM SmolLM3ForSequenceClassification",
+        "SmolLM3ForTokenClassification SmolLM3ForQuestionAnswering",
+        verified="run",
+    ),
+]

@@ -2,6 +2,7 @@
 
 from ropecore import (
     Config,
+    Names,
     PositionBuilder,
     Positions,
     Prompt,
@@ -36,3 +37,8 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
         columns, extent = draw(frame, origin)
         builder.place(frame.thumbnail.modality, frame.start, columns, origin + extent + 1)
     return builder.build()
+
+
+NAMES = Names(
+    __name__, "minicpmv4_7 MiniCPMV4_7Model MiniCPMV4_7ForConditionalGeneration", verified="run"
+)

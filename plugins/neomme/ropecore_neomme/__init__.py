@@ -4,6 +4,7 @@ import numpy as np
 
 from ropecore import (
     Config,
+    Names,
     PositionBuilder,
     Positions,
     Prompt,
@@ -95,3 +96,6 @@ def _image_shape(config: Config, prompt: Prompt) -> tuple[int, int] | None:
             "Was it truncated after the processor ran?"
         )
     return height, width
+
+
+NAMES = Names(__name__, "neomme NeoMMEModel NeoMMEForMaskedLM NeoMMEForRetrieval", verified="run")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 INDEXED, LINEAR = "indexed_attention", "linear_attention"
@@ -94,3 +94,20 @@ kolibri1_1 = SlidingOnly(_KOLIBRI, every(5, last=INDEXED), other_types=(INDEXED,
 lara_mini = SlidingOnly(
     sizes(1024, 16, 34, 131072, head_dim=128), _lara, other_types=(FULL, LINEAR)
 )
+
+
+NAMES = [
+    Names(afmoe, "afmoe AfmoeForCausalLM AfmoeModel", verified="run"),
+    Names(cohere2, "cohere2 Cohere2ForCausalLM Cohere2Model", verified="run"),
+    Names(
+        exaone4,
+        "exaone4 Exaone4Model Exaone4ForCausalLM Exaone4ForSequenceClassification",
+        "Exaone4ForTokenClassification Exaone4ForQuestionAnswering",
+        verified="run",
+    ),
+    Names(exaone_moe, "exaone_moe ExaoneMoeModel ExaoneMoeForCausalLM", verified="run"),
+    Names(flint, "flint FlintForCausalLM FlintModel", verified="run"),
+    Names(kolibri1, "kolibri1 Kolibri1ForCausalLM Kolibri1Model", verified="run"),
+    Names(kolibri1_1, "kolibri1_1 Kolibri1_1ForCausalLM Kolibri1_1Model", verified="run"),
+    Names(lara_mini, "lara_mini LaraMiniForCausalLM LaraMiniModel", verified="run"),
+]

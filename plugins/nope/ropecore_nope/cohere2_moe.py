@@ -1,6 +1,6 @@
 """Cohere's mixtures of experts, whose first, dense layers have a pattern of their own."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 from . import FULL, SLIDING, every, has_window, sizes
 
@@ -28,3 +28,6 @@ def rope_config(config: Config) -> RopeLayout:
     # By layer type, a full-attention layer would now be ambiguous, so the names are dropped.
     rotates = [i in dense or layout.specs[name] for i, name in enumerate(types[:count])]
     return RopeLayout({"default": spec}, ["default" if flag else None for flag in rotates])
+
+
+NAMES = Names(__name__, "cohere2_moe Cohere2MoeForCausalLM Cohere2MoeModel", verified="run")

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 from . import sizes
 
@@ -34,3 +34,19 @@ muse_glimmer = Muse(sizes(6656, 32, 52, 131072, head_dim=128))
 muse_spark = Muse(
     sizes(8192, 128, 62, 1048576, head_dim=64, rope_parameters={"rope_theta": 500_000.0})
 )
+
+
+NAMES = [
+    Names(
+        muse_glimmer,
+        "muse_glimmer muse_glimmer_text MuseGlimmerTextModel MuseGlimmerModel",
+        "MuseGlimmerForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        muse_spark,
+        "muse_spark muse_spark_text MuseSparkTextModel MuseSparkModel",
+        "MuseSparkForConditionalGeneration",
+        verified="run",
+    ),
+]

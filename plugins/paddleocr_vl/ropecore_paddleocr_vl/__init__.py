@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -39,3 +40,11 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
     image = config.integer("image_token_id", default=100295, minimum=0)
     video = config.integer("video_token_id", default=100296, minimum=0)
     return grid_positions(prompt, prompt.media({"image": image, "video": video}), rules)
+
+
+NAMES = Names(
+    __name__,
+    "paddleocr_vl paddleocr_vl_text PaddleOCRTextModel PaddleOCRVLModel",
+    "PaddleOCRVLForConditionalGeneration",
+    verified="run",
+)

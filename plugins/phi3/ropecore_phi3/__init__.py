@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     LengthStep,
+    Names,
     RopeLayout,
     hookimpl,
     layer_count,
@@ -71,3 +72,28 @@ phi3 = Phi3(4096)
 phi4_multimodal = Phi3(131072)
 phimoe = PhiMoE()
 phi3small = Phi3Small()
+
+
+NAMES = [
+    Names(
+        phi3,
+        "phi3 Phi3Model Phi3ForCausalLM Phi3ForSequenceClassification Phi3ForTokenClassification",
+        verified="run",
+    ),
+    Names(
+        phi3,
+        "phi3_v phi4mm Phi3VModel Phi3VForCausalLM Phi4MMModel Phi4MMForCausalLM",
+        verified="read",
+    ),
+    Names(
+        phi4_multimodal,
+        "phi4_multimodal Phi4MultimodalModel Phi4MultimodalForCausalLM",
+        verified="run",
+    ),
+    Names(
+        phimoe,
+        "phimoe PhimoeModel PhimoeForCausalLM PhimoeForSequenceClassification PhiMoEForCausalLM",
+        verified="run",
+    ),
+    Names(phi3small, "phi3small Phi3SmallForCausalLM", verified="read"),
+]

@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     LengthStep,
+    Names,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -36,3 +37,6 @@ def _ntk_steps(spec: RotarySpec, trained: int) -> list[LengthStep]:
         steps.append(LengthStep(above, slowed))
         above, alpha = 2 * above, 2 * alpha + 1
     return steps
+
+
+NAMES = Names(__name__, "qwen QWenModel QWenLMHeadModel", verified="read")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -69,3 +70,18 @@ def _frame_times(vision: Config, prompt: Prompt) -> Callable[[int, int], NDArray
 
 qwen2_vl = Qwen2VL(timed_video=False)
 qwen2_5_vl = Qwen2VL(timed_video=True)
+
+
+NAMES = [
+    Names(
+        qwen2_vl,
+        "qwen2_vl qwen2_vl_text Qwen2VLModel Qwen2VLTextModel Qwen2VLForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        qwen2_5_vl,
+        "qwen2_5_vl qwen2_5_vl_text Qwen2_5_VLModel Qwen2_5_VLTextModel",
+        "Qwen2_5_VLForConditionalGeneration",
+        verified="run",
+    ),
+]

@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -62,3 +63,23 @@ qwen3_5 = WithVision(hidden_size=4096, num_hidden_layers=32)
 qwen3_5_moe = WithVision(hidden_size=2048, num_hidden_layers=40)
 qwen3_5_text_only = TextOnly(**qwen3_5.sizes)
 qwen3_5_moe_text_only = TextOnly(**qwen3_5_moe.sizes)
+
+
+NAMES = [
+    Names(
+        qwen3_5,
+        "qwen3_5 qwen3_5_text Qwen3_5TextModel Qwen3_5Model Qwen3_5ForConditionalGeneration",
+        "Qwen3_5ForSequenceClassification Qwen3_5ForTokenClassification",
+        verified="run",
+    ),
+    Names(
+        qwen3_5_moe,
+        "qwen3_5_moe qwen3_5_moe_text Qwen3_5MoeTextModel Qwen3_5MoeModel",
+        "Qwen3_5MoeForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        qwen3_5_text_only, "Qwen3_5ForCausalLM Qwen3_5TextForSequenceClassification", verified="run"
+    ),
+    Names(qwen3_5_moe_text_only, "Qwen3_5MoeForCausalLM", verified="run"),
+]

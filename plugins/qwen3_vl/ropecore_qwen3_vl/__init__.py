@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -43,3 +44,18 @@ class Qwen3VL:
 
 qwen3_vl = Qwen3VL(hidden_size=4096, num_attention_heads=32, head_dim=128, num_hidden_layers=32)
 qwen3_vl_moe = Qwen3VL(hidden_size=2048, num_attention_heads=16, num_hidden_layers=24)
+
+
+NAMES = [
+    Names(
+        qwen3_vl,
+        "qwen3_vl qwen3_vl_text Qwen3VLTextModel Qwen3VLModel Qwen3VLForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        qwen3_vl_moe,
+        "qwen3_vl_moe qwen3_vl_moe_text Qwen3VLMoeTextModel Qwen3VLMoeModel",
+        "Qwen3VLMoeForConditionalGeneration",
+        verified="run",
+    ),
+]

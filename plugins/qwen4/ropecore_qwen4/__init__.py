@@ -3,6 +3,7 @@
 from ropecore import (
     Config,
     GridRule,
+    Names,
     Positions,
     Prompt,
     RopeLayout,
@@ -75,3 +76,26 @@ qwen4 = WithVision(indexer_head_dim=256)
 qwen4_exp = WithVision(indexer_head_dim=None)
 qwen4_text_only = TextOnly(qwen4.indexer_head_dim)
 qwen4_exp_text_only = TextOnly(qwen4_exp.indexer_head_dim)
+
+
+NAMES = [
+    Names(
+        qwen4,
+        "qwen4 qwen4_text qwen4_moe qwen4_moe_text Qwen4TextModel Qwen4Model",
+        "Qwen4ForConditionalGeneration Qwen4ForSequenceClassification Qwen4MoeTextModel",
+        "Qwen4MoeModel Qwen4MoeForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        qwen4_exp,
+        "qwen4_exp qwen4_exp_text Qwen4ExpTextModel Qwen4ExpModel",
+        "Qwen4ExpForConditionalGeneration",
+        verified="run",
+    ),
+    Names(
+        qwen4_text_only,
+        "Qwen4ForCausalLM Qwen4TextForSequenceClassification Qwen4MoeForCausalLM",
+        verified="run",
+    ),
+    Names(qwen4_exp_text_only, "Qwen4ExpForCausalLM", verified="run"),
+]

@@ -3,6 +3,8 @@
 A row starts with the hidden size, the heads, the layers and the maximum position.
 """
 
+from ropecore import Names
+
 from . import layouts, quirks
 from .family import Family
 
@@ -200,3 +202,328 @@ zamba2 = Family(
     enabled=quirks.uses_mem_rope,
     layout=layouts.zamba2,
 )
+
+
+NAMES = [
+    Names(
+        apertus,
+        "apertus ApertusForCausalLM ApertusForTokenClassification ApertusModel",
+        verified="run",
+    ),
+    Names(
+        apertus1p5_text,
+        "apertus1p5_text Apertus1p5TextForCausalLM Apertus1p5TextModel",
+        verified="run",
+    ),
+    Names(
+        arcee,
+        "arcee ArceeForCausalLM ArceeForQuestionAnswering ArceeForSequenceClassification",
+        "ArceeForTokenClassification ArceeModel",
+        verified="run",
+    ),
+    Names(aria_text, "aria_text AriaTextForCausalLM AriaTextModel", verified="run"),
+    Names(bamba, "bamba BambaForCausalLM BambaModel", verified="run"),
+    Names(bitnet, "bitnet BitNetForCausalLM BitNetModel", verified="run"),
+    Names(blt_global_transformer, "blt_global_transformer", verified="run"),
+    Names(blt_local_decoder, "blt_local_decoder", verified="run"),
+    Names(blt_local_encoder, "blt_local_encoder", verified="run"),
+    Names(blt_patcher, "blt_patcher", verified="run"),
+    Names(chameleon, "chameleon ChameleonForConditionalGeneration ChameleonModel", verified="run"),
+    Names(codegen, "codegen CodeGenForCausalLM CodeGenModel", verified="run"),
+    Names(cohere, "cohere CohereForCausalLM CohereModel", verified="run"),
+    Names(cohere_asr_v2_decoder, "cohere_asr_v2_decoder", verified="run"),
+    Names(csm, "csm CsmBackboneModel CsmForConditionalGeneration", verified="run"),
+    Names(
+        csm_depth_decoder_model,
+        "csm_depth_decoder_model CsmDepthDecoderForCausalLM CsmDepthDecoderModel",
+        verified="run",
+    ),
+    Names(cwm, "cwm CwmForCausalLM CwmModel", verified="run"),
+    Names(dbrx, "dbrx DbrxForCausalLM DbrxModel", verified="run"),
+    Names(deepseek_ocr2_text, "deepseek_ocr2_text DeepseekOcr2TextModel", verified="run"),
+    Names(dia_decoder, "dia_decoder", verified="run"),
+    Names(dia_encoder, "dia_encoder", verified="run"),
+    Names(
+        diffllama,
+        "diffllama DiffLlamaForCausalLM DiffLlamaForQuestionAnswering",
+        "DiffLlamaForSequenceClassification DiffLlamaForTokenClassification DiffLlamaModel",
+        verified="run",
+    ),
+    Names(doge, "doge DogeForCausalLM DogeForSequenceClassification DogeModel", verified="run"),
+    Names(dots1, "dots1 Dots1ForCausalLM Dots1Model", verified="run"),
+    Names(emu3_text_model, "emu3_text_model Emu3ForCausalLM Emu3TextModel", verified="run"),
+    Names(ernie4_5, "ernie4_5 Ernie4_5ForCausalLM Ernie4_5Model", verified="run"),
+    Names(ernie4_5_moe, "ernie4_5_moe Ernie4_5_MoeForCausalLM Ernie4_5_MoeModel", verified="run"),
+    Names(
+        esm,
+        "esm EsmForMaskedLM EsmForSequenceClassification EsmForTokenClassification EsmModel",
+        verified="run",
+    ),
+    Names(
+        esmc,
+        "esmc EsmcForMaskedLM EsmcForSequenceClassification EsmcForTokenClassification EsmcModel",
+        verified="run",
+    ),
+    Names(
+        eurobert,
+        "eurobert EuroBertForMaskedLM EuroBertForSequenceClassification",
+        "EuroBertForTokenClassification EuroBertModel",
+        verified="run",
+    ),
+    Names(evolla, "evolla EvollaForProteinText2Text EvollaModel", verified="run"),
+    Names(exaone, "exaone ExaoneForCausalLM", verified="run"),
+    Names(
+        falcon,
+        "falcon FalconForCausalLM FalconForQuestionAnswering FalconForSequenceClassification",
+        "FalconForTokenClassification FalconModel",
+        verified="run",
+    ),
+    Names(falcon_h1, "falcon_h1 FalconH1ForCausalLM FalconH1Model", verified="run"),
+    Names(flex_olmo, "flex_olmo FlexOlmoForCausalLM FlexOlmoModel", verified="run"),
+    Names(
+        gemma,
+        "gemma GemmaForCausalLM GemmaForSequenceClassification GemmaForTokenClassification",
+        "GemmaModel",
+        verified="run",
+    ),
+    Names(
+        gemma2,
+        "gemma2 Gemma2ForCausalLM Gemma2ForSequenceClassification Gemma2ForTokenClassification",
+        "Gemma2Model",
+        verified="run",
+    ),
+    Names(
+        gpt_neox,
+        "gpt_neox GPTNeoXForCausalLM GPTNeoXForQuestionAnswering GPTNeoXForSequenceClassification",
+        "GPTNeoXForTokenClassification GPTNeoXModel",
+        verified="run",
+    ),
+    Names(
+        gpt_neox_japanese,
+        "gpt_neox_japanese GPTNeoXJapaneseForCausalLM GPTNeoXJapaneseModel",
+        verified="run",
+    ),
+    Names(
+        gpt_oss,
+        "gpt_oss GptOssForCausalLM GptOssForSequenceClassification GptOssForTokenClassification",
+        "GptOssModel",
+        verified="run",
+    ),
+    Names(
+        gptj,
+        "gptj GPTJForCausalLM GPTJForQuestionAnswering GPTJForSequenceClassification GPTJModel",
+        verified="run",
+    ),
+    Names(
+        gradium_phonon_tts,
+        "gradium_phonon_tts GradiumPhononTTSForConditionalGeneration GradiumPhononTTSModel",
+        verified="run",
+    ),
+    Names(granite, "granite GraniteForCausalLM GraniteModel", verified="run"),
+    Names(granite4_vision_text, "granite4_vision_text Granite4VisionTextModel", verified="run"),
+    Names(granite_docling_text, "granite_docling_text GraniteDoclingTextModel", verified="run"),
+    Names(granitemoe, "granitemoe GraniteMoeForCausalLM GraniteMoeModel", verified="run"),
+    Names(
+        granitemoehybrid,
+        "granitemoehybrid GraniteMoeHybridForCausalLM GraniteMoeHybridModel",
+        verified="run",
+    ),
+    Names(
+        granitemoeshared,
+        "granitemoeshared GraniteMoeSharedForCausalLM GraniteMoeSharedModel",
+        verified="run",
+    ),
+    Names(
+        gte,
+        "gte GteForMaskedLM GteForSequenceClassification GteForTokenClassification GteModel",
+        verified="run",
+    ),
+    Names(
+        helium,
+        "helium HeliumForCausalLM HeliumForSequenceClassification HeliumForTokenClassification",
+        "HeliumModel",
+        verified="run",
+    ),
+    Names(
+        higgs_audio_v2,
+        "higgs_audio_v2 HiggsAudioV2ForConditionalGeneration HiggsAudioV2Model",
+        verified="run",
+    ),
+    Names(hrm_text, "hrm_text HrmTextForCausalLM HrmTextModel", verified="run"),
+    Names(hy_v3, "hy_v3 HYV3ForCausalLM HYV3Model", verified="run"),
+    Names(hyperclovax, "hyperclovax HyperCLOVAXForCausalLM HyperCLOVAXModel", verified="run"),
+    Names(idefics, "idefics IdeficsForVisionText2Text IdeficsModel", verified="run"),
+    Names(
+        internlm2,
+        "internlm2 InternLM2Model InternLM2ForCausalLM InternLM2ForSequenceClassification",
+        "InternLM2ForTokenClassification InternLM2ForQuestionAnswering InternLM2ForRewardModel",
+        verified="read",
+    ),
+    Names(internlm3, "internlm3 InternLM3ForCausalLM", verified="run"),
+    Names(iquestcoder, "iquestcoder IQuestCoderForCausalLM", verified="run"),
+    Names(jais2, "jais2 Jais2ForCausalLM Jais2Model", verified="run"),
+    Names(
+        jetmoe,
+        "jetmoe JetMoeForCausalLM JetMoeForSequenceClassification JetMoeModel",
+        verified="run",
+    ),
+    Names(
+        jina_embeddings_v3,
+        "jina_embeddings_v3 JinaEmbeddingsV3ForMaskedLM JinaEmbeddingsV3ForQuestionAnswering",
+        "JinaEmbeddingsV3ForSequenceClassification JinaEmbeddingsV3ForTokenClassification",
+        "JinaEmbeddingsV3Model",
+        verified="run",
+    ),
+    Names(
+        kyutai_speech_to_text,
+        "kyutai_speech_to_text KyutaiSpeechToTextForConditionalGeneration KyutaiSpeechToTextModel",
+        verified="run",
+    ),
+    Names(lfm2, "lfm2 Lfm2ForCausalLM Lfm2Model", verified="run"),
+    Names(lfm2_moe, "lfm2_moe Lfm2MoeForCausalLM Lfm2MoeModel", verified="run"),
+    Names(
+        llama,
+        "llama LlamaForCausalLM LlamaForQuestionAnswering LlamaForSequenceClassification",
+        "LlamaForTokenClassification LlamaModel LLaMAForCausalLM",
+        verified="run",
+    ),
+    Names(minicpm5_moe, "minicpm5_moe MiniCPM5MoeForCausalLM MiniCPM5MoeModel", verified="run"),
+    Names(
+        minimax,
+        "minimax MiniMaxForCausalLM MiniMaxForQuestionAnswering MiniMaxForSequenceClassification",
+        "MiniMaxForTokenClassification MiniMaxModel",
+        verified="run",
+    ),
+    Names(minimax_m2, "minimax_m2 MiniMaxM2ForCausalLM MiniMaxM2Model", verified="run"),
+    Names(
+        minimax_m3_vl_text,
+        "minimax_m3_vl_text MiniMaxM3VLForCausalLM MiniMaxM3VLTextModel",
+        verified="run",
+    ),
+    Names(
+        ministral,
+        "ministral MinistralForCausalLM MinistralForQuestionAnswering",
+        "MinistralForSequenceClassification MinistralForTokenClassification MinistralModel",
+        verified="run",
+    ),
+    Names(
+        ministral3,
+        "ministral3 Ministral3ForCausalLM Ministral3ForQuestionAnswering",
+        "Ministral3ForSequenceClassification Ministral3ForTokenClassification Ministral3Model",
+        verified="run",
+    ),
+    Names(
+        mistral,
+        "mistral MistralForCausalLM MistralForQuestionAnswering MistralForSequenceClassification",
+        "MistralForTokenClassification MistralModel",
+        verified="run",
+    ),
+    Names(
+        mixtral,
+        "mixtral MixtralForCausalLM MixtralForQuestionAnswering MixtralForSequenceClassification",
+        "MixtralForTokenClassification MixtralModel",
+        verified="run",
+    ),
+    Names(mllama_text_model, "mllama_text_model MllamaForCausalLM MllamaTextModel", verified="run"),
+    Names(molmo3_text, "molmo3_text Molmo3TextModel", verified="run"),
+    Names(moonshine, "moonshine MoonshineForConditionalGeneration MoonshineModel", verified="run"),
+    Names(
+        moonshine_streaming,
+        "moonshine_streaming MoonshineStreamingForConditionalGeneration MoonshineStreamingModel",
+        verified="run",
+    ),
+    Names(moshi, "moshi MoshiForCausalLM MoshiForConditionalGeneration MoshiModel", verified="run"),
+    Names(
+        muse_glimmer_assistant, "muse_glimmer_assistant MuseGlimmerAssistantModel", verified="run"
+    ),
+    Names(
+        nemotron,
+        "nemotron NemotronForCausalLM NemotronForQuestionAnswering",
+        "NemotronForSequenceClassification NemotronForTokenClassification NemotronModel",
+        verified="run",
+    ),
+    Names(
+        nomic_bert,
+        "nomic_bert NomicBertForMaskedLM NomicBertForSequenceClassification",
+        "NomicBertForTokenClassification NomicBertModel",
+        verified="run",
+    ),
+    Names(olmo, "olmo OlmoForCausalLM OlmoForSequenceClassification OlmoModel", verified="run"),
+    Names(
+        olmo2, "olmo2 Olmo2ForCausalLM Olmo2ForSequenceClassification Olmo2Model", verified="run"
+    ),
+    Names(olmo_hybrid, "olmo_hybrid OlmoHybridForCausalLM OlmoHybridModel", verified="run"),
+    Names(olmoe, "olmoe OlmoeForCausalLM OlmoeModel", verified="run"),
+    Names(
+        openai_privacy_filter,
+        "openai_privacy_filter OpenAIPrivacyFilterForTokenClassification OpenAIPrivacyFilterModel",
+        verified="run",
+    ),
+    Names(param2moe, "param2moe Param2MoEForCausalLM", verified="run"),
+    Names(
+        persimmon,
+        "persimmon PersimmonForCausalLM PersimmonForSequenceClassification",
+        "PersimmonForTokenClassification PersimmonModel",
+        verified="run",
+    ),
+    Names(
+        phi,
+        "phi PhiForCausalLM PhiForSequenceClassification PhiForTokenClassification PhiModel",
+        verified="run",
+    ),
+    Names(
+        pocket_tts, "pocket_tts PocketTTSForConditionalGeneration PocketTTSModel", verified="run"
+    ),
+    Names(
+        qwen3,
+        "qwen3 Qwen3ForCausalLM Qwen3ForQuestionAnswering Qwen3ForSequenceClassification",
+        "Qwen3ForTokenClassification Qwen3Model",
+        verified="run",
+    ),
+    Names(
+        qwen3_moe,
+        "qwen3_moe Qwen3MoeForCausalLM Qwen3MoeForQuestionAnswering",
+        "Qwen3MoeForSequenceClassification Qwen3MoeForTokenClassification Qwen3MoeModel",
+        verified="run",
+    ),
+    Names(
+        qwen3_next,
+        "qwen3_next Qwen3NextForCausalLM Qwen3NextForQuestionAnswering",
+        "Qwen3NextForSequenceClassification Qwen3NextForTokenClassification Qwen3NextModel",
+        verified="run",
+    ),
+    Names(
+        recurrent_gemma,
+        "recurrent_gemma RecurrentGemmaForCausalLM RecurrentGemmaModel",
+        verified="run",
+    ),
+    Names(sarvam_moe, "sarvam_moe SarvamMoEForCausalLM", verified="run"),
+    Names(
+        seed_oss,
+        "seed_oss SeedOssForCausalLM SeedOssForQuestionAnswering SeedOssForSequenceClassification",
+        "SeedOssForTokenClassification SeedOssModel",
+        verified="run",
+    ),
+    Names(solar_open, "solar_open SolarOpenForCausalLM SolarOpenModel", verified="run"),
+    Names(
+        stablelm,
+        "stablelm StableLmForCausalLM StableLmForSequenceClassification",
+        "StableLmForTokenClassification StableLmModel",
+        verified="run",
+    ),
+    Names(
+        starcoder2,
+        "starcoder2 Starcoder2ForCausalLM Starcoder2ForSequenceClassification",
+        "Starcoder2ForTokenClassification Starcoder2Model",
+        verified="run",
+    ),
+    Names(t5_gemma_module, "t5_gemma_module", verified="run"),
+    Names(unlimited_ocr_text, "unlimited_ocr_text UnlimitedOcrTextModel", verified="run"),
+    Names(vaultgemma, "vaultgemma VaultGemmaForCausalLM VaultGemmaModel", verified="run"),
+    Names(voxtral_realtime_text, "voxtral_realtime_text VoxtralRealtimeTextModel", verified="run"),
+    Names(
+        zamba2,
+        "zamba2 Zamba2ForCausalLM Zamba2ForSequenceClassification Zamba2Model",
+        verified="run",
+    ),
+]

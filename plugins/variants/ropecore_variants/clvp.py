@@ -1,6 +1,6 @@
 """CLVP, which is refused."""
 
-from ropecore import Config, RopeLayout, hookimpl
+from ropecore import Config, Names, RopeLayout, hookimpl
 
 
 @hookimpl
@@ -11,3 +11,10 @@ def rope_config(config: Config) -> RopeLayout:
         "queries and keys. Pass all three through ropecore.get_rope(head_dim=..., rotary_dim="
         "max(projection_dim // (2 * num_attention_heads), 32)).",
     )
+
+
+NAMES = Names(
+    __name__,
+    "clvp clvp_encoder ClvpEncoder ClvpModel ClvpModelForConditionalGeneration",
+    group="unsupported",
+)

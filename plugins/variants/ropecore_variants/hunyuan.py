@@ -1,6 +1,15 @@
 """Hunyuan's dense and mixture-of-experts text models."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rope_block, rotary_spec, text_config
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
 
 
 @hookimpl
@@ -22,3 +31,12 @@ def rope_config(config: Config) -> RopeLayout:
                 f"effect, remove it and set rope_theta to {trained:.10g}.",
             )
     return RopeLayout.uniform(spec, layer_count(config))
+
+
+NAMES = Names(
+    __name__,
+    "hunyuan_v1_dense hunyuan_v1_moe HunYuanDenseV1ForCausalLM HunYuanDenseV1Model",
+    "HunYuanDenseV1ForSequenceClassification HunYuanMoEV1ForCausalLM HunYuanMoEV1Model",
+    "HunYuanMoEV1ForSequenceClassification",
+    verified="run",
+)

@@ -1,6 +1,15 @@
 """nanochat."""
 
-from ropecore import Config, LengthStep, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import (
+    Config,
+    LengthStep,
+    Names,
+    RopeLayout,
+    hookimpl,
+    layer_count,
+    rotary_spec,
+    text_config,
+)
 
 
 @hookimpl
@@ -15,3 +24,6 @@ def rope_config(config: Config) -> RopeLayout:
         steps=[LengthStep(s.above, [-f for f in s.inv_freq], s.scale) for s in spec.steps],
     )
     return RopeLayout.uniform(backwards, layer_count(config))
+
+
+NAMES = Names(__name__, "nanochat NanoChatModel NanoChatForCausalLM", verified="run")

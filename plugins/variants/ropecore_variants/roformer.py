@@ -1,6 +1,6 @@
 """RoFormer, the model that introduced the rotation."""
 
-from ropecore import Config, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rotary_spec, text_config
 
 
 @hookimpl
@@ -18,3 +18,12 @@ def rope_config(config: Config) -> RopeLayout:
     )
     spec = rotary_spec(config, pairing="adjacent", partial=False)
     return RopeLayout.uniform(spec, layer_count(config))
+
+
+NAMES = Names(
+    __name__,
+    "roformer RoFormerForCausalLM RoFormerForMaskedLM RoFormerForMultipleChoice",
+    "RoFormerForQuestionAnswering RoFormerForSequenceClassification",
+    "RoFormerForTokenClassification RoFormerModel",
+    verified="run",
+)

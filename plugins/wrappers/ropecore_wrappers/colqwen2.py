@@ -1,6 +1,6 @@
 """ColQwen2 is refused, because its config does not settle its positions."""
 
-from ropecore import Config, RopeLayout, hookimpl
+from ropecore import Config, Names, RopeLayout, hookimpl
 
 
 @hookimpl
@@ -11,3 +11,6 @@ def rope_config(config: Config) -> RopeLayout:
         "is a model with M-RoPE, but transformers gives ColQwen2's images positions on one axis, "
         "so the config does not say which the weights expect. Load that section for M-RoPE.",
     )
+
+
+NAMES = Names(__name__, "colqwen2 ColQwen2ForRetrieval", group="unsupported")

@@ -1,6 +1,6 @@
 """Qwen3-ASR, as it was released and as transformers saves it."""
 
-from ropecore import Config, RopeLayout, hookimpl, text_config
+from ropecore import Config, Names, RopeLayout, hookimpl, text_config
 
 from .wrapper import Wrapper
 
@@ -19,3 +19,10 @@ def rope_config(config: Config) -> RopeLayout:
         block = text_config(thinker).section(name)
         block.ignore("mrope_section", "mrope_interleaved", "interleaved")
     return _THINKER.rope_config(thinker)
+
+
+NAMES = Names(
+    __name__,
+    "qwen3_asr Qwen3ASRForConditionalGeneration Qwen3ASRForTokenClassification Qwen3ASRModel",
+    verified="run",
+)

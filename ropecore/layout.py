@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import MappingProxyType
 
 from ropecore.config.rope_block import BLOCK_KEYS
@@ -11,6 +11,7 @@ from ropecore.config.shape import layer_count
 from ropecore.config.view import Config
 from ropecore.errors import ConfigError, did_you_mean, show
 from ropecore.limits import MAX_LAYERS
+from ropecore.query_scale import QueryScale
 from ropecore.spec import RotarySpec, whole
 
 SpecBuilder = Callable[[Config, str], RotarySpec | None]
@@ -24,16 +25,26 @@ class RopeLayout:
     `layers` gives each layer's name, or None for a layer with no rotary. Left out, every layer
     uses the first spec. A spec that no layer uses, such as an indexer's, is reached by its name.
     `context_length` replaces the one that follows from the specs' scalings.
+    `query_scales` maps a name in `specs` to how those layers scale their queries. Its key None
+    stands for the layers that are None in `layers`.
     """
 
     specs: Mapping[str, RotarySpec | None]
     layers: Sequence[str | None] | None = None
     context_length: int | None = None
+    query_scales: Mapping[str | None, QueryScale] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.specs or not all(isinstance(s, RotarySpec | None) for s in self.specs.values()):
             raise TypeError(f"specs must map names to RotarySpecs, not {show(self.specs)}")
         vars(self)["specs"] = MappingProxyType(dict(self.specs))
+        for name, scale in self.query_scales.items():
+            if not (isinstance(scale, QueryScale) and (name is None or name in self.specs)):
+                raise TypeError(
+                    f"query_scales must map names in specs to QueryScales, not {show(name)} to "
+                    f"{show(scale)}"
+                )
+        vars(self)["query_scales"] = MappingProxyType(dict(self.query_scales))
         if self.layers is None:
             return
         whole("The number of layers", len(self.layers), 1, MAX_LAYERS)

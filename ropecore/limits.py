@@ -7,5 +7,5 @@ MAX_LAYERS = 10_000
 MAX_AXES = 1024
 # Larger integers are not exact in float64, in which angles are computed.
 MAX_INTEGER = 2**53
-# The tokens of one `axial_positions` call. A minute of 720p video has about a million.
-MAX_AXIAL_TOKENS = 2**25
+# The tokens of one `axial_positions` or `step_positions` call. A minute of 720p video has 10**6.
+MAX_TOKENS = 2**25

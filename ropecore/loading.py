@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
@@ -24,7 +25,7 @@ from ropecore.frequencies.axes import chunked_axes, interleaved_axes
 from ropecore.frequencies.factory import AxisMap, rotary_spec, says_interleaved
 from ropecore.layout import RopeLayout
 from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
-from ropecore.model import Model, MRoPEModel
+from ropecore.model import Model, create_model
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 from ropecore.spec import Pairing, RotarySpec, whole
@@ -80,9 +81,8 @@ def load(
     issue_warnings(config, log)
 
     specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
-    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
-    fixed = RopeLayout(specs, layout.layers, layout.context_length)
-    return kind(plugin, Config(data, origin), fixed, log.defaults)
+    fixed = dataclasses.replace(layout, specs=specs)
+    return create_model(plugin, Config(data, origin), fixed, log.defaults)
 
 
 def get_rope(
@@ -227,7 +227,7 @@ def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
         scalings = [spec.scaling for spec in layout.specs.values() if spec and spec.scaling]
         lengths = [scaling.context_length or 0 for scaling in scalings]
         context_length = max(lengths, default=0) or max_position(text_config(config))
-    return RopeLayout(layout.specs, layers, context_length)
+    return dataclasses.replace(layout, layers=layers, context_length=context_length)
 
 
 def _expect_text_read(config: Config, log: ReadLog) -> None:

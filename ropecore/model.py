@@ -9,16 +9,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
-from ropecore.config.view import Config, Origin
+from ropecore.config.view import Config, Origin, ReadLog
 from ropecore.errors import ConfigError, PluginError, PromptError, check_format, did_you_mean, show
 from ropecore.layout import RopeLayout
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 from ropecore.positions import batch, spans
+from ropecore.positions.arrays import as_numbers
 from ropecore.positions.axial import AxialInputs
 from ropecore.positions.builder import PositionBuilder
+from ropecore.positions.outputs import Outputs
 from ropecore.positions.prompt import Prompt
-from ropecore.positions.result import Positions
+from ropecore.positions.result import Positions, as_tensor
 from ropecore.protocols import MediaItem
 from ropecore.spec import RotarySpec
 
@@ -51,6 +53,7 @@ class Model:
     _plugin: Plugin
     _config: Config
     _layout: RopeLayout
+    _declared: RopeLayout | None  # the plugin's, with its query scales; None once unpickled
 
     def __init__(
         self, plugin: Plugin, config: Config, layout: RopeLayout, defaults: Mapping[str, Any]
@@ -68,6 +71,7 @@ class Model:
             _plugin=plugin,
             _config=config,
             _layout=layout,
+            _declared=layout,
         )
 
     def rotary(self, layer: int | str | None = None) -> Rotary | None:
@@ -79,6 +83,29 @@ class Model:
 
         spec = self._spec(layer)
         return None if spec is None else Rotary(spec)
+
+    def query_scale(self, positions: Any, layer: int | str | None = None) -> torch.Tensor | None:
+        """What to multiply each token's q by, in float32, or None where the layer has none.
+
+        The result has the token dimensions of `positions`, which are read as by `Rotary.cos_sin`.
+        Of several axes, the first counts. `layer` is needed where layers differ.
+        """
+        import torch
+
+        self._names(layer)  # Refuses a layer that the model does not have.
+        layout = self._declared or self._ask_plugin()
+        types = [layer] if isinstance(layer, str) else _layer_types(layout, layer)
+        scale, *others = {layout.query_scales.get(name) for name in types}
+        if others:
+            raise ConfigError(
+                f"The layers of {self.architecture} scale queries differently. Pass a layer index."
+            )
+        if scale is None:
+            return None
+        if not isinstance(positions, torch.Tensor):
+            positions = as_tensor(as_numbers("positions", positions))
+        has_axes = positions.ndim == 3 or (positions.ndim == 2 and self.num_axes > 1)
+        return scale(positions[0] if has_axes else positions)
 
     def positions(self, input_ids: Any, **processor_outputs: Any) -> Positions:
         """The positions of one unpadded sequence, `[T]` or `[1, T]`."""
@@ -109,6 +136,13 @@ class Model:
             processor_outputs,
         )
 
+    def span_positions(self, input_tokens: Any, mm_features: Iterable[MediaItem]) -> Positions:
+        """The positions of one sequence whose media are explicit spans, in any order.
+
+        Other tokens are text. A model with one axis counts all tokens alike.
+        """
+        return spans.span_positions(self._place, input_tokens, mm_features)
+
     def axial_positions(
         self, grid_thw: Any = None, *, layer: int | str | None = None, **inputs: Any
     ) -> Positions:
@@ -123,9 +157,8 @@ class Model:
                 f"{self.architecture} places tokens by a prompt: use positions. For its vision "
                 'tower, load it with part="vision".'
             )
-        names = [name for name in self._names(layer) if name in self.specs]
         # The tokens of a layer that does not rotate are those of the others.
-        names = names or [name for name in self._names(None) if name in self.specs]
+        names = self._names(layer) or self._names(None)
         if not names:
             raise ConfigError(f"{self.architecture} does not rotate with this config.")
         given = {"grid_thw": grid_thw, **inputs}
@@ -150,14 +183,21 @@ class Model:
             )
         return PositionBuilder(prompt, axes=1).build()
 
+    def _ask_plugin(self) -> RopeLayout:
+        """Pickles hold no query scales: like the position rule, they come from the plugin."""
+        quiet = self._config._origin._replace(log=ReadLog())  # `load` has warned already.
+        layout = self._plugin.rope_config(Config(self._config._data, quiet))
+        vars(self)["_declared"] = layout
+        return layout
+
     def _spec(self, layer: int | str | None) -> RotarySpec | None:
-        used = {self._layout.specs[name] for name in self._names(layer)}
+        used = {self.specs[name] for name in self._names(layer)}
         if len(used) > 1:
             raise self._layers_differ("rotate", self.specs)
         return next(iter(used), None)
 
     def _names(self, layer: int | str | None) -> list[str]:
-        """The spec names that `layer` stands for. None stands for all layers that rotate."""
+        """The names of the specs that `layer` rotates with. None stands for all layers."""
         named = self._layout.specs
         if isinstance(layer, str):
             if layer not in named:
@@ -165,15 +205,12 @@ class Model:
                     f"{self.architecture} has no spec named {show(layer)}."
                     f"{did_you_mean(layer, named)} Its specs are {list(self.specs)}."
                 )
-            return [layer]
-        layers = self.layers or (next(iter(named)),)
-        if layer is not None:
-            index = operator.index(layer)
-            if index < 0 or (self.layers and index >= len(layers)):
-                known = f": its layers are 0 to {len(layers) - 1}" if self.layers else ""
-                raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
-            layers = (layers[index if self.layers else 0],)
-        return [name for name in dict.fromkeys(layers) if name is not None]
+            return [layer] if layer in self.specs else []
+        index = None if layer is None else operator.index(layer)
+        if index is not None and (index < 0 or (self.layers and index >= len(self.layers))):
+            known = f": its layers are 0 to {len(self.layers) - 1}" if self.layers else ""
+            raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
+        return [name for name in _layer_types(self._layout, index) if name in self.specs]
 
     def _layers_differ(self, action: str, names: Iterable[str]) -> ConfigError:
         return ConfigError(
@@ -214,10 +251,6 @@ class MRoPEModel(Model):
         positions = self.span_positions(input_tokens, mm_features)
         return positions.ids, positions.delta
 
-    def span_positions(self, input_tokens: Any, mm_features: Iterable[MediaItem]) -> Positions:
-        """As `get_mrope_input_positions`, but as `Positions`, which can be sliced and pruned."""
-        return spans.span_positions(self._place, input_tokens, mm_features)
-
     def _place(self, prompt: Prompt) -> Positions:
         return self._plugin.positions(self._config, prompt, self.num_axes)
 
@@ -225,8 +258,29 @@ class MRoPEModel(Model):
 def create_model(
     plugin: Plugin, config: Config, layout: RopeLayout, defaults: Mapping[str, Any]
 ) -> Model:
-    kind = MRoPEModel if plugin.claim.capability == "mrope" else Model
-    return kind(plugin, config, layout, defaults)
+    """A name that is declared as M-RoPE may have several axes. Its config decides if it does."""
+    if plugin.claim.capability == "mrope":
+        model = MRoPEModel(plugin, config, layout, defaults)
+        if model.num_axes > 1 or _has_rule_for_one_axis(model):
+            return model
+    return Model(plugin, config, layout, defaults)
+
+
+def _has_rule_for_one_axis(model: MRoPEModel) -> bool:
+    """Whether the plugin itself places tokens on one axis, which an engine must then be told."""
+    try:
+        model._place(Prompt(np.zeros(0, np.int64), None, Outputs({})))
+    except (ConfigError, PluginError):  # Its rule needs media keys, or gives more axes, or None.
+        return False
+    except PromptError:
+        pass
+    return True
+
+
+def _layer_types(layout: RopeLayout, layer: int | None) -> list[str | None]:
+    if layout.layers is None:
+        return [next(iter(layout.specs))]
+    return list(dict.fromkeys(layout.layers)) if layer is None else [layout.layers[layer]]
 
 
 def restore(state: dict[str, Any]) -> Model:
@@ -237,4 +291,6 @@ def restore(state: dict[str, Any]) -> Model:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
     origin = Origin(state["source"], state["architecture"], state["override"])
     layout = RopeLayout(state["specs"], state["layers"], state["context_length"])
-    return create_model(plugin, Config(state["config"], origin), layout, state["defaults"])
+    model = create_model(plugin, Config(state["config"], origin), layout, state["defaults"])
+    vars(model)["_declared"] = None
+    return model

@@ -9,7 +9,7 @@ import numpy as np
 
 from ropecore.config.view import REQUIRED, Required
 from ropecore.errors import PromptError, did_you_mean, show
-from ropecore.limits import MAX_AXIAL_TOKENS, MAX_INTEGER
+from ropecore.limits import MAX_INTEGER, MAX_TOKENS
 from ropecore.positions.arrays import Array, as_integers, as_numbers
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class AxialInputs:
         default: D | Required = REQUIRED,
         *,
         minimum: int = 0,
-        maximum: int = MAX_AXIAL_TOKENS,
+        maximum: int = MAX_TOKENS,
     ) -> int | D:
         """A whole number, such as `text_length` or `start_frame`."""
         return self._get(name, default, lambda v: _integers(name, v, 1, minimum, maximum)[0])
@@ -79,7 +79,7 @@ class AxialInputs:
         *,
         count: int | None = None,
         minimum: int = 0,
-        maximum: int = MAX_AXIAL_TOKENS,
+        maximum: int = MAX_TOKENS,
     ) -> list[int] | D:
         """A list of whole numbers, `count` of them if that is given."""
         return self._get(name, default, lambda v: _integers(name, v, count, minimum, maximum))
@@ -119,9 +119,9 @@ class AxialInputs:
 
 
 def check_token_count(count: int, what: str) -> None:
-    if count > MAX_AXIAL_TOKENS:
+    if count > MAX_TOKENS:
         raise PromptError(
-            f"{what} {count:,} tokens, and the limit is {MAX_AXIAL_TOKENS:,}. Are the sizes in "
+            f"{what} {count:,} tokens, and the limit is {MAX_TOKENS:,}. Are the sizes in "
             "pixels? They must be in tokens."
         )
 

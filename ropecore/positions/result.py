@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import operator
+import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ropecore.errors import PromptError, check_format
+from ropecore.errors import PromptError, check_format, show
+from ropecore.limits import MAX_INTEGER
 from ropecore.positions.arrays import INT64, Array, as_integers, as_numbers
 from ropecore.positions.prompt import Segment
 
@@ -35,7 +37,7 @@ class Positions:
     tells which tokens are not text.
     """
 
-    __slots__ = ("_future", "_ids", "_media", "_next", "_windows")
+    __slots__ = ("_future", "_ids", "_media", "_next", "_summary", "_windows")
 
     def __init__(
         self,
@@ -62,6 +64,7 @@ class Positions:
         self._next = float(next_position) if is_fractional else int(next_position)
         self._media = media
         self._windows = None if windows is None else Windows(*windows)
+        self._summary = b""
 
     @property
     def ids(self) -> torch.Tensor:
@@ -116,14 +119,43 @@ class Positions:
         if not 0 <= start <= stop:
             raise PromptError(f"Cannot slice tokens {start} to {stop}: need 0 <= start <= stop.")
         out = np.empty((len(self._ids), stop - start), self._ids.dtype)
+        done, known = self._copy_placed(out, start, stop)
+        out[:, done:] = np.arange(start + done - known, stop - known) + self._next
+        return as_tensor(out)
+
+    def at(self, indices: Any) -> torch.Tensor:
+        """A new tensor `[axes, len(indices)]`, for token indices in any order.
+
+        They may repeat, as for the siblings in a tree of draft tokens, and lie past the prompt.
+        """
+        tokens = as_integers("indices", indices)
+        is_list = tokens.ndim == 1 and tokens.dtype != bool
+        if not (is_list and ((tokens >= 0) & (tokens < MAX_INTEGER)).all()):
+            raise PromptError(f"indices is {show(indices)}; it must list token indices, from 0.")
+        tokens = tokens.astype(INT64, copy=False)
+        out = np.empty((len(self._ids), len(tokens)), self._ids.dtype)
+        out[:] = tokens - self._placed + self._next
+        for first, columns in ((0, self._ids), (len(self), self._future)):
+            if columns is not None:
+                inside = (tokens >= first) & (tokens < first + columns.shape[1])
+                out[:, inside] = columns[:, tokens[inside] - first]
+        return as_tensor(out)
+
+    def _copy_placed(self, out: Array, start: int, stop: int) -> tuple[int, int]:
+        """Begin `out` with the range's placed tokens. Returns their number, and `_placed`."""
         done = known = 0
         for columns in (self._ids, self._future):
             if columns is not None:
                 part = columns[:, max(start - known, 0) : max(stop - known, 0)]
                 out[:, done : done + part.shape[1]] = part
                 done, known = done + part.shape[1], known + columns.shape[1]
-        out[:, done:] = np.arange(start + done - known, stop - known) + self._next
-        return as_tensor(out)
+        return done, known
+
+    def _summarize(self) -> bytes:
+        """What a step needs to know, as bytes: joining them is far quicker than reading fields."""
+        float_bytes = self._ids.itemsize if self._ids.dtype.kind == "f" else 0
+        self._summary = struct.pack("4d", self._placed, self._next, len(self._ids), float_bytes)
+        return self._summary
 
     def select(self, keep: Any) -> Positions:
         """Drop pruned tokens. `keep` is a boolean mask, or increasing token indices.

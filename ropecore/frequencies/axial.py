@@ -13,13 +13,18 @@ from ropecore.spec import Pairing, RotarySpec, whole
 
 
 def axial_spec(
-    head_dim: int, dims: Sequence[int], base: float | Sequence[float], *, pairing: Pairing
+    head_dim: int,
+    dims: Sequence[int],
+    base: float | Sequence[float],
+    *,
+    pairing: Pairing,
+    partial: bool = True,
 ) -> RotarySpec:
     """A spec with one run of pairs for each axis, whose frequencies start again from 1.
 
     Axis `a` rotates `dims[a]` channels, and its pair `i` has the frequency
     `base ** (-2 * i / dims[a])`. `base` is one number, or one for each axis. The channels past
-    `sum(dims)` do not rotate.
+    `sum(dims)` do not rotate; `partial=False` is for models in which there may be none.
     """
     head_dim = whole("head_dim", head_dim, 2, MAX_HEAD_DIM)
     if not (_is_list(dims) and 1 <= len(dims) <= MAX_AXES):
@@ -29,6 +34,11 @@ def axial_spec(
         raise ConfigError(
             f"The axes have {show(widths)} channels, in a head of {head_dim}. Each number must be "
             "even, and together they must fit the head."
+        )
+    if not partial and sum(widths) != head_dim:
+        raise ConfigError(
+            f"The axes have {show(widths)} channels, {sum(widths)} in all, but this model rotates "
+            f"its whole head, of {head_dim}."
         )
     bases: Sequence[object] = base if _is_list(base) else [base] * len(widths)  # type: ignore[assignment]
     if len(bases) != len(widths):

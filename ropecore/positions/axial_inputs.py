@@ -50,16 +50,36 @@ class AxialInputs:
         self._model = model
         self._asked: dict[str, None] = {}  # an ordered set
 
-    def grids(self, default: D | Required = REQUIRED) -> list[Grid] | D:
+    def grids(
+        self, default: D | Required = REQUIRED, *, at_most: int | None = None
+    ) -> list[Grid] | D:
         """`grid_thw`: one or more images or videos."""
-        return self._get("grid_thw", default, _grids)
+        grids = self._get("grid_thw", default, _grids)
+        if at_most is not None and isinstance(grids, list) and len(grids) > at_most:
+            raise PromptError(
+                f"grid_thw has {len(grids)} grids, but {self._model} takes at most {at_most}."
+            )
+        return grids
+
+    def images(self, *, at_most: int | None = None) -> list[Grid]:
+        """`grid_thw`, for a model that takes no videos."""
+        grids: list[Grid] = self.grids(at_most=at_most)
+        for index, grid in enumerate(grids):
+            if grid.frames != 1:
+                raise PromptError(
+                    f"Grid {index} of grid_thw has {grid.frames} frames, but {self._model} takes "
+                    "images, of one frame each."
+                )
+        return grids
 
     def grid(self) -> Grid:
-        """`grid_thw`, for a model whose attention sees exactly one image or video."""
-        grids: list[Grid] = self.grids()
-        if len(grids) != 1:
-            raise PromptError(f"grid_thw has {len(grids)} grids, but {self._model} takes one.")
+        """`grid_thw`, for a model that takes exactly one image or video."""
+        grids: list[Grid] = self.grids(at_most=1)
         return grids[0]
+
+    def image(self) -> Grid:
+        """`grid_thw`, for a model that takes exactly one image."""
+        return self.images(at_most=1)[0]
 
     def integer(
         self,

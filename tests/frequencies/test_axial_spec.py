@@ -45,3 +45,9 @@ def test_one_base_stands_for_every_axis_and_an_unused_last_axis_counts():
 def test_bad_arguments_are_named(dims, base, message):
     with pytest.raises(ropecore.ConfigError, match=message):
         ropecore.axial_spec(8, dims, base, pairing="half")
+
+
+def test_a_model_may_need_its_whole_head_rotated():
+    assert ropecore.axial_spec(8, [4, 4], 100, pairing="half", partial=False).rotary_dim == 8
+    with pytest.raises(ropecore.ConfigError, match="6 in all, but this model rotates its whole"):
+        ropecore.axial_spec(8, [4, 2], 100, pairing="half", partial=False)

@@ -182,6 +182,12 @@ def test_a_model_that_takes_one_grid_says_so():
         AxialInputs({"grid_thw": [[1, 2, 3]] * 2}).grid()
 
 
+def test_a_model_that_takes_no_videos_says_so():
+    assert AxialInputs({"grid_thw": [1, 2, 3]}).image() == (1, 2, 3)
+    with pytest.raises(PromptError, match="Grid 1 of grid_thw has 2 frames"):
+        AxialInputs({"grid_thw": [[1, 2, 3], [2, 2, 3]]}).images(at_most=2)
+
+
 def test_an_axial_model_has_its_axes_is_not_mrope_and_pickles(load):
     model = pickle.loads(pickle.dumps(load()))
     assert (model.num_axes, model.supports_mrope) == (3, False)

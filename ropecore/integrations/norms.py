@@ -1,0 +1,239 @@
+"""Recognises, by what it computes, a norm module that `QKNorm` can stand in for.
+
+    norm = recognise(attention.q_norm, (heads, head_dim), head_dim)    # once; a Norm, or why not
+    if norm.obstacle(attention.q_norm) is None: ...                    # on each call
+    rope(positions, q, k, norm=qk_norm(q, norm, attention.q_norm, k_norm, attention.k_norm))
+
+A `Norm` holds no module and no weight, so it serves every copy of the model.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import permutations, product
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules import module as torch_module
+
+from ropecore.kernels.options import QKNorm
+
+_UNKNOWN = "it computes neither an RMS norm nor a layer norm"
+_PLAIN = (nn.Parameter, Tensor)
+_SETTINGS = (int, float, str, tuple, type(None))
+_TINY = 2.0**-20  # Small enough for eps to decide the output, and exact in every dtype.
+
+
+@dataclass(frozen=True)
+class Norm:
+    """What one module computes, and the state in which it was seen to."""
+
+    kind: Literal["rms", "layer"]
+    span: int  # how many consecutive values share a statistic
+    eps: float
+    float64_eps: float  # torch's own default depends on the dtype
+    weight: str | None
+    bias: str | None
+    weight_offset: float
+    module_class: type[nn.Module]
+    forward: Callable[..., Any] | None
+    settings: tuple[tuple[str, Any], ...]
+    unset: tuple[str, ...]  # parameters that were None
+
+    def obstacle(self, module: Any) -> str | None:
+        """Why `module` has to be called after all, or None if the kernel may do its work."""
+        if type(module) is not self.module_class:
+            return "it has been wrapped or replaced"
+        state = module.__dict__
+        if "forward" in state or self.module_class.forward is not self.forward:
+            return "its forward has been replaced, as by offloading or by a kernel library"
+        if (
+            module._forward_hooks
+            or module._forward_pre_hooks
+            or module._backward_hooks
+            or module._backward_pre_hooks
+            or torch_module._has_any_global_hook()
+        ):
+            return "it has hooks"
+        for name, value in self.settings:
+            if name not in state or state[name] != value:
+                return f"its {name} has changed"
+        parameters = module._parameters
+        for name in self.unset:
+            if parameters.get(name) is not None:
+                return f"its {name} has changed"
+        for used in (self.weight, self.bias):
+            if used is not None and type(parameters.get(used)) not in _PLAIN:
+                return f"its {used} is sharded, or otherwise not a plain tensor"
+        return None
+
+    def mismatch(self, other: Norm, head_dim: int, k_heads: int) -> str | None:
+        """Why one `QKNorm` cannot serve this norm on q and `other` on k, or None if it can."""
+        for name in ("kind", "eps", "float64_eps"):
+            if getattr(self, name) != getattr(other, name):
+                return f"the norms of q and k differ in their {name}"
+        if other.span != head_dim * (1 if self.span == head_dim else k_heads):
+            return "only one of the norms of q and k is taken across heads"
+        if self.weight and other.weight and self.weight_offset != other.weight_offset:
+            return "the norms of q and k differ in their weight_offset"
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"forward": code_name(self.forward)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        forward = state["module_class"].forward
+        is_same = code_name(forward) == state["forward"]
+        vars(self).update(state, forward=forward if is_same else None)
+
+
+def code_name(function: object) -> str:
+    """A name for a function that holds in another process, and that `wraps` does not copy."""
+    return str(getattr(getattr(function, "__code__", None), "co_qualname", function))
+
+
+def qk_norm(
+    q: Tensor,
+    q_norm: Norm,
+    q_module: nn.Module,
+    k_norm: Norm | None = None,
+    k_module: nn.Module | None = None,
+    after_rotation: bool = False,
+) -> QKNorm:
+    """The kernel's option for `q [..., head_dim]`, with the modules' present weights."""
+    k_weight = k_bias = None
+    offset = q_norm.weight_offset
+    if k_norm is not None and k_module is not None:
+        k_weight = k_module._parameters[k_norm.weight] if k_norm.weight else None
+        k_bias = k_module._parameters[k_norm.bias] if k_norm.bias else None
+        offset = offset or k_norm.weight_offset
+    return QKNorm(
+        q_module._parameters[q_norm.weight] if q_norm.weight else None,
+        k_weight,
+        q_norm.float64_eps if q.dtype == torch.float64 else q_norm.eps,
+        q_norm.kind,
+        q_module._parameters[q_norm.bias] if q_norm.bias else None,
+        k_bias,
+        offset,
+        q_norm.span != q.shape[-1],
+        after_rotation,
+    )
+
+
+def recognise(module: nn.Module, shape: Sequence[int], head_dim: int) -> Norm | str:
+    """What `module` computes on inputs that end in `shape`, or why `QKNorm` cannot express it.
+
+    Its class's `forward` runs on a copy with random weights. So the module is not touched, its
+    hooks do not run, and its weights may be offloaded or sharded.
+    """
+    parameters = {name: x for name, x in module._parameters.items() if x is not None}
+    if module._modules:
+        return "it holds other modules, as the wrapper of an adapter does"
+    if module._buffers or len(parameters) > 2 or any(x.dim() > 2 for x in parameters.values()):
+        return "it holds more than a weight and a bias"
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            probe = _Probe(module, parameters, (2, *shape))
+            with torch.autocast(probe.device.type, enabled=False):
+                return next(filter(probe.confirms, probe.guesses(head_dim)), _UNKNOWN)
+    except Exception as error:  # The module's own code may raise anything.
+        return f"trying it raised {type(error).__name__}: {error}"
+
+
+class _Probe:
+    def __init__(self, module: nn.Module, parameters: dict[str, Any], shape: Sequence[int]) -> None:
+        self.module = module
+        self.shapes = {name: x.shape for name, x in parameters.items()}
+        self.shape = shape
+        # A module may run on one kind of device only.
+        devices = [x.device for x in parameters.values() if not x.is_meta]
+        self.device = devices[0] if devices else torch.device("cpu")
+        self.generator = torch.Generator().manual_seed(0)
+
+    def run(self, x: Tensor, values: dict[str, Tensor], training: bool = False) -> Tensor:
+        twin = copy.copy(self.module)
+        vars(twin).update(_parameters=self.module._parameters | values, training=training)
+        result: Tensor = type(twin).forward(twin, x.clone())
+        return result
+
+    def random(self, shape: Sequence[int]) -> Tensor:
+        values = torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu")
+        return (values + 0.5).to(self.device)
+
+    def response(self, weight: str | None, level: float, size: float, dtype: torch.dtype) -> float:
+        """The output's size for inputs of ±`size`, a weight of `level` and no bias."""
+        like: dict[str, Any] = {"dtype": dtype, "device": self.device}
+        values = {n: torch.full(s, level * (n == weight), **like) for n, s in self.shapes.items()}
+        x = torch.full(self.shape, size, **like)
+        x[..., 1::2] = -size
+        return float(self.run(x, values).flatten()[0])
+
+    def eps(self, weight: str | None, offset: float, dtype: torch.dtype) -> float:
+        unit = self.response(weight, 1.0 - offset, _TINY, dtype)
+        measured = max((_TINY / unit) ** 2 - _TINY**2, 0.0) if unit else math.nan
+        stated = [x for x in vars(self.module).values() if isinstance(x, float)]
+        stated += [torch.finfo(torch.float32).eps, torch.finfo(torch.float64).eps]
+        near = (x for x in stated if math.isclose(x, measured, rel_tol=1e-4))
+        return next(near, float(f"{measured:.5g}"))
+
+    def guesses(self, head_dim: int) -> Iterator[Norm]:
+        state = vars(self.module)
+        settings = tuple(
+            (name, value)
+            for name, value in state.items()
+            if isinstance(value, _SETTINGS) and name != "training" and not name.startswith("_")
+        )
+        unset = tuple(name for name, x in self.module._parameters.items() if x is None)
+        seen = type(self.module), type(self.module).forward, settings, unset
+        spans = dict.fromkeys((head_dim, self.shape[-1], math.prod(self.shape[-2:])))
+        for weight, bias in dict.fromkeys(permutations([*self.shapes, None, None][:2])):
+            offset = round(self.response(weight, 0.0, 1024.0, torch.float32), 4) if weight else 0.0
+            eps = self.eps(weight, offset, torch.float32)
+            if not math.isclose(self.eps(weight, offset, torch.bfloat16), eps, rel_tol=0.1):
+                continue
+            guess = Norm("rms", head_dim, eps, eps, weight, bias, offset, *seen)
+            if self.device.type == "cpu":  # Not every accelerator has float64.
+                guess = replace(guess, float64_eps=self.eps(weight, offset, torch.float64))
+            kinds: tuple[Literal["rms", "layer"], ...] = ("rms", "layer")
+            for kind, span in product(kinds, spans):
+                yield replace(guess, kind=kind, span=span)
+
+    def confirms(self, norm: Norm) -> bool:
+        """Whether outputs and gradients agree, for large inputs and for those near eps."""
+        if any(
+            math.prod(self.shape) % n for n in (norm.span, *map(math.prod, self.shapes.values()))
+        ):
+            return False
+        for size, training in ((1.0, False), (1e3, True), (math.sqrt(norm.eps) or 1e-6, True)):
+            values = {name: self.random(s).requires_grad_() for name, s in self.shapes.items()}
+            x = (self.random(self.shape) * size).requires_grad_()
+            theirs, ours = self.run(x, values, training), _apply(norm, x, values)
+            if theirs.shape != x.shape or not _is_close(ours, theirs):
+                return False
+            slope, leaves = self.random(self.shape), (x, *values.values())
+            gradients = [torch.autograd.grad(y, leaves, slope.clone()) for y in (ours, theirs)]
+            if not all(map(_is_close, *gradients)):
+                return False
+        return True
+
+
+def _apply(norm: Norm, x: Tensor, values: dict[str, Tensor]) -> Tensor:
+    y = x.reshape(-1, norm.span)
+    if norm.kind == "layer":
+        y = y - y.mean(-1, keepdim=True)
+    y = y / (y.square().mean(-1, keepdim=True) + norm.eps).sqrt()
+    if norm.weight:
+        weight = values[norm.weight].flatten()
+        y = y.reshape(-1, len(weight)) * (weight + norm.weight_offset)
+    if norm.bias:
+        bias = values[norm.bias].flatten()
+        y = y.reshape(-1, len(bias)) + bias
+    return y.reshape(x.shape)
+
+
+def _is_close(ours: Tensor, theirs: Tensor) -> bool:
+    return bool((ours - theirs).abs().max() <= 2e-5 * ours.abs().max())

@@ -7,22 +7,17 @@ import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
-from ropecore import registry
-from ropecore.config.misspelled import report_misspelled
-from ropecore.config.rope_block import (
-    BLOCK_KEYS,
-    DEFAULT_BASE,
-    OVERRIDE,
-    report_unread,
-    rope_block,
-    written_block,
-)
+from ropecore import identify
+from ropecore.config.diagnostics import Reading, expect_text_read, report
+from ropecore.config.foreign import refuse_foreign
+from ropecore.config.rope_block import DEFAULT_BASE, OVERRIDE, rope_block
 from ropecore.config.shape import TEXT_SECTIONS, layer_count, max_position, text_config
 from ropecore.config.source import plain_copy, read_source
 from ropecore.config.view import Config, Origin, ReadLog
-from ropecore.errors import ConfigError, UnknownArchitectureError, did_you_mean, show, warn
+from ropecore.errors import ConfigError, RopeError, show, warn
 from ropecore.frequencies.axes import chunked_axes, interleaved_axes
 from ropecore.frequencies.factory import AxisMap, rotary_spec, says_interleaved
+from ropecore.frequencies.scalings import SCALING_KEYS
 from ropecore.layout import RopeLayout
 from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
 from ropecore.model import Model, create_model
@@ -41,45 +36,41 @@ def load(
     rope_scaling: Mapping[str, Any] | None = None,
     fixed_length: int | None = None,
     revision: str | None = None,
+    subfolder: str | None = None,
     part: str | None = None,
 ) -> Model:
     """Load a model's rotations and position rule. No remote code runs, and `source` is unchanged.
 
-    `source` is a config file, its folder, a Hub id ("owner/model" or "owner/model@revision"), a
-    mapping or a transformers config. The plugin is found by `architecture`, then the config's
-    `architectures`, then its `model_type`. `rope_scaling` is merged over the config's own block.
+    `source` is a config file, its folder, a Hub id, a mapping or a transformers config. A Hub id
+    is "owner/model", with "/subfolder" or "@revision" after it, or in the arguments of those
+    names. The plugin is found by `architecture`, then the config's `architectures`, then its
+    `model_type`, then its format. `rope_scaling` is merged over the config's own block.
     `fixed_length` fixes length-dependent scalings at their values for that many tokens, as a KV
     cache needs; without it they follow each call's largest position. `part` picks another part of
     the model than its language model, such as "vision".
     """
     if not isinstance(rope_scaling, Mapping | None):
         raise ConfigError(f"{OVERRIDE} is {show(rope_scaling)}; it must be a mapping.")
-    if not isinstance(architecture, str | None):
-        raise ConfigError(f"architecture is {show(architecture)}; it must be a name.")
-    data, name = read_source(source, revision)
+    for argument, value in {"architecture": architecture, "part": part}.items():
+        if not isinstance(value, str | None):
+            raise ConfigError(f"{argument} is {show(value)}; it must be a name.")
+    data, name = read_source(source, revision, subfolder)
     override = plain_copy(rope_scaling, OVERRIDE) or None
-    plugin = _find_plugin(Config(data, Origin(name)), architecture, part)
-    origin = Origin(name, plugin.claim.name, override)
+    plugin = identify.find_plugin(Config(data, Origin(name)), architecture, part)
+    origin = Origin(name, plugin.claim.name, override, part=identify.part_of(plugin, part))
 
-    log = ReadLog()
-    config = Config(data, origin._replace(log=log))
-    try:
-        layout = plugin.rope_config(config)
-    except ConfigError as error:  # A spec checks its own values, and knows no file.
-        if not str(error).startswith(f"{name}: "):
-            error.args = (f"{name}: {error}",)
-        raise
-    if plugin.claim.capability != "axial" and part is None:
-        _expect_text_read(config, log)
-    layout = _completed(layout, config)
+    layout, reading = _read(plugin, data, origin)
+    log = reading.log
+    refuse_foreign(reading.config, log, identify.other_format(data, plugin))
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
-    if part is None:
-        _expect_blocks_read(config, log)
-    for section in (config, text_config(config), *log.sections.values()):
-        report_misspelled(section, log)
-    issue_warnings(config, log)
+    if architecture is None and "model_type" not in log.read:
+        _compare_names(plugin, layout, reading, part)
+    messages = report(reading)
+    for message in messages:
+        warn(message)
 
+    origin = origin._replace(said=set(messages))
     specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
     fixed = dataclasses.replace(layout, specs=specs)
     return create_model(plugin, Config(data, origin), fixed, log.defaults)
@@ -104,12 +95,9 @@ def get_rope(
     from ropecore.rotary import Rotary
 
     log = ReadLog()
-    data = {
-        # The default yields, without a warning, to a base inside the block.
-        "base": None if base == DEFAULT_BASE else base,
-        "rope_scaling": rope_scaling,
-        "max_position": max_position,
-    }
+    data: dict[str, Any] = {"rope_scaling": rope_scaling, "max_position": max_position}
+    if base not in (None, DEFAULT_BASE):  # The default yields to a base inside the block.
+        data["base"] = base
     config = Config(plain_copy(data, "get_rope"), Origin("get_rope", log=log))
     block = rope_block(config, base_keys=["base"])
     axes: AxisMap | None = None
@@ -126,7 +114,8 @@ def get_rope(
         axes=axes,
         num_axes=None,
     )
-    issue_warnings(config, log)
+    for message in report(Reading(config, log, [spec], SCALING_KEYS)):
+        warn(message)
     return Rotary(fix_length(spec, fixed_length))
 
 
@@ -136,23 +125,17 @@ def fix_length(spec: RotarySpec, fixed_length: int | None) -> RotarySpec:
     return spec.at_length(whole("fixed_length", fixed_length, 1, MAX_INTEGER))
 
 
-def issue_warnings(config: Config, log: ReadLog) -> None:
-    report_unread(config, log)
-    for message in log.warnings:
-        warn(message)
-
-
 def nested_layout(section: Config, default_model_type: str | None = None) -> RopeLayout:
     """The layout of a language model inside a wrapper, from whichever plugin serves it.
 
     The section's `model_type` decides, then its `architectures`, then `default_model_type`.
     """
-    names = _names(section)[::-1]
+    names = identify.names(section)[::-1]
     if not names and default_model_type:
         names = [section.string("model_type", default=default_model_type)]
     plugin = next(filter(None, map(resolver.plugin_for, names)), None)
     if plugin is None:
-        raise _unknown(section, names)
+        raise identify.unknown(section, names)
     if plugin.claim.name == section.architecture and not section._prefix:
         raise section.error(TEXT_SECTIONS[0], "is missing. It describes the language model.")
     origin = section._origin._replace(architecture=plugin.claim.name)
@@ -163,63 +146,64 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
         raise section.error("model_type", "names a wrapper, not a language model.") from None
 
 
-def _names(config: Config) -> list[str]:
-    written = config._data.get("architectures")
-    listed = (
-        [written] if isinstance(written, str) else config.strings("architectures", default=None)
-    )
-    others = (config.string(key, default=None) for key in ("_class_name", "model_type"))
-    return [name for name in (*(listed or ()), *others) if name]
+def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
+    log = ReadLog()
+    config = Config(data, origin._replace(log=log))
+    try:
+        layout = plugin.rope_config(config)
+        expect_text_read(config, log)
+        layout = _completed(layout, config)
+    except ConfigError as error:  # A spec checks its own values, and knows no file.
+        refuse_foreign(config, log, identify.other_format(data, plugin))  # The likelier cause.
+        if not str(error).startswith(f"{origin.source}: "):
+            error.args = (f"{origin.source}: {error}",)
+        raise
+
+    def reread(edited: Mapping[str, Any]) -> Reading | None:
+        try:
+            return _read(plugin, edited, origin)[1]
+        except RopeError:
+            return None
+
+    in_layers = dict.fromkeys(layout.layers or layout.specs)
+    specs = [spec for name in in_layers if name and (spec := layout.specs[name])]
+    return layout, Reading(config, log, specs, SCALING_KEYS, reread)
 
 
-def _find_plugin(config: Config, architecture: str | None, part: str | None) -> Plugin:
-    names = _names(config) if architecture is None else [architecture]
-    if not names and (name := resolver.name_of_format(config._data)):
-        names = [name]
-    if part is not None:
-        names = [f"{name}.{part}" for name in names]
-    for name in names:
-        if plugin := resolver.plugin_for(name):
-            return plugin
-    raise _unknown(config, names)
-
-
-def _unknown(config: Config, names: list[str]) -> UnknownArchitectureError:
-    if names:
-        known = registry.architectures()
-        near = next(filter(None, (did_you_mean(name, known, 3) for name in names[:4])), "")
-        problem = f"no installed plugin serves {' or '.join(map(show, names[:4]))}.{near}"
-    else:
-        problem = f"has neither {config.path('architectures')} nor {config.path('model_type')}."
-    for path, _, section in _sections(config._data, config._prefix):
-        if isinstance(name := section.get("model_type"), str) and registry.supports(name):
-            problem += (
-                f" Its {show(path)} is a {show(name)} model, which is known: if the wrapper leaves "
-                "positions alone, load that section."
-            )
-            break
-    return UnknownArchitectureError(
-        " ".join(
-            [
-                f"{config._origin.source}: {problem}",
-                "If the model rotates like a known one, pass architecture=... to load. To write a",
-                "plugin, run `ropecore new NAME --architecture ARCH` and see docs/plugins.md.",
-                *resolver.scanned().problems,
-            ]
+def _compare_names(plugin: Plugin, layout: RopeLayout, reading: Reading, part: str | None) -> None:
+    """Engines go by `architectures` and transformers by `model_type`, so the two must agree."""
+    config = reading.config
+    for key, other in identify.rivals(config._unlogged(), plugin, part):
+        origin = config._origin._replace(architecture=other.claim.name)
+        try:
+            theirs = _read(other, config._data, origin)[0]
+            if all(ours == its for ours, its in _by_layer(layout, theirs)):
+                continue
+        except ConfigError:
+            pass
+        except RopeError:  # A broken plugin has no say in another's model.
+            continue
+        config.warn(
+            key,
+            f"names {show(other.claim.name)}, which rotates differently from "
+            f"{show(plugin.claim.name)}, which was used. Correct the wrong name, or choose one "
+            "with architecture=....",
         )
-    )
 
 
-def _sections(data: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """The path, key and content of each section at any depth, the language model's first."""
-    for key in sorted(data, key=lambda key: key not in TEXT_SECTIONS):
-        if isinstance(section := data[key], dict) and section:
-            yield prefix + key, key, section
-            yield from _sections(section, f"{prefix}{key}.")
+def _by_layer(*layouts: RopeLayout) -> Iterator[tuple[RotarySpec | None, ...]]:
+    """The specs of the layers that all layouts have: their default counts may differ."""
+    each = [
+        [None if name is None else layout.specs[name] for name in layout.layers or layout.specs]
+        for layout in layouts
+    ]
+    return zip(*each, strict=False)
 
 
 def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
     """Fill in the layer count and context length where the plugin left them to the core."""
+    if config._origin.part is not None:  # The keys for these would be the language model's.
+        return layout
     layers, context_length = layout.layers, layout.context_length
     if layers is None and (count := layer_count(text_config(config))):
         layers = [next(iter(layout.specs))] * count
@@ -228,28 +212,3 @@ def _completed(layout: RopeLayout, config: Config) -> RopeLayout:
         lengths = [scaling.context_length or 0 for scaling in scalings]
         context_length = max(lengths, default=0) or max_position(text_config(config))
     return dataclasses.replace(layout, layers=layers, context_length=context_length)
-
-
-def _expect_text_read(config: Config, log: ReadLog) -> None:
-    """A wrapper that is loaded as another family must not get that family's defaults unnoticed."""
-    sections = {path: key for path, key, _ in _sections(config._data, "")}
-    paths = [path for path, key in sections.items() if key in TEXT_SECTIONS]
-    # A plugin that reads any section knows the nesting, and may serve another stack of layers.
-    inside = tuple(f"{path}." for path in sections if not path.startswith(BLOCK_KEYS))
-    if paths and not any(read.startswith(inside) for read in log.read):
-        used = f"{config.architecture} was read without it"
-        config.warn(
-            paths[0], f"was ignored: {used}. If it is the language model, load that section."
-        )
-
-
-def _expect_blocks_read(config: Config, log: ReadLog) -> None:
-    """A plugin that computes its own frequencies must not lose a scaling that a user added."""
-    if "rope_theta" in log.asked and log.must_read:
-        return
-    text = text_config(config)
-    for name in BLOCK_KEYS:
-        unlogged = Config(text._data, text._origin._replace(log=None), text._prefix).section(name)
-        for key, (value, path) in written_block(unlogged, {}).items():
-            if (key, value) != ("rope_type", "default") and text.path(name) not in log.read:
-                log.must_read.setdefault(path, "the plugin's own frequencies were used.")

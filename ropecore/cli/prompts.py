@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ropecore.config.jsontext import parse_json
+from ropecore.config.jsontext import read_json
 from ropecore.errors import ConfigError, PromptError, did_you_mean
 
 if TYPE_CHECKING:
@@ -27,21 +27,12 @@ class Placed(NamedTuple):
 
 def read_prompt(name: str) -> dict[str, Any]:
     """The processor outputs in the file, or on standard input for "-"."""
+    file = sys.stdin.buffer if name == "-" else os.path.expanduser(name)
+    name = "standard input" if name == "-" else name
     try:
-        if name == "-":
-            name, raw = "standard input", sys.stdin.buffer.read(MAX_BYTES + 1)
-        else:
-            with open(os.path.expanduser(name), "rb") as file:
-                raw = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PromptError(f"{name}: cannot be read: {error.strerror}.") from None
-    if len(raw) > MAX_BYTES:
-        raise PromptError(f"{name}: is larger than {MAX_BYTES >> 20} MiB. Leave the pixels out.")
-    try:
-        data = parse_json(raw, name)
+        data = read_json(file, name, MAX_BYTES, "Leave the pixels out.")
     except ConfigError as error:
-        problem = str(error).partition(" Pass config.json")[0]
-        raise PromptError(f"{problem} {_FORM}") from None
+        raise PromptError(f"{error} {_FORM}") from None
     if data.get("input_ids") is None:
         near = did_you_mean("input_ids", data).replace("Did you mean", "Is it misspelled as")
         raise PromptError(f"{name}: has no input_ids.{near} {_FORM}")

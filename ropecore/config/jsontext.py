@@ -1,34 +1,69 @@
-"""Parses config text, and explains the ways in which hand-edited files go wrong."""
+"""Reads JSON files, and explains the ways in which hand-edited ones go wrong."""
 
+import contextlib
 import json
-from typing import Any
+import os
+from typing import Any, BinaryIO
 
 from ropecore.config.values import same
 from ropecore.errors import ConfigError, show
-from ropecore.limits import MAX_NESTING
+from ropecore.limits import MAX_CONFIG_BYTES, MAX_NESTING
+
+GGUF = (
+    "is in GGUF format, which holds converted weights. A converter may reorder the channels of q "
+    "and k, so the original config may not fit them. Pass the original model's config, or give "
+    "the file's rope metadata to get_rope."
+)
+_NOT_WEIGHTS = "Pass config.json, not the weights."
 
 
-def parse_json(raw: bytes, source: str) -> dict[str, Any]:
+def read_json(
+    file: str | os.PathLike[str] | BinaryIO,
+    source: str,
+    max_bytes: int = MAX_CONFIG_BYTES,
+    advice: str = _NOT_WEIGHTS,
+) -> dict[str, Any]:
+    """The JSON object in a file. `advice` is for a file that is too large, or is not text."""
+    try:
+        with contextlib.ExitStack() as stack:
+            if isinstance(file, str | os.PathLike):
+                file = stack.enter_context(open(file, "rb"))
+            raw = file.read(max_bytes + 1)
+    except OSError as error:
+        raise ConfigError(f"{source}: cannot be read: {error.strerror}.") from None
+    if raw.startswith(b"GGUF"):
+        raise ConfigError(f"{source}: {GGUF}")
+    if len(raw) > max_bytes:
+        raise ConfigError(f"{source}: is larger than the limit of {max_bytes >> 20} MiB. {advice}")
+    return parse_json(raw, source, advice)
+
+
+def parse_json(raw: bytes, source: str, advice: str = _NOT_WEIGHTS) -> dict[str, Any]:
     """The JSON object in `raw`, which may be UTF-8, -16 or -32, with or without a mark."""
-    text = _decode(raw, source)
 
     def without_conflicts(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         data: dict[str, Any] = {}
         for key, value in pairs:
             if key in data and not same(data[key], value):
+                are_blocks = isinstance(value, dict) and isinstance(data[key], dict)
                 raise ConfigError(
                     f"{source}: the key {show(key)} is given twice, as {show(data[key])} and as "
-                    f"{show(value)}. Keep one."
+                    f"{show(value)}. {'Merge the two into one' if are_blocks else 'Keep one'}."
                 )
             data[key] = value
         return data
 
     try:
-        data = json.loads(text, object_pairs_hook=without_conflicts)
+        data = json.loads(raw, object_pairs_hook=without_conflicts)
     except ConfigError:
         raise
+    except UnicodeDecodeError as error:
+        if b"\0" in raw:
+            raise ConfigError(f"{source}: is binary, not JSON text. {advice}") from None
+        line = raw.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"{source}, line {line}: is not UTF-8 text. Save it as UTF-8.") from None
     except json.JSONDecodeError as error:
-        raise ConfigError(f"{source}{_explain(text, error)}") from None
+        raise ConfigError(f"{source}{_explain(error, advice)}") from None
     except RecursionError:
         raise too_deep(source) from None
     except ValueError:
@@ -42,20 +77,10 @@ def too_deep(source: str) -> ConfigError:
     return ConfigError(f"{source}: is nested deeper than the limit of {MAX_NESTING} levels.")
 
 
-def _decode(raw: bytes, source: str) -> str:
-    try:
-        text = raw.decode(json.detect_encoding(raw))
-    except UnicodeDecodeError as error:
-        if b"\0" not in raw:
-            line = raw.count(b"\n", 0, error.start) + 1
-            raise ConfigError(f"{source}, line {line}: is not UTF-8. Save it as UTF-8.") from None
-        text = "\0"
+def _explain(error: json.JSONDecodeError, advice: str) -> str:
+    text = error.doc
     if "\0" in text:
-        raise ConfigError(f"{source}: is binary, not JSON. Pass config.json, not the weights.")
-    return text
-
-
-def _explain(text: str, error: json.JSONDecodeError) -> str:
+        return f": is binary, not JSON text. {advice}"
     if not text.strip():
         return ": the file is empty. Download or save it again."
     if text.startswith("version https://git-lfs"):

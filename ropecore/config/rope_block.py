@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ropecore.config.values import same
 from ropecore.config.view import Config, ReadLog, printable
-from ropecore.errors import did_you_mean, show
+from ropecore.errors import show
 
 # Later blocks win: a `rope_scaling` beside `rope_parameters` is what a person added by hand.
 BLOCK_KEYS = ("rope_parameters", "rope_scaling")
@@ -43,15 +43,20 @@ def rope_block(
     """
     log = config._origin.log or ReadLog()
     log.sections.setdefault(config._prefix, config)
+    log.blocks[config._prefix] = None
     scope = f"{layer_type}." if layer_type else ""
     entries: dict[str, Entry] = {}
     keyed = False
+    nulls: dict[str, str] = {}
     for name in BLOCK_KEYS:
         part, is_keyed = _for_layer(config.section(name), layer_type, scaled, log)
         keyed |= is_keyed
+        nulls |= {key: part.path(key) for key, value in part._data.items() if value is None}
         _merge(config, entries, written_block(part, type_aliases or {}))
 
     defaults = _family_defaults(config, layer_type, scaled, base_keys, has_block=bool(entries))
+    if "truncate" in nulls:  # transformers only tests the value.
+        defaults["truncate"] = False
     outside = {"rope_theta": base_keys, "partial_rotary_factor": FRACTION_KEYS}
     for key, spellings in outside.items():
         if not (entry := _outside(config, spellings)):
@@ -79,7 +84,12 @@ def rope_block(
     data = {key: entry.value for key, entry in entries.items()}
     rope_type = data.get("rope_type") or defaults.get("rope_type", "default")
     log.must_read.update((e.path, _without(rope_type)) for e in entries.values())
+    log.written.update((e.path, e.value) for e in entries.values())
     paths = {key: entry.path for key, entry in entries.items()}
+    if null_bases := [key for key in base_keys if key in config._data]:
+        nulls["rope_theta"] = config.path(null_bases[0])
+    for key in nulls.keys() & set(ROPE_KEYS) - data.keys():
+        log.nulls[nulls[key]] = defaults.get(key, _UNSET[key])
     # A missing key is reported in the block that names the scaling.
     prefix = paths.get("rope_type", config.path("rope_parameters.rope_type"))
     prefix = prefix.removesuffix("type").removesuffix("rope_")
@@ -96,32 +106,17 @@ def written_block(block: Config, type_aliases: Mapping[str, str]) -> dict[str, E
         if entries.pop(key, None):
             name = block.string(key).lower()
             types[type_aliases.get(name) or _TYPE_SPELLINGS.get(name, name)] = block.path(key)
+    if len(types) > 1 and next(iter(types)) == "default":
+        del types["default"]  # The older key stayed when a scaling was added under the newer.
     if len(types) > 1:
         raise block.error(
             "type",
             f"is {show(block['type'])}, but rope_type beside it is {show(block['rope_type'])}. "
-            "They are two spellings of one key: make them agree, or remove one.",
+            "They are two spellings of one key: make them agree.",
         )
     if types:
         entries["rope_type"] = Entry(*types.popitem())
     return entries
-
-
-def report_unread(root: Config, log: ReadLog) -> None:
-    """Queue a warning for each rope key that had no effect."""
-    for path, (value, taken) in log.fallbacks.items():
-        if not any(same(value, each) for each in taken):
-            used = f"each layer type's block has its own, {show(taken)}, which was used"
-            root.warn(path, f"is {show(value)}, and was ignored: {used}. Change it there.")
-    for path, used in log.must_read.items():
-        if path in log.read:
-            continue
-        key = path.rsplit(".", 1)[-1].removeprefix(f"{OVERRIDE}'s ")
-        if key.startswith("mrope") and "mrope_section" not in log.asked:
-            used = "this model declares no M-RoPE, so one position axis was used."
-        else:
-            used += did_you_mean(key, (log.asked | {"rope_type", "type"}) - {key})
-        root.warn(path, f"was ignored: {used}")
 
 
 def _without(rope_type: str) -> str:
@@ -162,9 +157,21 @@ def _merge(config: Config, entries: dict[str, Entry], newer: Mapping[str, Entry]
             Config({}, config._origin).warn(
                 older.path,
                 f"is {show(older.value)}, but {printable(entry.path)} is {show(entry.value)}, "
-                "which was used. Remove one of them.",
+                f"which was used. {_remedy(config, older, entry)}",
             )
         entries[key] = entry
+
+
+def _remedy(config: Config, ignored: Entry, used: Entry) -> str:
+    """Removing a whole block would lose its other keys, such as the base."""
+    remedy = f"Set {printable(ignored.path)} to {show(used.value)}"
+    older, newer = (config.path(name) for name in BLOCK_KEYS)
+    if not (ignored.path.startswith(older) and used.path.startswith(newer)):
+        return f"{remedy} too."
+    return (
+        f"{remedy}, move the other keys of {newer} beside it, and only then remove {newer}: "
+        "transformers reads only one of the two blocks."
+    )
 
 
 def _warn_of_stale_scale(
@@ -203,8 +210,11 @@ def _family_defaults(
         ORIGINAL_LENGTH: [ORIGINAL_LENGTH],
     }
     defaults = {name: family[k] for name, keys in spellings.items() for k in keys if k in family}
+    if config._data.get("partial_rotary_factor", 1) is None:  # transformers: the whole head
+        defaults.pop("partial_rotary_factor", None)
     # As in transformers, the family's block stands in for a missing block, not for missing keys.
     block = {} if has_block else family.get("rope_parameters") or {}
     if any(isinstance(value, dict) for value in block.values()):
         return defaults | (block.get(layer_type) or {})
-    return defaults | (block if scaled else {})
+    is_emptied = config._data.get("rope_parameters") is not None or config._data.get("rope_scaling")
+    return defaults | (block if scaled and not is_emptied else {})

@@ -1,9 +1,6 @@
 """Finds the language model in a config, and reads its sizes under their common spellings."""
 
-from ropecore.config.rope_block import BLOCK_KEYS, ROPE_KEYS, written_block
-from ropecore.config.values import same
-from ropecore.config.view import Config
-from ropecore.errors import show
+from ropecore.config.view import Config, ReadLog
 from ropecore.limits import MAX_HEAD_DIM, MAX_LAYERS
 
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
@@ -16,12 +13,13 @@ def text_config(config: Config, *keys: str) -> Config:
     model, and that is where people add YaRN, so those that the section lacks warn. Where they
     belong to another part of the model, say so first, with `config.ignore`.
     """
-    if log := config._origin.log:
-        log.sections.setdefault(config._prefix, config)
+    log = config._origin.log or ReadLog()
+    log.sections.setdefault(config._prefix, config)
     for key in keys or TEXT_SECTIONS:
         if config._data.get(key) is not None:
             section = config.section(key)
-            _warn_of_outer_keys(config, section, config.path(key))
+            log.sections.setdefault(section._prefix, section)
+            log.nested.setdefault(section._prefix, (config, section))
             return section
     return config
 
@@ -52,23 +50,3 @@ def layer_count(config: Config) -> int | None:
 
 def max_position(config: Config) -> int | None:
     return config.integer("max_position_embeddings", "n_positions", default=None)
-
-
-def _warn_of_outer_keys(outer: Config, inner: Config, inner_path: str) -> None:
-    inside = _rope_values(inner)
-    log = outer._origin.log
-    spoken_for = [key for key in (*ROPE_KEYS, *BLOCK_KEYS) if log and outer.path(key) in log.read]
-    for key, (value, path) in _rope_values(outer.with_values(**dict.fromkeys(spoken_for))).items():
-        if not same(value, inside.get(key, ("default" if key == "rope_type" else None,))[0]):
-            Config({}, outer._origin).warn(
-                path,
-                f"is {show(value)}, but the model reads its rope keys from {inner_path}, which "
-                "was used. Move it there.",
-            )
-
-
-def _rope_values(config: Config) -> dict[str, tuple[object, str]]:
-    found = {key: (config._data.get(key), config.path(key)) for key in ROPE_KEYS}
-    for name in BLOCK_KEYS:
-        found |= written_block(config.section(name), {})
-    return {key: entry for key, entry in found.items() if entry[0] is not None}

@@ -1,29 +1,36 @@
 """Fetches a config from a file, a folder, the Hub, a mapping or a config object."""
 
 import os
-import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ropecore.config.jsontext import parse_json, too_deep
+from ropecore.config import hub
+from ropecore.config.jsontext import GGUF, read_json, too_deep
 from ropecore.config.view import printable
 from ropecore.errors import ConfigError, show
-from ropecore.limits import MAX_CONFIG_BYTES, MAX_NESTING
+from ropecore.limits import MAX_NESTING
 
-_HUB_ID = re.compile(r"(?P<repo>\w[\w.-]*(/\w[\w.-]*)?)(@(?P<revision>\S+))?", re.ASCII)
-_FILE_SUFFIXES = (".json", ".safetensors", ".bin", ".gguf", ".pt", ".txt")
+NAMING_KEYS = ("architectures", "_class_name", "model_type")
+# What a folder or a repository may hold, by preference. The third is a diffusers pipeline's.
+_FILES = ("config.json", "params.json", "transformer/config.json", "adapter_config.json")
 _ADAPTER = "describes an adapter, not a model. Load the base model{} instead."
 
 
-def read_source(source: object, revision: str | None = None) -> tuple[dict[str, Any], str]:
+def read_source(
+    source: object, revision: str | None = None, subfolder: str | None = None
+) -> tuple[dict[str, Any], str]:
     """A private copy of the config, and the name by which errors refer to it."""
+    for argument, value in {"revision": revision, "subfolder": subfolder}.items():
+        if not isinstance(value, str | None):
+            raise ConfigError(f"{argument} is {show(value)}; it must be a name.")
     data: object
     if isinstance(source, str | os.PathLike):
-        path, name = _locate(source, revision)
-        data = read_json(path, name)
+        data, name = _read_named(source, revision, subfolder)
     elif revision is not None:
         raise ConfigError(f"revision is {show(revision)}, but only a Hub id has revisions.")
+    elif subfolder is not None:
+        raise ConfigError(f"subfolder is {show(subfolder)}, but the config is in no folder.")
     elif isinstance(source, Mapping):
         data, name = source, "config"
     elif callable(to_dict := getattr(source, "to_dict", None)) and not isinstance(source, type):
@@ -38,21 +45,6 @@ def read_source(source: object, revision: str | None = None) -> tuple[dict[str, 
         base = config.get("base_model_name_or_path")
         raise ConfigError(f"{name}: {_ADAPTER.format(f' {show(base)}' if base else '')}")
     return config, name
-
-
-def read_json(path: Path, name: str) -> dict[str, Any]:
-    try:
-        with path.open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > MAX_CONFIG_BYTES
-            raw = b"" if too_large else file.read(MAX_CONFIG_BYTES + 1)  # A pipe has no size.
-    except OSError as error:
-        raise ConfigError(f"{name}: cannot be read: {error.strerror}.") from None
-    if too_large or len(raw) > MAX_CONFIG_BYTES:
-        raise ConfigError(
-            f"{name}: is larger than the limit of {MAX_CONFIG_BYTES >> 20} MiB. Pass config.json, "
-            "not the weights."
-        )
-    return parse_json(raw, name)
 
 
 def plain_copy(value: Any, name: str, depth: int = 0) -> Any:
@@ -71,54 +63,52 @@ def plain_copy(value: Any, name: str, depth: int = 0) -> Any:
     return str(value)
 
 
-def _locate(source: str | os.PathLike[str], revision: str | None) -> tuple[Path, str]:
+def _read_named(
+    source: str | os.PathLike[str], revision: str | None, subfolder: str | None
+) -> tuple[dict[str, Any], str]:
     text = os.fsdecode(source)
     if not text.strip():
         raise ConfigError("The model's name is empty. Pass a file, a folder or a Hub id.")
     path = Path(os.path.expanduser(text))
     if not os.path.exists(path):
-        hub_id = _HUB_ID.fullmatch(text) if isinstance(source, str) else None
-        if hub_id is None or text.endswith(_FILE_SUFFIXES):
+        if not (isinstance(source, str) and (repo := hub.parse(text, revision, subfolder))):
             raise ConfigError(
                 f"{printable(text)}: no such file or folder. Pass a config file, its folder or a "
                 "Hub id such as 'owner/model'."
             )
-        if revision and hub_id["revision"] not in (None, revision):
-            raise ConfigError(f"{text}: revision={show(revision)} names another revision.")
-        return _download(hub_id["repo"], revision or hub_id["revision"], text), text
+        return _choose(repo.fetch, [repo.file] if repo.file else _FILES, repo.nothing_found)
     if revision is not None:
         raise ConfigError(f"{printable(text)}: is a local path, which has no revisions.")
-    if path.is_dir():
-        for file in ("config.json", "adapter_config.json"):
-            if os.path.exists(path / file):
-                return path / file, printable(str(path / file))
-        raise ConfigError(f"{printable(text)}: the folder has no config.json.")
-    return path, printable(str(path))
+    path /= subfolder or ""
+    if path.name == "model_index.json" and os.path.exists(path.parent / _FILES[2]):
+        path = path.parent / _FILES[2]
+    if not os.path.isdir(path):
+        return read_json(path, name := printable(str(path))), name
+
+    def fetch(file: str) -> tuple[Path, str] | None:
+        return (path / file, printable(str(path / file))) if os.path.exists(path / file) else None
+
+    def nothing_found() -> ConfigError:
+        if weights := min(path.glob("*.gguf"), default=None):
+            return ConfigError(f"{printable(str(weights))}: {GGUF}")
+        return ConfigError(f"{printable(str(path))}: the folder {hub.NO_CONFIG}.")
+
+    return _choose(fetch, _FILES, nothing_found)
 
 
-def _download(repo: str, revision: str | None, name: str) -> Path:
-    from huggingface_hub import errors, hf_hub_download
-
-    try:
-        return Path(hf_hub_download(repo, "config.json", revision=revision))
-    except errors.GatedRepoError:
-        cause = "the Hub repository is gated. Accept its terms and run `hf auth login`"
-    except errors.RepositoryNotFoundError:
-        cause = (
-            "no such file, folder or Hub repository. Check the name, and for a private "
-            "repository run `hf auth login`"
-        )
-    except errors.RevisionNotFoundError:
-        cause = f"the Hub repository has no revision {show(revision)}"
-    except errors.LocalEntryNotFoundError:
-        cause = (
-            "is not a local path, is not in the Hub cache, and the Hub cannot be reached. Check "
-            "the name, the network and HF_HUB_OFFLINE, or pass a local config.json"
-        )
-    except errors.EntryNotFoundError:
-        cause = "the Hub repository has no config.json. For an adapter, load its base model"
-    except Exception as error:  # The HTTP client's own errors differ between hub releases.
-        raise ConfigError(
-            f"{name}: is not a local path, and the Hub did not serve it: {show(str(error))}"
-        ) from error
-    raise ConfigError(f"{name}: {cause}.")
+def _choose(
+    fetch: Callable[[str], tuple[Path, str] | None],
+    files: Sequence[str],
+    nothing_found: Callable[[], ConfigError],
+) -> tuple[dict[str, Any], str]:
+    """The first file that exists. A config.json that names no model yields to a later one."""
+    nameless = None
+    for file in files:
+        if found := fetch(file):
+            data = read_json(*found)
+            if file != _FILES[0] or any(data.get(key) for key in NAMING_KEYS):
+                return data, found[1]
+            nameless = data, found[1]
+    if nameless is None:
+        raise nothing_found()
+    return nameless

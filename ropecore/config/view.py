@@ -34,6 +34,12 @@ class ReadLog:
     # For each key beside blocks keyed by layer type: its value, and those that the types used.
     fallbacks: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict)
     sections: dict[str, Config] = field(default_factory=dict)  # searched for rope keys, by prefix
+    blocks: dict[str, None] = field(default_factory=dict)  # the prefixes that gave a rope block
+    nested: dict[str, tuple[Config, Config]] = field(default_factory=dict)  # wrapper and its text
+    written: dict[str, Any] = field(default_factory=dict)  # the values of rope blocks, by path
+    ignored: set[str] = field(default_factory=set)  # the part of `read` that was declared harmless
+    assumed: dict[str, Any] = field(default_factory=dict)  # `defaults` again, by path
+    nulls: dict[str, Any] = field(default_factory=dict)  # the defaults that replaced a null
 
 
 class Origin(NamedTuple):
@@ -43,6 +49,10 @@ class Origin(NamedTuple):
     architecture: str = ""
     override: Mapping[str, Any] | None = None
     log: ReadLog | None = None
+    part: str | None = None
+    """None for a language model, else the part's name, or "" for a whole model of another kind."""
+    said: set[str] | None = None
+    """The warnings that were issued, which position hooks would otherwise repeat at each call."""
 
 
 class Config(Mapping[str, Any]):
@@ -85,7 +95,9 @@ class Config(Mapping[str, Any]):
     def with_values(self, **changes: Any) -> Config:
         """A view in which the given values replace the config's. None removes a key."""
         self.ignore(*changes)
-        data = {**self._data, **changes}
+        # A null head_dim means "derive it", which is also what removing it should mean.
+        removed = {key for key, value in changes.items() if value is None} - {"head_dim"}
+        data = {k: value for k, value in {**self._data, **changes}.items() if k not in removed}
         return Config(data, self._origin, self._prefix, self._defaults, self._paths, self._scope)
 
     def section(self, key: str) -> Config:
@@ -142,9 +154,10 @@ class Config(Mapping[str, Any]):
         return self._get(keys, default, values.to_tuple, values.to_string)
 
     def ignore(self, *keys: str) -> None:
-        """Declare keys of a rope block that have no bearing on the rotation, so none warns."""
+        """Declare keys, or whole sections, that have no bearing on the rotation, so none warns."""
         if log := self._origin.log:
             log.read.update(map(self.path, keys))
+            log.ignored.update(map(self.path, keys))
 
     def path(self, key: str) -> str:
         """Where `key` stands in the file, such as "text_config.rope_theta"."""
@@ -156,10 +169,18 @@ class Config(Mapping[str, Any]):
 
     def warn(self, key: str, problem: str) -> None:
         """Warn, in the words of `error`. Say what was used."""
+        message, said = self._message(key, problem), self._origin.said
         if log := self._origin.log:
-            log.warnings[self._message(key, problem)] = None
-        else:
-            warn(self._message(key, problem))
+            log.warnings[message] = None
+        elif said is None or message not in said:
+            warn(message)
+            if said is not None:
+                said.add(message)
+
+    def _unlogged(self) -> Config:
+        """A view whose reads do not count, and whose warnings are dropped."""
+        origin = self._origin._replace(log=ReadLog())
+        return Config(self._data, origin, self._prefix, self._defaults, self._paths, self._scope)
 
     def _message(self, key: str, problem: str) -> str:
         return f"{self._origin.source}: {printable(self.path(key))} {problem}"
@@ -170,7 +191,7 @@ class Config(Mapping[str, Any]):
         log = self._origin.log
         if log:
             log.asked.update(keys)
-            self.ignore(*keys)
+            log.read.update(map(self.path, keys))
         found: str | None = None
         for key in keys:
             if (written := self._data.get(key)) is None:
@@ -179,7 +200,7 @@ class Config(Mapping[str, Any]):
                 found, value = key, written
             elif not values.same(value, written):
                 used = f"{self.path(found)} is {show(value)}, which was used"
-                self.warn(key, f"is {show(written)}, but {used}. Remove one of them.")
+                self.warn(key, f"is {show(written)}, but {used}. Make them agree.")
         if found is None:
             found = next((key for key in keys if self._defaults.get(key) is not None), keys[0])
             if (value := self._defaults.get(found, default)) is None:
@@ -187,7 +208,8 @@ class Config(Mapping[str, Any]):
             if value is REQUIRED:
                 raise self.error(keys[0], "is missing, and has no default. Add it.")
             if log and value is not None:
-                log.defaults[self._scope + keys[0]] = value
+                log.defaults[self._scope + keys[0]] = log.assumed[self.path(keys[0])] = value
+                log.nulls |= {self.path(key): value for key in keys if key in self._data}
             if value is default:
                 return cast(D, value)
         try:
@@ -196,7 +218,8 @@ class Config(Mapping[str, Any]):
             raise self.error(found, f"is {show(value)}; it must be {expected}.") from None
 
     def __getitem__(self, key: str) -> Any:
-        self.ignore(key)
+        if log := self._origin.log:
+            log.read.add(self.path(key))
         return self._frozen(self._data[key], self.path(key))
 
     def _frozen(self, value: Any, path: str) -> Any:

@@ -58,7 +58,7 @@ def rotary_spec(
     sections = _sections(block, axes, plain.pairs, num_axes) if axes else ()
 
     try:
-        scaled = SCALINGS[rope_type](plain, block)
+        scaled = SCALINGS[rope_type].compute(plain, block)
         softmax_factor = 1.0
         if mscale_in_softmax and rope_type != "default":
             mscale = block.number("mscale_all_dim", default=None, positive=False) or 0.0

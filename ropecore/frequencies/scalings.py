@@ -34,6 +34,13 @@ class Scaled:
     dynamic_ntk: DynamicNTK | None = None
 
 
+@dataclass(frozen=True)
+class Scaling:
+    compute: Callable[[Unscaled, Config], Scaled]
+    keys: tuple[str, ...]
+    """The keys of the block that it reads, beside the base and the rotated fraction."""
+
+
 def default(plain: Unscaled, block: Config) -> Scaled:
     return Scaled(plain.inv_freq)
 
@@ -167,10 +174,29 @@ def proportional(plain: Unscaled, block: Config) -> Scaled:
     )
 
 
-SCALINGS: dict[str, Callable[[Unscaled, Config], Scaled]] = {
-    scaling.__name__: scaling
-    for scaling in (default, linear, dynamic, ntk, yarn, llama3, longrope, proportional)
+SCALINGS = {
+    "default": Scaling(default, ()),
+    "linear": Scaling(linear, ("factor", ORIGINAL_LENGTH)),
+    "dynamic": Scaling(dynamic, ("factor", "alpha", ORIGINAL_LENGTH)),
+    "ntk": Scaling(ntk, ("factor", "alpha")),
+    "yarn": Scaling(
+        yarn,
+        (
+            *("factor", ORIGINAL_LENGTH, "attention_factor"),
+            *("beta_fast", "beta_slow", "truncate", "mscale", "mscale_all_dim"),
+        ),
+    ),
+    "llama3": Scaling(llama3, ("factor", ORIGINAL_LENGTH, "low_freq_factor", "high_freq_factor")),
+    "longrope": Scaling(
+        longrope,
+        (
+            *("factor", ORIGINAL_LENGTH, "attention_factor"),
+            *("short_factor", "long_factor", "short_mscale", "long_mscale"),
+        ),
+    ),
+    "proportional": Scaling(proportional, ("factor",)),
 }
+SCALING_KEYS = {name: scaling.keys for name, scaling in SCALINGS.items()}
 
 
 def rotated_fraction(block: Config) -> float:

@@ -1,0 +1,262 @@
+"""Reports on a config after a plugin has read it: each key that had no effect, and what to do."""
+
+import difflib
+import itertools
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ropecore.config import statements
+from ropecore.config.rope_block import (
+    BLOCK_KEYS,
+    ORIGINAL_LENGTH,
+    OVERRIDE,
+    ROPE_KEYS,
+    Entry,
+    written_block,
+)
+from ropecore.config.shape import TEXT_SECTIONS
+from ropecore.config.statements import Statement
+from ropecore.config.values import same
+from ropecore.config.view import Config, ReadLog, printable
+from ropecore.config.watch import Unread, is_scaling_block, names_rope, sections, unread_keys, words
+from ropecore.errors import show
+from ropecore.spec import RotarySpec
+
+MAX_UNREAD = 20
+_OUTSIDE_KEYS = (*BLOCK_KEYS, *ROPE_KEYS, ORIGINAL_LENGTH)
+# About one wrong letter. A looser match would offer a key of another meaning.
+_LIKENESS = 0.85
+# Words of keys that say how a runtime computes the rotation, and not what it computes.
+_HOW = {"fuse", "fused", "fusion", "cache", "dtype", "precision", "fp", "kernel", "dropout"}
+# Other names for the maximum position. They matter where a scaling starts from that.
+_LENGTH = re.compile(
+    "(model_)?(max_)?(seq|sequence|context|model)_len(gth)?|model_max_length|n_ctx"
+)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A config that a plugin has read, and the specs of the layers that rotate."""
+
+    config: Config
+    log: ReadLog
+    specs: Sequence[RotarySpec]
+    scaling_keys: Mapping[str, Sequence[str]]
+    reread: Callable[[Mapping[str, Any]], "Reading | None"] = lambda data: None
+    """The same plugin's reading of an edited config, or None if it refuses that."""
+
+
+def report(reading: Reading) -> list[str]:
+    """Every warning about the config: those that were queued while it was read, and then ours."""
+    found: dict[str, str] = {}
+    for check in (_beside_the_text, _fallbacks, _nulls):
+        found |= check(reading)
+    unread = ((k, p) for k, p in _unread(reading) if k not in found)
+    found |= dict(itertools.islice(unread, MAX_UNREAD))
+    if further := next(unread, None):
+        found[further[0]] = "was ignored too, and the keys after it were not checked."
+    ours = (reading.config._message(path, problem) for path, problem in found.items() if problem)
+    return list(dict.fromkeys([*reading.log.warnings, *ours]))
+
+
+def expect_text_read(config: Config, log: ReadLog) -> None:
+    """A wrapper that is loaded as another family must not get that family's defaults unnoticed."""
+    keys = {path: key for path, key, _ in sections(config._data)}
+    texts = [path for path, key in keys.items() if key in TEXT_SECTIONS and path not in log.ignored]
+    # A plugin that reads any section knows the nesting, and may serve another stack of layers.
+    inside = tuple(f"{path}." for path in keys if not path.startswith(BLOCK_KEYS))
+    if texts and config._origin.part is None and not any(p.startswith(inside) for p in log.read):
+        log.ignored.add(texts[0])  # One warning stands for all its keys.
+        used = f"{config.architecture} was read without it"
+        config.warn(
+            texts[0], f"was ignored: {used}. If it is the language model, load that section."
+        )
+
+
+def _beside_the_text(reading: Reading) -> Iterator[tuple[str, str]]:
+    """People add a scaling at the top of a file, where a wrapped language model never sees it."""
+    log = reading.log
+    for outer, inner in _wrappers(reading):
+        inside = _rope_values(inner)
+        block = next((name for name in BLOCK_KEYS if inner._data.get(name)), BLOCK_KEYS[1])
+        spoken_for = [key for key in (*ROPE_KEYS, *BLOCK_KEYS) if outer.path(key) in log.read]
+        outside = _rope_values(outer, *spoken_for)
+        for key, (value, path) in outside.items():
+            home = inner.path(key if key in ROPE_KEYS else f"{block}.{key}")
+            used, home = inside.get(key, ("default" if key == "rope_type" else None, home))
+            problem = (
+                f"is {show(value)}, but the model reads its rope keys from {inner._prefix[:-1]}, "
+                f"which was used. Move it to {printable(home)}."
+            )
+            yield path, "" if same(value, used) else problem
+
+
+def _wrappers(reading: Reading) -> list[tuple[Config, Config]]:
+    return list(reading.log.nested.values()) if reading.config._origin.part is None else []
+
+
+def _rope_values(config: Config, *skipped: str) -> dict[str, Entry]:
+    config = config._unlogged().with_values(**dict.fromkeys(skipped))
+    found = {key: Entry(config._data.get(key), config.path(key)) for key in ROPE_KEYS}
+    for name in BLOCK_KEYS:
+        found |= written_block(config.section(name), {})
+    return {key: entry for key, entry in found.items() if entry.value is not None}
+
+
+def _fallbacks(reading: Reading) -> Iterator[tuple[str, str]]:
+    for path, (value, taken) in reading.log.fallbacks.items():
+        if not any(same(value, each) for each in taken):
+            used = f"each layer type's block has its own, {show(taken)}, which was used"
+            yield path, f"is {show(value)}, and was ignored: {used}. Change it there."
+
+
+def _nulls(reading: Reading) -> Iterator[tuple[str, str]]:
+    """A model's code takes a null flag for false, and fails on a null base or drops a width."""
+    for path, used in reading.log.nulls.items() if reading.specs else ():
+        key = path.rpartition(".")[2]
+        if used is True or (isinstance(used, int | float) and used and statements.is_known(key)):
+            yield path, f"is null, so the default, {_json(used)}, was used. Write the value."
+
+
+def _unread(reading: Reading) -> Iterator[tuple[str, str]]:
+    log, config = reading.log, reading.config
+    for path, used in log.must_read.items():
+        if path not in log.read:
+            key = path.rpartition(".")[2].removeprefix(f"{OVERRIDE}'s ")
+            entry = Unread(path.removesuffix(key), key, {key: log.written.get(path)}, True)
+            if problem := _in_block(reading, entry, used):
+                yield path, problem
+    beside = tuple(outer.path(f"{name}.") for outer, _ in _wrappers(reading) for name in BLOCK_KEYS)
+    for entry in unread_keys(config._data, log, config._origin.part):
+        if entry.prefix.startswith(beside):
+            continue
+        if problem := _unread_block(reading, entry) if entry.in_block else _outside(reading, entry):
+            yield entry.path, problem
+
+
+def _in_block(reading: Reading, entry: Unread, used: str) -> str | None:
+    asked = reading.log.asked
+    if entry.key.startswith("mrope") and "mrope_section" not in asked:
+        return "was ignored: this model declares no M-RoPE, so one position axis was used."
+    is_ours = entry.key in _OUTSIDE_KEYS or any(
+        entry.key in k for k in reading.scaling_keys.values()
+    )
+    if not is_ours and (said := _statements(reading, entry)):
+        return _contradiction(reading, entry, said)
+    meant = None if is_ours else _mistyped(entry.key, [*asked, "rope_type", "type"])
+    return f"was ignored: {used}" + (f" Did you mean {meant!r}?" if meant else "")
+
+
+def _unread_block(reading: Reading, entry: Unread) -> str | None:
+    """A plugin that computes its own frequencies must not lose a scaling that a user added."""
+    named = Unread(entry.prefix, "rope_type", {"rope_type": entry.value})
+    if said := _statements(reading, named if entry.key == "type" else entry):
+        return _contradiction(reading, entry, said)
+    return "was ignored: this model's frequencies do not come from that block."
+
+
+def _outside(reading: Reading, entry: Unread) -> str | None:
+    key, value, log = entry.key, entry.value, reading.log
+    if (key, value) == ("rope_type", "default"):  # Some tools leave it beside the block.
+        return None
+    if _is_stray(reading, entry):
+        blocks = {name: entry.section.get(name) for name in BLOCK_KEYS}
+        if any(isinstance(b, dict) and same(b.get(key), value) for b in blocks.values()):
+            return None
+        block = next((name for name in BLOCK_KEYS if blocks[name]), "rope_scaling")
+        home = printable(_home(reading) + block)
+        return f"was ignored: it is read only inside {home}. Move it there."
+    if said := _statements(reading, entry):
+        return _contradiction(reading, entry, said)
+    if _LENGTH.fullmatch(key) and entry.prefix + "max_position_embeddings" in log.assumed:
+        named = Unread(entry.prefix, ORIGINAL_LENGTH, {ORIGINAL_LENGTH: value})
+        if not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
+            return _contradiction(reading, entry, _statements(reading, named))
+    meant = _mistyped(key, _OUTSIDE_KEYS) if entry.prefix in ("", *log.sections) else None
+    if meant := meant or ("rope_scaling" if is_scaling_block(value) else None):
+        return f"was ignored: no such key is read. Did you mean {meant!r}?"
+    if reading.specs and (names_rope(key) or statements.is_known(key)) and not _is_idle(key, value):
+        used = f"{reading.config.architecture} was read without it"
+        return f"is {_json(value)}, and was ignored: {used}. It may bear on the rotation."
+    return None
+
+
+def _is_stray(reading: Reading, entry: Unread) -> bool:
+    """Whether a block left this key behind when it was pasted without its braces."""
+    if entry.key in ("type", "rope_type"):
+        name = str(entry.value).lower()
+        in_use = name in (spec.scaling.rope_type for spec in reading.specs if spec.scaling)
+        return name in reading.scaling_keys and name != "default" and not in_use
+    types = [name for name, keys in reading.scaling_keys.items() if entry.key in keys]
+    if entry.key in ("alpha", "truncate"):  # Plain words, which only mean this beside a scaling.
+        return any(spec.scaling and spec.scaling.rope_type in types for spec in reading.specs)
+    return entry.key == "mrope_section" or (bool(types) and entry.key != ORIGINAL_LENGTH)
+
+
+def _is_idle(key: str, value: Any) -> bool:
+    parts = words(key)
+    is_off = value in ([], {}, "") or (value is False and parts[0] in ("use", "enable"))
+    return is_off or not _HOW.isdisjoint(parts) or (parts[-1] == "dim" and "nope" in parts)
+
+
+def _mistyped(key: str, known: Sequence[str]) -> str | None:
+    # A key that adds a word, as "local_rope_theta" does, is another key and not a typing error.
+    others = {k.replace("_", ""): k for k in known if k != key and f"_{k}_" not in f"_{key}_"}
+    near = difflib.get_close_matches("".join(words(key)), others, 1, _LIKENESS)
+    return others[near[0]] if near else None
+
+
+def _statements(reading: Reading, entry: Unread) -> list[tuple[Statement, RotarySpec]]:
+    said = ((statements.statement(entry.key, entry.value, spec), spec) for spec in reading.specs)
+    return [(each, spec) for each, spec in said if each]
+
+
+def _contradiction(
+    reading: Reading, entry: Unread, said: Sequence[tuple[Statement, RotarySpec]]
+) -> str | None:
+    for each, spec in said:
+        if not each.holds_for(spec):
+            used = each.fact.of(spec)
+            used = "the model's own" if used is None else _json(used)
+            remedy = _remedy(reading, each, spec) if each.exact else ""
+            return (
+                f"is {_json(entry.value)}, and was ignored: it sets {each.fact.name} to "
+                f"{_json(each.value)}, but {used} was used. {remedy}"
+            ).strip()
+    return None
+
+
+def _remedy(reading: Reading, said: Statement, spec: RotarySpec) -> str:
+    """An edit that has the effect of the key. It is tried first, since models read other keys."""
+    home = _home(reading)
+    value = said.fact.to_key(said.value, spec)
+    for key, block in itertools.product(said.fact.keys, ("", "rope_scaling.", "rope_parameters.")):
+        path = home + block + key
+        edited = _with_value(reading.config._data, path.split("."), value)
+        trial = reading.reread(edited) if edited else None
+        works = trial and trial.specs and all(map(said.holds_for, trial.specs))
+        if trial and works and trial.log.warnings.keys() <= reading.log.warnings.keys():
+            return f"If it is meant, remove it and set {printable(path)} to {_json(value)}."
+    return said.fact.advice
+
+
+def _home(reading: Reading) -> str:
+    """The prefix of the section that holds the model's rope keys."""
+    return next(iter(reading.log.blocks), "")
+
+
+def _with_value(data: Any, path: Sequence[str], value: Any) -> dict[str, Any] | None:
+    """A copy with one key set, or None where its section does not exist."""
+    if not isinstance(data, dict):
+        return None
+    if len(path) > 1 and (value := _with_value(data.get(path[0]), path[1:], value)) is None:
+        return None
+    return {**data, path[0]: value}
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:.10g}" if isinstance(value, float) else show(value)

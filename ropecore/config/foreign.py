@@ -1,0 +1,96 @@
+"""Refuses a file whose sizes a plugin replaced by its defaults, because it knows other keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ropecore.config.shape import TEXT_SECTIONS
+from ropecore.config.values import same
+from ropecore.config.view import Config, ReadLog, printable
+from ropecore.config.watch import names_another_part, names_rope, sections
+from ropecore.errors import ConfigError, show
+
+# Each size under transformers' key, which a plugin may have no need to read, and then the others.
+_SIZES = {
+    "hidden_size": "dim d_model n_embd n_embed embed_dim embedding_dim embedding_length emb_dim "
+    "model_dim width",
+    "num_attention_heads": "n_heads n_head num_heads heads attention_heads head_count "
+    "num_query_heads encoder_attention_heads",
+    "head_dim": "kv_channels head_size attention_head_dim d_head dim_head d_kv head_width",
+    "num_hidden_layers": "n_layers n_layer num_layers layers depth block_count num_blocks "
+    "encoder_layers",
+}
+_SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
+_PICTURE_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
+
+
+def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> None:
+    """`known_format` is the name that serves the file's keys, unless that is the plugin's own."""
+    found = {"": config._data} | {f"{path}.": each for path, _, each in sections(config._data)}
+    for path, default in log.assumed.items():
+        key = path.rpartition(".")[2]
+        prefix = path.removesuffix(key)
+        if key not in _SIZE_OF or not (section := found.get(prefix)):
+            continue
+        is_text = config._origin.part is None
+        stated = [k for k, _ in _unread_sizes(section, prefix, log)]
+        if known_format and stated and not prefix:
+            looks = f"another format's, which {known_format} reads. Name no architecture for it"
+        elif is_text and _is_a_tower(section, prefix, log):
+            stated = [k for k in section if k in _SIZE_OF]
+            looks = (
+                "a vision or audio tower's, not a language model's. Load the whole model's "
+                "config, with part='vision' for its vision tower"
+            )
+        elif stated := list(_rivals(section, prefix, log, key, default, is_text)):
+            looks = (
+                "another format's, or another model's. If the model is right, write that size "
+                f"under {key}"
+            )
+        else:
+            continue
+        raise ConfigError(
+            f"{config._origin.source}: has no {printable(path)}, but states its sizes as "
+            f"{printable(', '.join(prefix + k for k in stated[:6]))}, so {config.architecture}'s "
+            f"default, {show(default)}, cannot stand in. The config looks like {looks}."
+        )
+
+
+def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list[tuple[str, str]]:
+    """Each unread key that states a size under another name than transformers', and that name."""
+    names = {key: key.rpartition(".")[2] for key in section}  # As in general.block_count.
+    return [
+        (key, _SIZE_OF[name])
+        for key, name in names.items()
+        if name in _SIZE_OF.keys() - _SIZES.keys()
+        and _is_size(section[key])
+        and prefix + key not in log.read
+    ]
+
+
+def _rivals(
+    section: Mapping[str, Any], prefix: str, log: ReadLog, key: str, default: Any, is_text: bool
+) -> Iterator[str]:
+    """The unread keys that give another value to the size which a default supplied."""
+    size = _SIZE_OF[key]
+    for other, its_size in _unread_sizes(section, prefix, log):
+        if its_size == size and not same(section[other], default):
+            yield other
+        elif is_text and (size, its_size) == ("head_dim", "num_attention_heads"):
+            yield from [other] if section.get(its_size) is None else ()
+    if is_text and not any(_is_size(section.get(each)) for each in _SIZE_OF):
+        for name, inner in section.items():
+            is_known = name in TEXT_SECTIONS or names_another_part(name) or names_rope(name)
+            is_read = any(path.startswith(prefix + name) for path in log.read)
+            if isinstance(inner, dict) and not is_known and not is_read:
+                sizes = [f"{name}.{each}" for each in inner if each in _SIZE_OF]
+                yield from sizes if len(sizes) > 1 else ()
+
+
+def _is_a_tower(section: Mapping[str, Any], prefix: str, log: ReadLog) -> bool:
+    cuts = any(key in section and prefix + key not in log.read for key in _PICTURE_KEYS)
+    has_text = any(key in section for key in ("vocab_size", "vision_config", *TEXT_SECTIONS))
+    return cuts and not has_text and any(_is_size(section.get(key)) for key in _SIZE_OF)
+
+
+def _is_size(value: object) -> bool:
+    return isinstance(value, int | float | str) and str(value).removesuffix(".0").isdecimal()

@@ -1,0 +1,217 @@
+"""What keys mean in the spellings of other runtimes and of models' original code.
+
+Such a key is not followed, because the loaded model's own code does not follow it. Its meaning is
+known, though, so it can be silent where it agrees with the specs, and exact where it does not.
+"""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from ropecore.config.rope_block import ORIGINAL_LENGTH
+from ropecore.config.values import to_flag, to_number, to_string
+from ropecore.config.watch import words
+from ropecore.spec import RotarySpec
+
+
+class Fact(NamedTuple):
+    """One property of a rotation."""
+
+    name: str
+    of: Callable[[RotarySpec], Any]
+    keys: tuple[str, ...] = ()
+    """The keys that set it, in the models that let a config do so."""
+    to_key: Callable[[Any, RotarySpec], Any] = lambda value, spec: value
+    advice: str = ""
+    """What to do where no key sets it."""
+
+
+class Statement(NamedTuple):
+    fact: Fact
+    value: Any
+    """None where the key has no bearing on this spec."""
+    exact: bool
+    """False where the key has a prefix, which may confine it to some layers."""
+
+    def holds_for(self, spec: RotarySpec) -> bool:
+        used = self.fact.of(spec)
+        if isinstance(self.value, float) and used is not None:
+            return math.isclose(self.value, used, rel_tol=1e-6)
+        return self.value in (None, used)
+
+
+def _base(spec: RotarySpec) -> float | None:
+    if spec.scaling:
+        return spec.scaling.base
+    first, second = (*spec.inv_freq, 0.0)[:2]
+    pairs = spec.axes.count(spec.axes[0])  # Each axis may have a run of frequencies of its own.
+    return second**-pairs if first == 1 and 0 < second < 1 and second**pairs > 1e-30 else None
+
+
+def _type(spec: RotarySpec) -> str:
+    return spec.scaling.rope_type if spec.scaling else "default"
+
+
+_USE_A_BLOCK = "A scaling is read from a rope_scaling block, with its rope_type and factor."
+ROTATES = Fact("rotary embeddings", lambda spec: "on")
+_AXES = Fact("several position axes", lambda spec: "on" if spec.num_axes > 1 else "off")
+_PAIRING = Fact(
+    "the pairing",
+    lambda spec: spec.pairing,
+    ("rope_interleave",),
+    lambda pairing, spec: pairing == "adjacent",
+    "If the weights are laid out that way, rotate with spec.replace(pairing=...).",
+)
+_BASE = Fact("the base", _base, ("rope_theta", "rotary_emb_base"))
+_HEAD = Fact("the head size", lambda spec: spec.head_dim, ("head_dim",))
+_WIDTH = Fact(
+    "the number of rotated channels",
+    lambda spec: spec.rotary_dim,
+    ("partial_rotary_factor",),
+    lambda width, spec: width / spec.head_dim,
+)
+_TYPE = Fact("the scaling", _type, advice=_USE_A_BLOCK)
+_SCALED = Fact("scaling", lambda s: "off" if _type(s) == "default" else "on", advice=_USE_A_BLOCK)
+_FACTOR = Fact(
+    "the factor",
+    lambda spec: (spec.scaling and spec.scaling.factor) or 1.0,
+    ("factor",),
+    advice=_USE_A_BLOCK,
+)
+_TRAINED = Fact(
+    "the trained length",
+    lambda spec: spec.scaling and spec.scaling.trained_length,
+    (ORIGINAL_LENGTH, "max_position_embeddings"),
+    lambda length, spec: round(length),
+)
+_SCALE = Fact("the scale of cos and sin", lambda spec: spec.scale, ("attention_factor",))
+
+Reader = Callable[[Any, RotarySpec], Any]
+
+
+def _flag(if_true: str | None, if_false: str | None) -> Reader:
+    return lambda value, spec: if_true if to_flag(value) else if_false
+
+
+def _number(value: Any, spec: RotarySpec) -> float:
+    return to_number(value, positive=True)
+
+
+def _name(**spellings: str) -> Reader:
+    """Reads a name by its last word, so that "rotate_half" is "half"."""
+    meanings = {name: meaning for meaning, names in spellings.items() for name in names.split()}
+    return lambda value, spec: meanings[to_string(value).lower().rpartition("_")[2]]
+
+
+def _length(value: Any, spec: RotarySpec) -> float | None:
+    return None if _type(spec) == "default" else _number(value, spec)
+
+
+_ROPE = "(rope|rotary)(_emb|_embed|_embeddings?|_pos_emb|_position_embeddings?)?"
+_EMBEDDING = "pos(ition|itional)?_(emb|embed|embeddings?|encoding)(_type)?"
+_STYLE = f"{_ROPE}_(style|mode|layout|format|type|impl)|{_EMBEDDING}"
+_ON, _OFF = _flag("on", "off"), _flag("off", None)
+
+# Each row: the fact, the spellings that may follow a prefix, those that may not, and the reader.
+_SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
+    (_PAIRING, r"neox(_\w+)?|rotate_half", "", _flag("half", "adjacent")),
+    (
+        _PAIRING,
+        f"{_ROPE}_(is_)?(interleaved?|traditional|adjacent_pairs)|(interleaved?|traditional)_{_ROPE}",
+        r"(is_)?(interleaved?|traditional)",
+        _flag("adjacent", "half"),
+    ),
+    (
+        _PAIRING,
+        "",
+        _STYLE,
+        _name(
+            half="neox half",
+            adjacent="interleaved interleave adjacent traditional norm normal",
+        ),
+    ),
+    (
+        ROTATES,
+        "",
+        _STYLE,
+        _name(on="rope rotary", off="absolute alibi learned nope none sinusoidal"),
+    ),
+    (ROTATES, "", f"((use|enable|apply)_)?{_ROPE}", _ON),
+    (ROTATES, "", f"(use_)?(alibi|nope)|(no|disable)_{_ROPE}", _OFF),
+    (_AXES, "", "(use_)?(mrope|[23]d_rope|rope_?[23]d)", _ON),
+    (_SCALED, "", "(use|enable)_(scaled_rope|rope_scaling|yarn|(dynamic_)?ntk)", _ON),
+    (
+        _TYPE,
+        f"{_ROPE}_scaling_type",
+        "rope_type",
+        lambda value, spec: re.sub("^(none|axial|mrope)$", "default", to_string(value).lower()),
+    ),
+    (
+        _BASE,
+        f"{_ROPE}_(theta|base|base_freq(uency)?|freq_base|max_(wavelength|timescale))",
+        "theta|base|freq_base|max_wavelength",
+        _number,
+    ),
+    (
+        _WIDTH,
+        f"{_ROPE}_(pct|percent(age)?|fraction|proportion)|partial_{_ROPE}(_factor)?",
+        "",
+        lambda share, spec: float(int(spec.head_dim * _number(share, spec))),
+    ),
+    (_WIDTH, f"{_ROPE}_(n?dims?|head_dim|dimension_count)", "n_rot", _number),
+    (_HEAD, "", "kv_channels|head_size|attention_head_dim|d_head|dim_head|d_kv", _number),
+    (
+        _FACTOR,
+        f"{_ROPE}_(scale|factor|scal(e|ing)_factor|condense_ratio)|interpolation_factor",
+        "scaling_factor|compress_pos_emb",
+        _number,
+    ),
+    (
+        _FACTOR,
+        f"{_ROPE}_(freq|position)_scale",
+        "freq_scale|position_interpolation_scale",
+        lambda value, spec: 1 / _number(value, spec),
+    ),
+    (
+        _SCALED,
+        "",
+        "rope_ratio|rope_alpha|ntk_alpha|alpha_value",
+        lambda value, spec: {1.0: None}[_number(value, spec)],  # They multiply the base.
+    ),
+    (
+        _TRAINED,
+        r"(orig(inal)?|initial|old|(pre)?train(ed|ing)?)_(max_)?"
+        r"(ctx(_len)?|(context|seq|sequence)_len(gth)?|position_embeddings|positions)",
+        "n_ctx_(orig(_yarn)?|train)",
+        _length,
+    ),
+    # It multiplies the scale that the scaling gives, whereas attention_factor replaces it.
+    (_SCALE, "attn_factor", "", lambda value, spec: spec.scale * _number(value, spec)),
+)
+
+
+def statement(key: str, value: Any, spec: RotarySpec) -> Statement | None:
+    """What a key says of `spec`, or None where its name or its value is not known."""
+    for fact, exact, read in _readings(key):
+        try:
+            return Statement(fact, read(value, spec), exact)
+        except (ValueError, KeyError, OverflowError):
+            continue
+    return None
+
+
+def is_known(key: str) -> bool:
+    return bool(_readings(key))
+
+
+def _readings(key: str) -> list[tuple[Fact, bool, Reader]]:
+    name = key[:100] if key.islower() and key.isidentifier() else "_".join(words(key))
+    return [
+        (fact, not found["prefix"] or fact is _PAIRING or found["prefix"] in _NO_PREFIX, read)
+        for fact, suffixes, whole, read in (_SPELLINGS if name else ())
+        if (found := re.fullmatch(rf"(?P<prefix>\w+?_)??({suffixes or '(?!)'})|{whole}", name))
+    ]
+
+
+_NO_PREFIX = ("max_", "yarn_", "rope_", "rope_scaling_")

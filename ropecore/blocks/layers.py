@@ -50,6 +50,23 @@ class LayerPattern:
         cycle = [self.usual] if isinstance(self.usual, str) else self.usual
         return [self.special if i in special else cycle[i % len(cycle)] for i in range(count)]
 
+    def by_type(self, config: Config, key: str) -> dict[str, float]:
+        """Each layer type's value, from the config's list of a number for each layer."""
+        types, values = self.types(config)[: layer_count(config)], config.numbers(key)
+        if len(values) < len(types):
+            raise config.error(
+                key, f"has {len(values)} entries; it needs one for each of the {len(types)} layers."
+            )
+        found: dict[str, float] = {}
+        for index, (name, value) in enumerate(zip(types, values, strict=False)):
+            if found.setdefault(name, value) != value:
+                raise config.error(
+                    key,
+                    f"is {value:g} for layer {index}, but {found[name]:g} for an earlier layer of "
+                    "its type. Layers of one type must agree.",
+                )
+        return found
+
     @staticmethod
     def _count(config: Config) -> int:
         if count := layer_count(config):

@@ -104,12 +104,14 @@ class TextModel:
             "num_hidden_layers": self.layers,
             "max_position_embeddings": self.max_position,
             "head_dim": None if self.head_dim == "derived" else self.head_dim,
-            # Earlier defaults win, so these two must leave room for a layer type's own.
-            "rope_theta": None if self._has_layer_blocks else self.base,
-            "partial_rotary_factor": None if self.fraction == 1 else self.fraction,
+            "rope_theta": self.base,
+            "partial_rotary_factor": self.fraction,
             "rope_parameters": self.scaling,
             "mrope_section": self.sections,
         }
+        if self._has_layer_blocks:  # Earlier defaults win, so leave room for each type's own.
+            defaults["rope_theta"] = None
+            defaults["partial_rotary_factor"] = None if self.fraction == 1 else self.fraction
         text = text.with_defaults(**{k: v for k, v in defaults.items() if v is not None})
         if self.head_dim == "derived":
             text = _without_head_dim(text)
@@ -121,7 +123,8 @@ class TextModel:
 
     def block(self, text: Config) -> Config:
         """The rope block that all layers share."""
-        base_keys = (*self._spellings("rope_theta"), *BASE_KEYS)
+        own = self._spellings("rope_theta")
+        base_keys = (*own, "rope_theta") if own else BASE_KEYS
         return rope_block(text, base_keys=base_keys, type_aliases=self.type_aliases)
 
     def spec(self, text: Config, block: Config | None = None) -> RotarySpec:

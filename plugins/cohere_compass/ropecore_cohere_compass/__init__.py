@@ -1,24 +1,11 @@
-"""Cohere Compass."""
+"""Cohere Compass. Each frame of a video is placed like an image."""
 
-from ropecore import Config, GridRule, Names, Positions, Prompt, grid_positions, hookimpl
+from ropecore import GridModel, Names
 
-from .text import rope_config
+from . import text
 
-__all__ = ["mrope_input_positions", "rope_config"]
-
-
-@hookimpl
-def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
-    """Each frame of a video is placed like an image, and its timestamp is text."""
-    merge = config.section("vision_config").integer("spatial_merge_size", default=2)
-    rules = {
-        "image": GridRule("image_grid_thw", merge),
-        "video": GridRule("video_grid_thw", merge, per_frame=True),
-    }
-    image = config.integer("image_token_id", default=255031, minimum=0)
-    video = config.integer("video_token_id", default=255032, minimum=0)
-    return grid_positions(prompt, prompt.media({"image": image, "video": video}), rules)
-
+MODEL = GridModel(text=text, image_token_id=255031, video_token_id=255032, per_frame=True)
+rope_config, mrope_input_positions = MODEL.rope_config, MODEL.mrope_input_positions
 
 NAMES = Names(
     __name__,

@@ -2,31 +2,34 @@
 
 from ropecore import (
     Config,
+    LayerPattern,
     Names,
     RopeLayout,
     RotarySpec,
+    TextModel,
     hookimpl,
     interleaved_axes,
-    layer_count,
     rope_block,
-    rotary_spec,
-    text_config,
 )
+
+MODEL = TextModel(
+    hidden_size=8192,
+    heads=64,
+    layers=40,
+    max_position=8192,
+    axes=interleaved_axes,
+    sections=[24, 20, 20],
+)
+PATTERN = LayerPattern(usual="full_attention")
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Each layer type has its own block, or a null for no rotary."""
-    text = text_config(config).with_defaults(
-        hidden_size=8192,
-        num_attention_heads=64,
-        num_hidden_layers=40,
-        max_position_embeddings=8192,
-        mrope_section=[24, 20, 20],
-    )
+    text = MODEL.text(config)
     # Where these stand beside the blocks, the model drops them.
     text.section("rope_parameters").ignore("rope_theta", "rope_type")
-    layers = text.strings("layer_types", default=("full_attention",) * (layer_count(text) or 0))
+    layers = PATTERN.types(text)
     layout = RopeLayout.per_layer(
         text, layers, {"sliding_attention": _spec, "full_attention": _spec}
     )
@@ -49,7 +52,7 @@ def _spec(text: Config, layer_type: str) -> RotarySpec | None:
         return None
     block = rope_block(text, layer_type)
     block.number("rope_theta")  # Raises if absent: this family has no default base.
-    return rotary_spec(text, block, partial=False, axes=interleaved_axes)
+    return MODEL.spec(text, block)
 
 
 NAMES = Names(

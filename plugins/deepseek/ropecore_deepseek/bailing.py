@@ -1,11 +1,12 @@
 """Ling's hybrid models, which mix latent attention with linear attention."""
 
-from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, text_config
+from ropecore import Config, LayerPattern, Names, RopeLayout, hookimpl, text_config
 
 from .latent import Latent
 
 FULL, LINEAR = "full_attention", "linear_attention"
 LATENT = Latent(layers=42, max_position=262144, whole_head=128)  # the linear layers' head
+PATTERN = LayerPattern(usual=LINEAR, period=6, period_key="layer_group_size")
 
 
 @hookimpl
@@ -20,10 +21,7 @@ def rope_config(config: Config) -> RopeLayout:
         qk_rope_head_dim=LATENT.rope_head_dim,
         rope_theta=6_000_000.0,
     )
-    layers = config.strings("layer_types", default=None)
-    if not layers:
-        group = config.integer("layer_group_size", default=6)
-        layers = tuple(LINEAR if (i + 1) % group else FULL for i in range(layer_count(config) or 0))
+    layers = PATTERN.types(config)
     return RopeLayout.per_layer(config, layers, {FULL: LATENT.attention(config), LINEAR: None})
 
 

@@ -1,10 +1,11 @@
 """Multi-head latent attention (MLA), which keeps the rotated channels in a head of their own."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from ropecore import (
     Config,
+    Pairing,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -13,8 +14,6 @@ from ropecore import (
     rotary_spec,
     text_config,
 )
-
-Pairing = Literal["half", "adjacent"]
 
 
 @dataclass(frozen=True)

@@ -1,34 +1,22 @@
 """Models with latent attention that are refused, so that none is taken for a relative."""
 
-from ropecore import Config, Names, RopeLayout, hookimpl
-
-
-class Refusal:
-    def __init__(self, reason: str) -> None:
-        self.reason = reason
-
-    @hookimpl
-    def rope_config(self, config: Config) -> RopeLayout:
-        raise config.error(config.architecture, f"is not supported: {self.reason}")
-
+from ropecore import Names, Refusal
 
 learned_frequencies = Refusal(
-    "its frequencies are learned. Each is multiplied by exp(alpha), a weight that the config does "
-    "not hold. Read alpha from the checkpoint, and build ropecore.Rotary(ropecore.RotarySpec("
-    "head_dim=..., inv_freq=..., pairing='adjacent'))."
+    reason="its frequencies are learned. Each is multiplied by exp(alpha), a weight that the "
+    "config does not hold. Read alpha from the checkpoint, and build ropecore.Rotary("
+    "ropecore.RotarySpec(head_dim=..., inv_freq=..., pairing='adjacent'))."
 )
 rotating_linear_layers = Refusal(
-    "it shares the model type bailing_hybrid with a later model, but its linear-attention layers "
-    "rotate too. Build its two layers with ropecore.get_rope."
+    reason="it shares the model type bailing_hybrid with a later model, but its linear-attention "
+    "layers rotate too. Build its two layers with ropecore.get_rope."
 )
-
 
 NAMES = [
     Names(
         learned_frequencies,
         "mistral_large4 mistral_large4_text MistralLarge4TextModel MistralLarge4Model",
         "MistralLarge4ForConditionalGeneration",
-        group="unsupported",
     ),
-    Names(rotating_linear_layers, "BailingMoeV2_5ForCausalLM", group="unsupported"),
+    Names(rotating_linear_layers, "BailingMoeV2_5ForCausalLM"),
 ]

@@ -9,34 +9,25 @@ from ropecore import (
     Positions,
     Prompt,
     RopeLayout,
+    TextModel,
     grid_positions,
     head_size,
     hookimpl,
     layer_count,
-    rope_block,
-    rotary_spec,
-    text_config,
 )
+from ropecore import LayerPattern as LayerPattern
+from ropecore import Pairing as Pairing
+from ropecore import rope_block as rope_block
+from ropecore import rotary_spec as rotary_spec
+from ropecore import text_config as text_config
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """Height and width alternate among the adjacent pairs, and time takes the slowest ones."""
-    text = text_config(config).with_defaults(
-        hidden_size=2560,
-        num_attention_heads=20,
-        num_hidden_layers=28,
-        max_position_embeddings=131072,
-        rope_theta=5e5,
-    )
-    block = rope_block(text)
-    spec = rotary_spec(
-        text,
-        block.with_defaults(mrope_section=_sections(text, block)),
-        pairing="adjacent",
-        partial=False,
-        axes=_alternating_axes,
-    )
+    text = TEXT.text(config)
+    block = TEXT.block(text)
+    spec = TEXT.spec(text, block.with_defaults(mrope_section=_sections(text, block)))
     return RopeLayout.uniform(spec, layer_count(text))
 
 
@@ -83,6 +74,16 @@ def _alternating_axes(sections: Sequence[int]) -> tuple[int, ...]:
     side, _, time = sections
     return (1, 2) * side + (0,) * time
 
+
+TEXT = TextModel(
+    hidden_size=2560,
+    heads=20,
+    layers=28,
+    max_position=131072,
+    base=5e5,
+    pairing="adjacent",
+    axes=_alternating_axes,
+)
 
 NAMES = [
     Names(

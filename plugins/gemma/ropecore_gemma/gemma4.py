@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ropecore import (
     Config,
+    LayerPattern,
     Names,
     RopeLayout,
     RotarySpec,
@@ -14,7 +15,7 @@ from ropecore import (
     text_config,
 )
 
-from . import FULL, SLIDING, gemma_block, gemma_layer_types
+from .gemma3 import FULL, SLIDING, gemma_block
 
 FASTEST_QUARTER = {"rope_type": "proportional", "partial_rotary_factor": 0.25}
 
@@ -33,7 +34,7 @@ class Gemma4:
         text = text_config(config).with_defaults(
             head_dim=256, num_hidden_layers=self.layers, max_position_embeddings=self.max_position
         )
-        layers = gemma_layer_types(text, self.period_key, 6)
+        layers = LayerPattern(usual=SLIDING, period=6, period_key=self.period_key).types(text)
         layers = layers[: layer_count(text)]
         if layers[-1] == SLIDING:
             layers[-1] = FULL
@@ -65,7 +66,6 @@ class Gemma4:
 gemma4 = Gemma4(30, 131072, FASTEST_QUARTER)
 gemma4_unified = Gemma4(30, 262144, FASTEST_QUARTER)
 embedding_gemma2 = Gemma4(24, 262144, {}, "sliding_window_pattern")
-
 
 NAMES = [
     Names(

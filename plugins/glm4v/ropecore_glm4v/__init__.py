@@ -1,6 +1,7 @@
 """GLM-4.1V, GLM-4.5V, GLM-4.6V and GLM-OCR."""
 
-from typing import Literal, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,14 +13,17 @@ from ropecore import (
     Prompt,
     RopeLayout,
     Segment,
+    TextModel,
     chunked_axes,
     grid_positions,
     hookimpl,
-    layer_count,
     nested_layout,
-    rotary_spec,
     text_config,
 )
+from ropecore import LayerPattern as LayerPattern
+from ropecore import Pairing as Pairing
+from ropecore import layer_count as layer_count
+from ropecore import rotary_spec as rotary_spec
 
 
 class TokenIds(NamedTuple):
@@ -49,19 +53,13 @@ class GlmVision:
 
 
 class OwnDecoder(GlmVision):
-    def __init__(
-        self, token_ids: TokenIds, pairing: Literal["half", "adjacent"], **defaults: float
-    ) -> None:
+    def __init__(self, token_ids: TokenIds, text: TextModel) -> None:
         super().__init__(token_ids)
-        self.pairing = pairing
-        self.defaults = defaults
+        self.text = text
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        """Time, height and width each take one run of the pairs."""
-        text = text_config(config).with_defaults(**self.defaults, mrope_section=[8, 12, 12])
-        spec = rotary_spec(text, pairing=self.pairing, axes=chunked_axes)
-        return RopeLayout.uniform(spec, layer_count(text))
+        return self.text.rope_config(config)
 
 
 class AnyDecoder(GlmVision):
@@ -84,31 +82,22 @@ def _with_frames_as_video(config: Config, prompt: Prompt, media: list[Segment]) 
     ]
 
 
-glm4v = OwnDecoder(
-    TokenIds(151343, 151341, 151342),
-    "adjacent",
+TEXT = TextModel(
     hidden_size=4096,
-    num_attention_heads=32,
-    num_hidden_layers=40,
-    max_position_embeddings=32768,
+    heads=32,
+    layers=40,
+    max_position=32768,
+    fraction=1.0,
+    pairing="adjacent",
+    axes=chunked_axes,
+    sections=[8, 12, 12],
 )
-glm4v_moe = OwnDecoder(
-    TokenIds(151363, 151341, 151342),
-    "half",
-    hidden_size=4096,
-    num_attention_heads=96,
-    num_hidden_layers=46,
-    max_position_embeddings=65536,
-    partial_rotary_factor=0.5,
-)
-glm_ocr = OwnDecoder(
-    TokenIds(59280, 59258, 59259),
-    "adjacent",
-    hidden_size=1024,
-    num_attention_heads=16,
-    num_hidden_layers=16,
-    max_position_embeddings=131072,
-)
+MOE = replace(TEXT, heads=96, layers=46, max_position=65536, fraction=0.5, pairing="half")
+OCR = replace(TEXT, hidden_size=1024, heads=16, layers=16, max_position=131072)
+
+glm4v = OwnDecoder(TokenIds(151343, 151341, 151342), TEXT)
+glm4v_moe = OwnDecoder(TokenIds(151363, 151341, 151342), MOE)
+glm_ocr = OwnDecoder(TokenIds(59280, 59258, 59259), OCR)
 glm46v = AnyDecoder(TokenIds(151343, 151361, 151362))
 
 

@@ -9,29 +9,29 @@ from ropecore import (
     PositionBuilder,
     Positions,
     Prompt,
-    RopeLayout,
+    TextModel,
     chunked_axes,
     hookimpl,
-    layer_count,
-    rotary_spec,
-    text_config,
 )
+from ropecore import LayerPattern as LayerPattern
+from ropecore import Pairing as Pairing
+from ropecore import RopeLayout as RopeLayout
+from ropecore import layer_count as layer_count
+from ropecore import rotary_spec as rotary_spec
+from ropecore import text_config as text_config
 
 from .images import Image, read_images
 
-
-@hookimpl
-def rope_config(config: Config) -> RopeLayout:
-    """Time, height and width each take one run of the half-split pairs."""
-    text = text_config(config).with_defaults(
-        hidden_size=4096,
-        num_attention_heads=32,
-        num_hidden_layers=40,
-        max_position_embeddings=131072,
-        rope_theta=1e4,
-        mrope_section=[8, 12, 12],
-    )
-    return RopeLayout.uniform(rotary_spec(text, axes=chunked_axes), layer_count(text))
+TEXT = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=40,
+    max_position=131072,
+    fraction=1.0,
+    axes=chunked_axes,
+    sections=[8, 12, 12],
+)
+rope_config = TEXT.rope_config
 
 
 @hookimpl

@@ -12,28 +12,28 @@ from ropecore import (
     Prompt,
     PromptError,
     RopeLayout,
+    TextModel,
     chunked_axes,
     hookimpl,
     layer_count,
-    rope_block,
     rotary_spec,
-    text_config,
 )
+from ropecore import LayerPattern as LayerPattern
+from ropecore import Pairing as Pairing
+from ropecore import rope_block as rope_block
+from ropecore import text_config as text_config
 
 _SECTION_KEYS = ("mrope_section", "xdrope_section")
+_TEXT = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=2048, type_aliases={"xdrope": "dynamic"}
+)
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """The sections cut the channels, not the pairs, so a pair's two channels follow two axes."""
-    text = text_config(config).with_defaults(
-        hidden_size=4096,
-        num_attention_heads=32,
-        num_hidden_layers=32,
-        max_position_embeddings=2048,
-        rope_theta=1e4,
-    )
-    block = _rope_block(text)
+    text = _TEXT.text(config)
+    block = _TEXT.block(text)
     if block.get("rope_type") == "dynamic":
         # Checkpoints carry YaRN's keys, which the model never reads.
         block.ignore("beta_fast", "beta_slow", "mscale", "mscale_all_dim")
@@ -55,7 +55,7 @@ def rope_config(config: Config) -> RopeLayout:
 @hookimpl
 def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
     """Each token sits at its index, but an image's last three axes are (column, row, ordinal)."""
-    axes = len(_rope_block(config.section("text_config") or config).integers(*_SECTION_KEYS))
+    axes = len(_TEXT.block(config.section("text_config") or config).integers(*_SECTION_KEYS))
     builder = PositionBuilder(prompt, axes)
     for ordinal, (start, stop, height, width) in enumerate(_images(config, prompt)):
         columns = np.empty((axes, stop - start), np.int64)
@@ -66,10 +66,6 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
         grid[2] = ordinal
         builder.place("image", start, columns, next_position=stop)
     return builder.build()
-
-
-def _rope_block(text: Config) -> Config:
-    return rope_block(text, type_aliases={"xdrope": "dynamic"})
 
 
 def _images(config: Config, prompt: Prompt) -> Iterator[tuple[int, int, int, int]]:

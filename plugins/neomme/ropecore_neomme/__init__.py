@@ -4,6 +4,7 @@ import numpy as np
 
 from ropecore import (
     Config,
+    LayerPattern,
     Names,
     PositionBuilder,
     Positions,
@@ -12,15 +13,18 @@ from ropecore import (
     RopeLayout,
     RotarySpec,
     hookimpl,
-    layer_count,
     rope_block,
     rotary_spec,
 )
+from ropecore import Pairing as Pairing
+from ropecore import TextModel as TextModel
+from ropecore import layer_count as layer_count
 
 _LAYER_DEFAULTS = {
     "sliding_attention": {"rope_theta": 1e4, "partial_rotary_factor": 1.0},
     "full_attention": {"rope_theta": 1e6, "partial_rotary_factor": 0.25},
 }
+_PATTERN = LayerPattern(usual="sliding_attention", period=6, at=[-1])
 # The document token and one placeholder, as a marker, stand before the patches.
 _FIRST_PATCH = 2
 
@@ -29,13 +33,7 @@ _FIRST_PATCH = 2
 def rope_config(config: Config) -> RopeLayout:
     """Each layer type has its own base and width. Every sixth layer, and the last, is global."""
     config = config.with_defaults(head_dim=64, num_hidden_layers=17, max_position_embeddings=16384)
-    layers = config.strings("layer_types", default=None)
-    if layers is None:
-        count = layer_count(config) or 0
-        layers = tuple(
-            "sliding_attention" if number % 6 and number < count else "full_attention"
-            for number in range(1, count + 1)
-        )
+    layers = _PATTERN.types(config)
     if config.get("partial_rotary_factor") is not None:
         config.warn("partial_rotary_factor", "was ignored: each layer type's own was used.")
         config = config.with_values(partial_rotary_factor=None)

@@ -9,20 +9,29 @@ from ropecore import (
     Prompt,
     PromptError,
     RopeLayout,
+    TextModel,
     chunked_axes,
     hookimpl,
-    layer_count,
-    rotary_spec,
 )
 
 from .items import PLACEHOLDERS, Encoders, Item, ItemReader
 from .stages import talker_section, talker_text, thinker_section, thinker_text
 
+TEXT = TextModel(
+    hidden_size=3584,
+    heads=28,
+    layers=28,
+    max_position=32768,
+    base=1e6,
+    axes=chunked_axes,
+    sections=[16, 24, 24],
+)
+
 
 class Qwen25Thinker:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        return _layout(thinker_text(config))
+        return TEXT.rope_config(thinker_text(config))
 
     @hookimpl
     def mrope_input_positions(self, config: Config, prompt: Prompt) -> Positions:
@@ -33,26 +42,12 @@ class Qwen25Thinker:
 class Qwen25Talker:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        return _layout(talker_text(config).with_defaults(head_dim=128))
+        return TEXT.rope_config(talker_text(config).with_defaults(head_dim=128))
 
     @hookimpl
     def mrope_input_positions(self, config: Config, prompt: Prompt) -> Positions:
         talker = talker_section(config)
         return _positions(prompt, talker, talker)
-
-
-def _layout(text: Config) -> RopeLayout:
-    """Time, height and width each take one run of the pairs."""
-    text = text.with_defaults(
-        hidden_size=3584,
-        num_attention_heads=28,
-        num_hidden_layers=28,
-        max_position_embeddings=32768,
-        rope_theta=1e6,
-        mrope_section=[16, 24, 24],
-    )
-    spec = rotary_spec(text, partial=False, axes=chunked_axes)
-    return RopeLayout.uniform(spec, layer_count(text))
 
 
 def _positions(prompt: Prompt, stage: Config, vision: Config) -> Positions:

@@ -1,5 +1,6 @@
 """Qwen3-Omni: interleaved sections, and fractional positions."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,24 +11,31 @@ from ropecore import (
     Positions,
     Prompt,
     RopeLayout,
+    TextModel,
     hookimpl,
     interleaved_axes,
-    layer_count,
-    rotary_spec,
 )
 
 from .items import PLACEHOLDERS, Encoders, ItemReader
 from .stages import talker_section, talker_text, thinker_section, thinker_text
 
+THINKER = TextModel(
+    hidden_size=2048,
+    heads=28,
+    layers=28,
+    max_position=32768,
+    base=1e6,
+    axes=interleaved_axes,
+    sections=[24, 20, 20],
+)
+TALKER = replace(THINKER, hidden_size=1024, heads=16, layers=20, base=1e4)
+CODE_PREDICTOR = TextModel(hidden_size=1024, heads=16, layers=5, max_position=32768, head_dim=128)
+
 
 class Qwen3Thinker:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        return _layout(
-            thinker_text(config).with_defaults(
-                hidden_size=2048, num_attention_heads=28, num_hidden_layers=28, rope_theta=1e6
-            )
-        )
+        return THINKER.rope_config(thinker_text(config))
 
     @hookimpl
     def mrope_input_positions(self, config: Config, prompt: Prompt) -> Positions:
@@ -38,11 +46,7 @@ class Qwen3Thinker:
 class Qwen3Talker:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        return _layout(
-            talker_text(config).with_defaults(
-                hidden_size=1024, num_attention_heads=16, num_hidden_layers=20, rope_theta=1e4
-            )
-        )
+        return TALKER.rope_config(talker_text(config))
 
     @hookimpl
     def mrope_input_positions(self, config: Config, prompt: Prompt) -> Positions:
@@ -54,22 +58,9 @@ class Qwen3CodePredictor:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The talker's code predictor has one axis."""
-        text = talker_text(config, "code_predictor_config").with_defaults(
-            head_dim=128,
-            hidden_size=1024,
-            num_attention_heads=16,
-            num_hidden_layers=5,
-            max_position_embeddings=32768,
-            rope_theta=1e4,
-        )
-        return RopeLayout.uniform(rotary_spec(text, partial=False), layer_count(text))
-
-
-def _layout(text: Config) -> RopeLayout:
-    """Time, height and width take turns over the pairs."""
-    text = text.with_defaults(max_position_embeddings=32768, mrope_section=[24, 20, 20])
-    spec = rotary_spec(text, partial=False, axes=interleaved_axes)
-    return RopeLayout.uniform(spec, layer_count(text))
+        text = talker_text(config, "code_predictor_config")
+        # In a talker's config that lacks this section, text_config is another model's.
+        return CODE_PREDICTOR.rope_config(text.with_values(text_config=None))
 
 
 def _positions(prompt: Prompt, config: Config, stage: Config, vision: Config) -> Positions:

@@ -1,0 +1,3 @@
+"""The ESM protein models."""
+
+REPLACES = ["ropecore-table", "ropecore-wrappers"]

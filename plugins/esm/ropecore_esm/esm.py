@@ -1,0 +1,27 @@
+"""ESM, which rotates only if `position_embedding_type` is "rotary"."""
+
+from ropecore import Config, Names, TextModel
+
+
+def _rotates(config: Config) -> bool:
+    written = config.string("position_embedding_type", default="absolute")
+    if written not in ("rotary", "absolute", "relative_key", "relative_key_query"):
+        config.warn("position_embedding_type", "is not 'rotary', so no layer rotates.")
+    return written == "rotary"
+
+
+esm = TextModel(
+    hidden_size=768,
+    heads=12,
+    layers=12,
+    max_position=1026,
+    head_dim="derived",
+    reads_block=False,
+    rotates=_rotates,
+)
+
+NAMES = Names(
+    esm,
+    "esm EsmForMaskedLM EsmForSequenceClassification EsmForTokenClassification EsmModel",
+    verified="run",
+)

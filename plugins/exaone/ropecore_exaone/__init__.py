@@ -1,0 +1,3 @@
+"""EXAONE."""
+
+REPLACES = ["ropecore-nope", "ropecore-table", "ropecore-wrappers"]

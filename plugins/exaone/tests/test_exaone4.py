@@ -1,0 +1,14 @@
+import ropecore
+
+
+def rotating(model_type, **keys):
+    model = ropecore.load({"model_type": model_type, "num_hidden_layers": 6, **keys})
+    return [layer for layer in range(6) if model.rotary(layer)]
+
+
+def test_exaone_reads_a_pattern_of_letters():
+    assert rotating("exaone4", sliding_window_pattern="LLG") == [0, 1, 3, 4]
+
+
+def test_a_null_window_is_read_as_the_attention_reads_it():
+    assert rotating("exaone4", sliding_window=None) == [0, 1, 2, 3, 4, 5]

@@ -1,0 +1,3 @@
+"""Falcon."""
+
+REPLACES = ["ropecore-table"]

@@ -1,0 +1,12 @@
+"""The first Gemma."""
+
+from ropecore import Names, TextModel
+
+gemma = TextModel(hidden_size=3072, heads=16, layers=28, max_position=8192, head_dim=256)
+
+NAMES = Names(
+    gemma,
+    "gemma GemmaForCausalLM GemmaForSequenceClassification GemmaForTokenClassification",
+    "GemmaModel",
+    verified="run",
+)

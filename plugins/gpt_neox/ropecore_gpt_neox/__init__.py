@@ -1,0 +1,3 @@
+"""GPT-NeoX, and the Pythia models."""
+
+REPLACES = ["ropecore-table"]

@@ -1,0 +1,3 @@
+"""gpt-oss, and the privacy filter that is built on it."""
+
+REPLACES = ["ropecore-table"]

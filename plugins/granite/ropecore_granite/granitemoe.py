@@ -1,0 +1,15 @@
+"""Granite MoE, with and without shared experts."""
+
+from ropecore import Names, TextModel
+
+granitemoe = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+granitemoeshared = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+
+NAMES = [
+    Names(granitemoe, "granitemoe GraniteMoeForCausalLM GraniteMoeModel", verified="run"),
+    Names(
+        granitemoeshared,
+        "granitemoeshared GraniteMoeSharedForCausalLM GraniteMoeSharedModel",
+        verified="run",
+    ),
+]

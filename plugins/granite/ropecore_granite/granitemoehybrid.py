@@ -1,0 +1,31 @@
+"""Granite 4. Only attention layers rotate, and only if `position_embedding_type` is "rope"."""
+
+from ropecore import Config, LayerPattern, Names, TextModel
+
+
+def _rotates(config: Config) -> bool:
+    written = config.string("position_embedding_type", default="nope")
+    if written not in ("rope", "nope"):
+        config.warn("position_embedding_type", "is not 'rope', so no layer rotates.")
+    return written == "rope"
+
+
+granitemoehybrid = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=2048,
+    layer_types={"full_attention": True, "linear_attention": False},
+    pattern=LayerPattern(
+        usual="linear_attention",
+        keys=("layers_block_type", "layer_types"),
+        aliases={"attention": "full_attention", "mamba": "linear_attention"},
+    ),
+    rotates=_rotates,
+)
+
+NAMES = Names(
+    granitemoehybrid,
+    "granitemoehybrid GraniteMoeHybridForCausalLM GraniteMoeHybridModel",
+    verified="run",
+)

@@ -1,0 +1,3 @@
+"""Idefics and SmolVLM."""
+
+REPLACES = ["ropecore-table", "ropecore-wrappers"]

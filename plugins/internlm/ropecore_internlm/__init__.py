@@ -1,0 +1,3 @@
+"""InternLM and InternVL."""
+
+REPLACES = ["ropecore-table", "ropecore-wrappers"]

@@ -1,1 +1,0 @@
-"""Models whose rotation differs from layer to layer. Most are rows of `table`."""

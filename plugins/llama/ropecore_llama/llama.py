@@ -1,0 +1,12 @@
+"""Llama 2 and 3."""
+
+from ropecore import Names, TextModel
+
+llama = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+
+NAMES = Names(
+    llama,
+    "llama LlamaForCausalLM LlamaForQuestionAnswering LlamaForSequenceClassification",
+    "LlamaForTokenClassification LlamaModel LLaMAForCausalLM",
+    verified="run",
+)

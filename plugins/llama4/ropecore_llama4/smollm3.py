@@ -1,0 +1,21 @@
+"""SmolLM3."""
+
+from ropecore import Names, TextModel
+
+from .layers import with_nope_layers
+
+smollm3 = TextModel(
+    hidden_size=2048,
+    heads=16,
+    layers=36,
+    max_position=32768,
+    base=2_000_000.0,
+    finish=with_nope_layers,
+)
+
+NAMES = Names(
+    smollm3,
+    "smollm3 SmolLM3Model SmolLM3ForCausalLM SmolLM3ForSequenceClassification",
+    "SmolLM3ForTokenClassification SmolLM3ForQuestionAnswering",
+    verified="run",
+)

@@ -1,0 +1,3 @@
+"""LLaVA and its descendants."""
+
+REPLACES = ["ropecore-wrappers"]

@@ -1,0 +1,3 @@
+"""Xiaomi's MiMo."""
+
+REPLACES = ["ropecore-layer-types"]

@@ -1,0 +1,35 @@
+"""MiMo-V2-Flash. A flat scaling is for the full-attention layers only."""
+
+from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+
+SLIDING, FULL = "sliding_attention", "full_attention"
+
+
+def _from_remote_code(config: Config) -> Config:
+    slides = config.integers("hybrid_layer_pattern", default=None, maximum=1)
+    if slides and config.get("layer_types") is None:
+        config = config.with_values(layer_types=[SLIDING if flag else FULL for flag in slides])
+    head_dim = config.integer("head_dim", default=None)
+    if (sliding := config.integer("swa_head_dim", default=None)) not in (None, head_dim):
+        raise config.error("swa_head_dim", f"is {sliding}; it must equal head_dim, {head_dim}.")
+    return config
+
+
+mimo_v2_flash = TextModel(
+    hidden_size=4096,
+    heads=64,
+    layers=48,
+    max_position=131072,
+    head_dim=192,
+    fraction=0.334,
+    layer_types={
+        SLIDING: LayerRope(base=10_000, base_key="swa_rope_theta"),
+        FULL: LayerRope(base=5_000_000, scaled=True),
+    },
+    pattern=LayerPattern(usual=SLIDING, period=6, at=[0]),
+    prepare=_from_remote_code,
+)
+
+NAMES = Names(
+    mimo_v2_flash, "mimo_v2_flash MiMoV2FlashForCausalLM MiMoV2FlashModel", verified="run"
+)

@@ -1,0 +1,3 @@
+"""MiniMax."""
+
+REPLACES = ["ropecore-table", "ropecore-wrappers"]

@@ -1,0 +1,45 @@
+"""MiniMax-M3. The sparse layers' indexer has the spec "indexer"."""
+
+from dataclasses import replace
+
+from ropecore import Config, Names, RopeLayout, TextModel, Wrapper
+
+
+def _with_indexer(config: Config, layout: RopeLayout) -> RopeLayout:
+    """The indexer rotates the same pairs, in a head of its own size."""
+    spec, sparse = layout.specs["default"], config.section("sparse_attention_config")
+    types = config.strings("layer_types", default=None) or ()
+    indexed = {"indexed_attention", "minimax_m3_sparse"}.intersection(types)
+    is_sparse = sparse.integers("sparse_attention_freq", default=None)
+    if spec is None or not (indexed or any(is_sparse or ())):
+        return layout
+    size = sparse.integer("sparse_index_dim", default=None, minimum=spec.rotary_dim) or (
+        config.integer("index_head_dim", default=128, minimum=spec.rotary_dim)
+    )
+    return replace(layout, specs={**layout.specs, "indexer": spec.replace(head_dim=size)})
+
+
+minimax_m3_vl_text = TextModel(
+    hidden_size=6144,
+    heads=64,
+    layers=60,
+    max_position=524288,
+    head_dim=128,
+    base=5e6,
+    fraction=1.0,
+    finish=_with_indexer,
+)
+minimax_m3_vl = Wrapper(language_model="minimax_m3_vl_text", fixed=True)
+
+NAMES = [
+    Names(
+        minimax_m3_vl_text,
+        "minimax_m3_vl_text MiniMaxM3VLForCausalLM MiniMaxM3VLTextModel",
+        verified="run",
+    ),
+    Names(
+        minimax_m3_vl,
+        "minimax_m3_vl MiniMaxM3SparseForConditionalGeneration MiniMaxM3VLModel",
+        verified="run",
+    ),
+]

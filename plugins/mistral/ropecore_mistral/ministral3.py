@@ -1,0 +1,29 @@
+"""Ministral 3. Its `llama_4_scaling_beta` scales the queries, and is no part of the rotation."""
+
+from ropecore import Names, TextModel
+
+SCALING = {
+    "rope_type": "yarn",
+    "factor": 16.0,
+    "original_max_position_embeddings": 16384,
+    "rope_theta": 1e6,
+    "mscale": 1.0,
+    "mscale_all_dim": 1.0,
+}
+
+ministral3 = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=34,
+    max_position=262144,
+    head_dim=128,
+    scaling=SCALING,
+    ignored=["llama_4_scaling_beta"],
+)
+
+NAMES = Names(
+    ministral3,
+    "ministral3 Ministral3ForCausalLM Ministral3ForQuestionAnswering",
+    "Ministral3ForSequenceClassification Ministral3ForTokenClassification Ministral3Model",
+    verified="run",
+)

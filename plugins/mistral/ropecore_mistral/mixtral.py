@@ -1,0 +1,12 @@
+"""Mixtral."""
+
+from ropecore import Names, TextModel
+
+mixtral = TextModel(hidden_size=4096, heads=32, layers=32, max_position=131072, base=1e6)
+
+NAMES = Names(
+    mixtral,
+    "mixtral MixtralForCausalLM MixtralForQuestionAnswering MixtralForSequenceClassification",
+    "MixtralForTokenClassification MixtralModel",
+    verified="run",
+)

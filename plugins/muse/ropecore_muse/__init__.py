@@ -1,0 +1,3 @@
+"""Muse Glimmer and Muse Spark."""
+
+REPLACES = ["ropecore-nope", "ropecore-table"]

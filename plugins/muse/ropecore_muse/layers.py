@@ -1,0 +1,20 @@
+"""Muse marks a layer that has no rotary by a base of 0."""
+
+from ropecore import Config, RopeLayout, layer_count
+
+KEY = "layer_rope_theta"
+
+
+def with_nope_layers(text: Config, layout: RopeLayout) -> RopeLayout:
+    """By default every fourth layer has no rotary, counted back from the last."""
+    spec = layout.specs["default"]
+    base = spec.scaling.base if spec and spec.scaling else 0.0
+    count = layer_count(text) or 0
+    bases = text.numbers(KEY, default=None, positive=False) or [
+        base if (count - 1 - i) % 4 else 0 for i in range(count)
+    ]
+    if others := set(bases) - {0, base}:
+        used = f"the model's code only tests it for 0, so rope_theta, {base:g}, was used"
+        text.warn(KEY, f"holds {min(others):g}, but {used}.")
+    layers = ["default" if layer_base else None for layer_base in bases]
+    return RopeLayout.per_layer(text, layers, layout.specs, KEY)

@@ -1,0 +1,3 @@
+"""NVIDIA's Nemotron."""
+
+REPLACES = ["ropecore-table"]

@@ -1,0 +1,3 @@
+"""OLMo, OLMoE and Molmo."""
+
+REPLACES = ["ropecore-layer-types", "ropecore-table", "ropecore-wrappers"]

@@ -1,0 +1,7 @@
+"""BitNet."""
+
+from ropecore import Names, TextModel
+
+bitnet = TextModel(hidden_size=2560, heads=20, layers=30, max_position=2048, base=500_000.0)
+
+NAMES = Names(bitnet, "bitnet BitNetForCausalLM BitNetModel", verified="run")

@@ -1,0 +1,12 @@
+"""DiffLlama."""
+
+from ropecore import Names, TextModel
+
+diffllama = TextModel(hidden_size=2048, heads=32, layers=16, max_position=2048)
+
+NAMES = Names(
+    diffllama,
+    "diffllama DiffLlamaForCausalLM DiffLlamaForQuestionAnswering",
+    "DiffLlamaForSequenceClassification DiffLlamaForTokenClassification DiffLlamaModel",
+    verified="run",
+)

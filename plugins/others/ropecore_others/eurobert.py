@@ -1,0 +1,12 @@
+"""EuroBERT."""
+
+from ropecore import Names, TextModel
+
+eurobert = TextModel(hidden_size=768, heads=12, layers=12, max_position=8192)
+
+NAMES = Names(
+    eurobert,
+    "eurobert EuroBertForMaskedLM EuroBertForSequenceClassification",
+    "EuroBertForTokenClassification EuroBertModel",
+    verified="run",
+)

@@ -1,0 +1,16 @@
+"""HyperCLOVA X, with and without vision."""
+
+from ropecore import Names, TextModel, Wrapper
+
+hyperclovax = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+hyperclovax_vision_v2 = Wrapper(language_model="hyperclovax")
+
+NAMES = [
+    Names(hyperclovax, "hyperclovax HyperCLOVAXForCausalLM HyperCLOVAXModel", verified="run"),
+    Names(
+        hyperclovax_vision_v2,
+        "hyperclovax_vision_v2 HyperCLOVAXVisionV2ForConditionalGeneration",
+        "HyperCLOVAXVisionV2Model",
+        verified="run",
+    ),
+]

@@ -1,0 +1,9 @@
+"""Moshi. The layers are the main decoder's."""
+
+from ropecore import Names, TextModel
+
+moshi = TextModel(hidden_size=4096, heads=32, layers=32, max_position=3000)
+
+NAMES = Names(
+    moshi, "moshi MoshiForCausalLM MoshiForConditionalGeneration MoshiModel", verified="run"
+)

@@ -1,0 +1,12 @@
+"""StarCoder 2."""
+
+from ropecore import Names, TextModel
+
+starcoder2 = TextModel(hidden_size=3072, heads=24, layers=30, max_position=4096)
+
+NAMES = Names(
+    starcoder2,
+    "starcoder2 Starcoder2ForCausalLM Starcoder2ForSequenceClassification",
+    "Starcoder2ForTokenClassification Starcoder2Model",
+    verified="run",
+)

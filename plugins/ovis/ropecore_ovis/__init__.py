@@ -1,0 +1,3 @@
+"""Ovis."""
+
+REPLACES = ["ropecore-wrappers"]

@@ -1,0 +1,3 @@
+"""Meta's Perception Encoder and Perception LM."""
+
+REPLACES = ["ropecore-wrappers"]

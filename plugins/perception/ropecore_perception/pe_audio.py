@@ -1,0 +1,10 @@
+"""Perception Encoder for audio. The layers are its text encoder's."""
+
+from ropecore import Names, Wrapper
+
+pe_audio = Wrapper(
+    language_model="modernbert",
+    defaults={"hidden_size": 1024, "num_attention_heads": 16, "num_hidden_layers": 22},
+)
+
+NAMES = Names(pe_audio, "pe_audio PeAudioFrameLevelModel PeAudioModel", verified="run")

@@ -1,0 +1,26 @@
+"""Phi-3-small, whose remote code has its own name for the base."""
+
+from ropecore import Config, Names, TextModel
+
+
+def _refuse_position_scale(config: Config) -> Config:
+    if (scale := config.number("rope_position_scale", default=None)) not in (None, 1):
+        raise config.error(
+            "rope_position_scale",
+            f"is {scale:g}; only 1 is supported. Say what is meant in rope_scaling, with a "
+            "linear factor.",
+        )
+    return config
+
+
+phi3small = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=8192,
+    base=1_000_000.0,
+    spellings={"rope_theta": "rope_embedding_base"},
+    prepare=_refuse_position_scale,
+)
+
+NAMES = Names(phi3small, "phi3small Phi3SmallForCausalLM", verified="read")

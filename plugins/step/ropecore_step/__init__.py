@@ -1,0 +1,3 @@
+"""StepFun's Step models."""
+
+REPLACES = ["ropecore-layer-types"]

@@ -1,0 +1,56 @@
+"""Step 3.5 and 3.7, whose released configs list a base and a fraction for each layer."""
+
+from ropecore import (
+    Config,
+    LayerPattern,
+    Names,
+    RopeLayout,
+    RotarySpec,
+    TextModel,
+    hookimpl,
+    layer_count,
+    rope_block,
+    rotary_spec,
+)
+
+SLIDING, FULL = "sliding_attention", "full_attention"
+LISTS = {"rope_theta": "rope_theta", "partial_rotary_factors": "partial_rotary_factor"}
+MODEL = TextModel(hidden_size=4096, heads=64, layers=45, max_position=128000, head_dim=128)
+PATTERN = LayerPattern(usual=FULL)
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """A flat scaling is for `yarn_only_types`: by default, the full-attention layers."""
+    text = MODEL.text(config)
+    count = layer_count(text) or 0
+    types = PATTERN.types(text)[:count]
+    scaled = text.strings("yarn_only_types", default=None) or (FULL,)
+    listed = {
+        block_key: PATTERN.by_type(text, key)
+        for key, block_key in LISTS.items()
+        if isinstance(text.get(key), tuple) and text[key]
+    }
+    fraction = text.number("partial_rotary_factor", default=None)
+    if fraction and set(listed.get("partial_rotary_factor", {}).values()) - {fraction}:
+        used = "partial_rotary_factors was used"
+        text.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
+
+    def spec(config: Config, name: str) -> RotarySpec:
+        config = config.with_values(**{key: values[name] for key, values in listed.items()})
+        return rotary_spec(config, rope_block(config, name, scaled=name in scaled))
+
+    rotates = text.get("use_rope_layers")
+    if rotates and not (isinstance(rotates, tuple) and len(rotates) >= count):
+        raise text.error("use_rope_layers", f"must be empty, or a list for the {count} layers.")
+    layers = [None if rotates and not rotates[i] else name for i, name in enumerate(types)]
+    specs = dict.fromkeys((SLIDING, FULL, "indexed_attention"), spec)
+    return RopeLayout.per_layer(text, layers, specs)
+
+
+NAMES = Names(
+    __name__,
+    "step3p5 step3p7 Step3p5ForCausalLM Step3p7ForConditionalGeneration Step3p7Model",
+    "Step3p7TextModel",
+    verified="run",
+)

@@ -1,1 +1,0 @@
-"""The text models that differ only in pairing and defaults. The table is in `families`."""

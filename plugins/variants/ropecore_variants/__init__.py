@@ -1,1 +1,0 @@
-"""Models that depart from the common rotation in one detail each."""

@@ -45,12 +45,27 @@ def test_format_1_opens_whole():
         assert positions.segments == [("text", 0, 1), ("image", 1, 7)]
 
 
+def windowed():
+    """What positions-2.pkl was made from."""
+    builder = ropecore.AxialBuilder(ropecore.AxialInputs({}), axes=1)
+    builder.grid((1, 2, 3), [[0, 1, 2]], window=2)
+    return builder.build()
+
+
+def test_positions_of_format_2_open_whole():
+    old = pickle.loads((STORED / "positions-2.pkl").read_bytes())
+    assert old.ids.tolist() == [[0, 1, 0, 1, 2, 2]] and old.segments == [("image", 0, 6)]
+    assert (old.order.tolist(), old.window_bounds.tolist()) == ([0, 1, 3, 4, 2, 5], [0, 4, 6])
+
+
 @pytest.mark.parametrize(
     ("name", "home"), [("spec", spec), ("model", model), ("positions", result)]
 )
 def test_a_later_format_is_refused(name, home, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(home, "FORMAT", 2)
-        stored = pickle.dumps(examples()[name])
-    with pytest.raises(ConfigError, match=r"stored in format 2.*Upgrade"):
+        later.setattr(home, "FORMAT", 99)
+        # What needs no later format is still written as format 1.
+        newest = {"spec": examples()["spec"].replace(blocks=2), "positions": windowed()}
+        stored = pickle.dumps((examples() | newest)[name])
+    with pytest.raises(ConfigError, match=r"stored in format 99.*Upgrade"):
         pickle.loads(stored)

@@ -109,7 +109,7 @@ class Model:
 
     def positions(self, input_ids: Any, **processor_outputs: Any) -> Positions:
         """The positions of one unpadded sequence, `[T]` or `[1, T]`."""
-        return batch.sequence_positions(self._place, input_ids, processor_outputs)
+        return batch.sequence_positions(self._place, self.num_axes, input_ids, processor_outputs)
 
     def batch_positions(
         self,
@@ -124,7 +124,8 @@ class Model:
 
         Pads get 0, and deltas count unpadded tokens. Each document of a packed row restarts at 0:
         number them 1, 2, 3... in the mask, or give `cu_seqlens`, their bounds among the batch's
-        unpadded tokens. `text_row` puts each token's index in its document before the axes.
+        unpadded tokens. `seq_idx`, `seq_lengths` and `position_ids` that restart are followed too.
+        `text_row` puts each token's index in its document before the axes.
         """
         return batch.batch_positions(
             self._place,
@@ -144,7 +145,7 @@ class Model:
         return spans.span_positions(self._place, input_tokens, mm_features)
 
     def axial_positions(
-        self, grid_thw: Any = None, *, layer: int | str | None = None, **inputs: Any
+        self, /, grid_thw: Any = None, *, layer: int | str | None = None, **inputs: Any
     ) -> Positions:
         """The positions of every token that a vision or diffusion attention sees, in its order.
 

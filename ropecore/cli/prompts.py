@@ -12,7 +12,6 @@ from ropecore.errors import ConfigError, PromptError, did_you_mean
 
 if TYPE_CHECKING:
     from ropecore.model import Model
-    from ropecore.positions.prompt import Prompt
     from ropecore.positions.result import Positions
 
 # A processor's whole output may hold pixel values.
@@ -27,17 +26,28 @@ class Placed(NamedTuple):
 
 def read_prompt(name: str) -> dict[str, Any]:
     """The processor outputs in the file, or on standard input for "-"."""
-    file = sys.stdin.buffer if name == "-" else os.path.expanduser(name)
-    name = "standard input" if name == "-" else name
-    try:
-        data = read_json(file, name, MAX_BYTES, "Leave the pixels out.")
-    except ConfigError as error:
-        raise PromptError(f"{error} {_FORM}") from None
+    data = read_inputs(name, _FORM)
     if data.get("input_ids") is None:
         near = did_you_mean("input_ids", data).replace("Did you mean", "Is it misspelled as")
-        raise PromptError(f"{name}: has no input_ids.{near} {_FORM}")
-    inputs = data.get("inputs")  # where a case from a plugin's vectors keeps them
-    return data | inputs if isinstance(inputs, dict) else data
+        raise PromptError(f"{_called(name)}: has no input_ids.{near} {_FORM}")
+    return data
+
+
+def read_inputs(name: str, form: str) -> dict[str, Any]:
+    """The object in the file. `form` tells the user what it should have held."""
+    file = sys.stdin.buffer if name == "-" else os.path.expanduser(name)
+    try:
+        data = read_json(file, _called(name), MAX_BYTES, "Leave the pixels out.")
+    except ConfigError as error:
+        raise PromptError(f"{error} {form}") from None
+    if not isinstance(inputs := data.get("inputs"), dict):
+        return data
+    # A case from a plugin's vectors, whose other keys hold the expected results.
+    return {key: data[key] for key in ("input_ids", "layer") if key in data} | inputs
+
+
+def _called(name: str) -> str:
+    return "standard input" if name == "-" else name
 
 
 def place_sequences(model: Model, given: Mapping[str, Any]) -> list[Placed]:
@@ -46,20 +56,18 @@ def place_sequences(model: Model, given: Mapping[str, Any]) -> list[Placed]:
     from ropecore.positions.arrays import as_integers
 
     outputs = dict(given)
-    placed: list[Placed] = []
-
-    def place(prompt: Prompt) -> Positions:
-        positions = model._place(prompt)
-        if len(prompt):
-            placed.append(Placed(prompt.token_ids.tolist(), positions))
-        return positions
-
     for name in ("input_ids", "attention_mask", "mm_token_type_ids"):
         if outputs.get(name) is not None:
             array = as_integers(name, outputs[name])
             if array.ndim not in (1, 2):
                 raise PromptError(f"{name} has the shape {list(array.shape)}; use [T] or [B, T].")
             outputs[name] = array[None] if array.ndim == 1 else array
-    token_ids, mask, bounds = map(outputs.get, ("input_ids", "attention_mask", "cu_seqlens"))
-    batch.batch_positions(place, model.num_axes, token_ids, mask, bounds, False, outputs)
-    return placed
+    token_ids, types, mask = batch.read_batch(
+        outputs["input_ids"], outputs.get("attention_mask"), outputs
+    )
+    found = batch.place_documents(model._place, model.num_axes, token_ids, types, mask, outputs)
+    return [
+        Placed(token_ids[document.row, document.tokens].tolist(), positions)
+        for document, positions in zip(*found, strict=True)
+        if len(positions)
+    ]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 from ropecore.config.view import REQUIRED, Required
@@ -62,6 +62,11 @@ class Queue(Generic[T]):
         warn(f"{self.name} was not given, so the model's default, {show(default)}, was used.")
         return default
 
+    def skip(self, is_empty: Callable[[T], bool]) -> None:
+        """Pass over the next entries that stand for no tokens, such as a silent video's sound."""
+        while len(self) and is_empty(self._entries[self.taken]):
+            self.taken += 1
+
     def __len__(self) -> int:
         """The number of entries not yet taken."""
         return len(self._entries) - self.taken
@@ -84,12 +89,13 @@ class Queue(Generic[T]):
 class Outputs:
     """The processor outputs of one call, flat or by span. Only those asked for are converted."""
 
-    __slots__ = ("_flat", "_items", "_queues")
+    __slots__ = ("_flat", "_items", "_options", "_queues")
 
     def __init__(self, flat: Mapping[str, Any], items: Sequence[MediaItem] | None = None) -> None:
         self._flat = flat
         self._items = items
         self._queues: dict[tuple[str, ...], Queue[Any]] = {}
+        self._options: tuple[str, ...] = ()
 
     def queue(self, names: tuple[str, ...], item: str, kind: Kind) -> Queue[Any]:
         if (queue := self._queues.get(names)) is not None:
@@ -107,8 +113,13 @@ class Outputs:
         return queue
 
     def option(self, name: str) -> Any:
+        if name not in self._options:
+            self._options += (name,)
         sources = [self._flat, *(item.data for item in self._items or ())]
         return next((data[name] for data in sources if data.get(name) is not None), None)
+
+    def was_asked_for(self, name: str) -> bool:
+        return name in self._options or any(name in names for names in self._queues)
 
     def check_all_taken(self) -> None:
         for queue in self._queues.values():

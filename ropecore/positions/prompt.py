@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ropecore.errors import PromptError, show
+from ropecore.errors import PromptError, show, warn
 from ropecore.positions.arrays import Array
 from ropecore.positions.outputs import Outputs, Queue
-from ropecore.positions.runs import find_runs
+from ropecore.positions.runs import find_runs, runs_fit
 from ropecore.protocols import MediaItem
 
 # What the values of mm_token_type_ids mean in transformers. 0 is text.
@@ -73,7 +73,7 @@ class Prompt:
 
         `placeholders` maps each of the model's modalities to its token id, which decides unless
         the prompt is `typed`. Where two share an id, the first is assumed. `types` names the
-        values of `mm_token_type_ids`.
+        values of `mm_token_type_ids`. Token types that contradict the ids win, with a warning.
         """
         if self._spans is not None:
             # Interleaved items share one span, whose runs count once.
@@ -82,13 +82,8 @@ class Prompt:
         if self._types is None:
             return _runs_by_id(self._ids, placeholders, 0)
         runs = _runs(self._types, types, 0)
-        for run in runs:
-            if run[0] not in placeholders:
-                raise PromptError(
-                    f"Token {run.start} has the type {self._types[run.start]} in "
-                    f"mm_token_type_ids, but this model takes only text and "
-                    f"{_listed(placeholders)}."
-                )
+        if not runs_fit(self._ids, runs, placeholders):
+            _check_types(self._ids, self._types, runs, placeholders)
         return runs
 
     def grids(self, *names: str, item: str, size: int = 3) -> Queue[list[int]]:
@@ -120,6 +115,31 @@ class Prompt:
         runs = _runs_by_id(self._ids[span.offset : stop], own_first, span.offset)
         # Some engines overwrite placeholders with a hash of the item.
         return runs or [Segment(span.modality, span.offset, stop)]
+
+
+def _check_types(
+    token_ids: Array, types: Array, runs: list[Segment], placeholders: Mapping[str, int]
+) -> None:
+    is_placeholder = np.isin(token_ids, list(placeholders.values()))
+    wrong = is_placeholder.copy()
+    for modality, start, stop in runs:
+        if modality not in placeholders:
+            raise PromptError(
+                f"Token {start} has the type {types[start]} in mm_token_type_ids, but this model "
+                f"takes only text and {_listed(placeholders)}."
+            )
+        # Where a run has no placeholder at all, the caller has overwritten them, as with a hash.
+        ends = [start, stop - 1]
+        wrong[start:stop] = False
+        if is_placeholder[ends].any():
+            wrong[ends] = token_ids[ends] != placeholders[modality]
+    if wrong.any():
+        at = wrong.argmax()
+        warn(
+            f"mm_token_type_ids gives token {at} the type {types[at]}, but its id is "
+            f"{token_ids[at]}, and the placeholder ids are {dict(placeholders)}. The types were "
+            "used. Were they padded or truncated differently from input_ids?"
+        )
 
 
 def _runs_by_id(token_ids: Array, placeholders: Mapping[str, int], offset: int) -> list[Segment]:

@@ -151,6 +151,13 @@ class Positions:
                 done, known = done + part.shape[1], known + columns.shape[1]
         return done, known
 
+    def _moved(self, by: int) -> Positions:
+        """For the end of a document, whose first `by` tokens are elsewhere."""
+        if not by:
+            return self
+        future = None if self._future is None else self._future + by
+        return Positions(self._ids + by, self._next + by, future, self._media)
+
     def _summarize(self) -> bytes:
         """What a step needs to know, as bytes: joining them is far quicker than reading fields."""
         float_bytes = self._ids.itemsize if self._ids.dtype.kind == "f" else 0

@@ -41,7 +41,8 @@ def test_outputs_come_as_lists_arrays_or_tensors(form):
 
 def test_token_types_outrank_token_ids():
     types = [0, *[1] * 6, 0]
-    assert MODEL.positions([VIDEO] * 8, mm_token_type_ids=types, **GRID).ids.tolist() == IDS
+    with pytest.warns(ropecore.RopeWarning, match="The types were used"):
+        assert MODEL.positions([VIDEO] * 8, mm_token_type_ids=types, **GRID).ids.tolist() == IDS
 
 
 def test_an_empty_prompt():

@@ -1,0 +1,175 @@
+"""Finds the documents of a batch, from its mask and from the marks that packing trainers add."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ropecore.errors import PromptError, show
+from ropecore.limits import MAX_INTEGER
+from ropecore.positions.arrays import Array, as_integers, as_numbers
+
+_BOUNDS = ("cu_seqlens", "cu_seq_lens_q")
+_LENGTHS = ("seq_lengths", "seq_lens")
+MARKS = (*_BOUNDS, *_LENGTHS, "seq_idx", "position_ids")
+
+
+class Document(NamedTuple):
+    row: int
+    tokens: slice | Array  # an index array only where pads lie inside the document
+    start: int = 0  # how many of its tokens came before this batch
+
+
+def find_documents(
+    shape: tuple[int, int], axes: int, mask: Array | None, given: Mapping[str, Any]
+) -> list[Document]:
+    """The documents, row after row. Marks may cut the mask's further, and must all agree."""
+    rows, length = shape
+    if mask is None:
+        documents = [Document(row, slice(0, length)) for row in range(rows)]
+    else:
+        documents = [document for row in range(rows) for document in _masked(row, mask[row])]
+    marks = {name: given[name] for name in MARKS if given.get(name) is not None}
+    if not marks:
+        return documents
+
+    # Bounds count the batch's unpadded tokens, row after row.
+    kept = np.ones(shape, bool) if mask is None else mask != 0
+    tokens = [_indices(document.tokens) for document in documents]
+    ends = np.cumsum([0, *map(len, tokens)])
+    found = {
+        name: _written(name, marks[name], ends) for name in _BOUNDS + _LENGTHS if name in marks
+    }
+    if "seq_idx" in marks:
+        found["seq_idx"] = _numbered(marks["seq_idx"], kept, ends)
+    counts, on_axes = _counts(marks.get("position_ids"), axes, kept)
+    if counts is not None:
+        found["position_ids"] = np.union1d(ends, (np.diff(counts) != 1).nonzero()[0] + 1)
+    bounds = _agreed(found) if found else np.unique(ends)
+    if on_axes is not None and not np.isin((~on_axes.any(0)).nonzero()[0], bounds).all():
+        raise PromptError(
+            "position_ids return to 0 inside a row, but their axes do not show where documents "
+            "start. Give cu_seqlens, or position_ids with the text row first (text_row=True)."
+        )
+
+    starts = np.zeros(len(bounds), np.int64)
+    if counts is not None:
+        starts = _starts(counts, bounds, is_packed=len(bounds) - 1 > kept.any(1).sum())
+    at = np.searchsorted(bounds, ends)
+    return [
+        Document(document.row, _compact(tokens[i][a:b]), starts.item(n))
+        for i, document in enumerate(documents)
+        for n, (a, b) in enumerate(pairwise(bounds[at[i] : at[i + 1] + 1] - ends[i]), at[i])
+    ]
+
+
+def _masked(row: int, mask: Array) -> list[Document]:
+    kept = (mask != 0).nonzero()[0]
+    if not len(kept):
+        return []
+    numbers = mask[_compact(kept)]
+    starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()]
+    order = numbers[starts].tolist()
+    if min(order) < 0 or len(set(order)) < len(order):
+        raise PromptError(
+            f"Row {row} of attention_mask holds the runs {show(order)}. Use 0 for pads, and 1, 2, "
+            "3... for documents, each in one piece."
+        )
+    return [Document(row, _compact(kept[a:b])) for a, b in pairwise([*starts, len(kept)])]
+
+
+def _written(name: str, value: Any, ends: Array) -> Array:
+    """Bounds that are given as such, or as each document's length."""
+    if name in _LENGTHS:
+        lists = value if isinstance(value, list | tuple) else [value]  # Rows may be ragged.
+        bounds = np.concatenate(
+            [[0], *(as_integers(name, each).ravel() for each in lists)]
+        ).cumsum()
+        stated = f"The running sum of {name}"
+    else:
+        bounds, stated = as_integers(name, value), name
+    if (
+        bounds.ndim != 1
+        or (bounds[1:] < bounds[:-1]).any()
+        or not np.isin(ends, bounds).all()
+        or (bounds[0], bounds[-1]) != (0, ends[-1])
+    ):
+        raise PromptError(
+            f"{stated} is {show(bounds.tolist())}. It must rise from 0 to {ends[-1]}, the number "
+            f"of unpadded tokens, and hold the end of each row: {show(ends[1:].tolist())}."
+        )
+    return np.unique(bounds).astype(np.int64)
+
+
+def _numbered(value: Any, kept: Array, ends: Array) -> Array:
+    """Bounds from each token's document number. Negative numbers, as for pads, may repeat."""
+    array = as_integers("seq_idx", value)
+    if array.shape != kept.shape and (1, *array.shape) != kept.shape:
+        raise PromptError(
+            f"seq_idx has the shape {list(array.shape)}, but input_ids has {list(kept.shape)}."
+        )
+    numbers, rows = array.reshape(kept.shape)[kept], kept.nonzero()[0]
+    bounds = np.union1d(ends, (numbers[1:] != numbers[:-1]).nonzero()[0] + 1)
+    seen = set()
+    for row, number in zip(rows[bounds[:-1]].tolist(), numbers[bounds[:-1]].tolist(), strict=True):
+        if number >= 0 and (row, number) in seen:
+            raise PromptError(
+                f"Row {row} of seq_idx has document {number} in two pieces, or the mask cuts it."
+            )
+        seen.add((row, number))
+    return bounds
+
+
+def _counts(value: Any, axes: int, kept: Array) -> tuple[Array | None, Array | None]:
+    """The unpadded tokens' indices in their documents, or else their positions on the axes."""
+    if value is None:
+        return None, None
+    array = as_numbers("position_ids", value)
+    rows, length = kept.shape
+    ids = array[:, None] if array.ndim == 2 and rows == 1 else array
+    ids = ids.reshape((1,) * (3 - ids.ndim) + ids.shape)
+    if ids.shape[1:] not in ((1, length), kept.shape) or len(ids) not in (1, axes, axes + 1):
+        raise PromptError(
+            f"position_ids has the shape {list(array.shape)}, but input_ids has {[rows, length]}. "
+            f"Give each token's index in its document, or the {axes + 1} rows of text_row=True."
+        )
+    ids = np.broadcast_to(ids, (len(ids), rows, length))[:, kept]
+    counts = ids[0]
+    if not np.isfinite(ids).all():
+        raise PromptError(f"position_ids is {show(value)}; it must hold finite numbers.")
+    if len(ids) == axes and (ids != counts).any():
+        return None, ids
+    if not ((counts >= 0) & (counts < MAX_INTEGER) & (counts % 1 == 0)).all():
+        raise PromptError(f"position_ids is {show(value)}; it must count tokens, from 0 or more.")
+    # Counts that only number the columns, pads and all, are a default and mark nothing.
+    return (None if (counts == kept.nonzero()[1]).all() else counts.astype(np.int64)), None
+
+
+def _starts(counts: Array, bounds: Array, is_packed: bool) -> Array:
+    starts = counts[bounds[:-1]]
+    # Packed documents that all start from one number are whole: the collator counts from it.
+    return starts - starts[0] if is_packed and (starts == starts[0]).all() else starts
+
+
+def _agreed(found: Mapping[str, Array]) -> Array:
+    (first, bounds), *others = found.items()
+    for name, other in others:
+        if not np.array_equal(bounds, other):
+            raise PromptError(
+                f"{first} and {name} disagree on where documents start: "
+                f"{show(bounds[:-1].tolist())} and {show(other[:-1].tolist())}, counted in "
+                "unpadded tokens. Pass only the one that is right."
+            )
+    return bounds
+
+
+def _compact(indices: Array) -> slice | Array:
+    first, last = indices.item(0), indices.item(-1)
+    return slice(first, last + 1) if last - first + 1 == len(indices) else indices
+
+
+def _indices(tokens: slice | Array) -> Array:
+    return np.arange(tokens.start, tokens.stop) if isinstance(tokens, slice) else tokens

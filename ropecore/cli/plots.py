@@ -85,7 +85,9 @@ def _wavelengths(inv_freq: Sequence[float]) -> list[float]:
     return [wavelength(f) if f else math.nan for f in inv_freq]
 
 
-def plot_positions(architecture: str, positions: Positions, path: Path) -> None:
+def plot_positions(
+    architecture: str, positions: Positions, path: Path, with_delta: bool = True
+) -> None:
     """A panel for each axis, with the media shaded."""
     rows = positions.ids.numpy()
     media: dict[str, list[tuple[float, int]]] = {}
@@ -93,7 +95,8 @@ def plot_positions(architecture: str, positions: Positions, path: Path) -> None:
         if modality != "text":
             media.setdefault(modality, []).append((start - 0.5, stop - start))
     colors = {modality: f"C{index + 1}" for index, modality in enumerate(media)}
-    title = f"{architecture}: {count(len(positions), 'token')}, delta {cell(positions.delta)}"
+    delta = f", delta {cell(positions.delta)}" if with_delta else ""
+    title = f"{architecture}: {count(len(positions), 'token')}{delta}"
     height = 2.2 if len(rows) > 1 else 4.2
     with _panels(path, title, len(rows), height, shared=True) as panels:
         for axis, panel in enumerate(panels):
@@ -106,7 +109,7 @@ def plot_positions(architecture: str, positions: Positions, path: Path) -> None:
                 )
             panel.set_ylabel(f"position on axis {axis}")
             panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-            panel.yaxis.set_major_locator(MaxNLocator(5, integer=True))
+            panel.yaxis.set_major_locator(MaxNLocator(5, integer=rows.dtype.kind != "f"))
         panels[-1].set_xlabel("token index")
         if media:
             keys = [Patch(color=color, alpha=0.2, lw=0) for color in colors.values()]

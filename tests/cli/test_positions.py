@@ -2,6 +2,7 @@ import io
 import json
 
 import pytest
+from support.axial_model import Generator
 
 import ropecore
 
@@ -101,3 +102,82 @@ def test_a_file_of_another_kind_is_told_the_form(cli, text_model, tmp_path, raw)
     (tmp_path / "inputs").write_bytes(raw)
     error = cli("positions", text_model, "inputs").error
     assert '{"input_ids": [1, 2, 3]}' in error and "config.json" not in error
+
+
+def test_a_flag_may_stand_before_the_inputs(cli, video_model):
+    assert cli("positions", video_model, "--json", PROMPT).json["positions"] == POSITIONS
+
+
+def test_a_case_does_not_pass_its_expected_results_as_inputs(cli, text_model):
+    case = {"input_ids": [1, 2], "inputs": {"position_ids": [4, 5]}, "positions": [], "delta": 0}
+    result = cli("positions", text_model, case, "--json")
+    assert (result.json["positions"], result.err) == ([[4, 5]], "")
+
+
+@pytest.fixture
+def generator():
+    ropecore.registry.register(Generator(), "Generator", "wrapper.vision")
+    yield {"_class_name": "Generator", "layers": ["early", "late"], "window": 2}
+    ropecore.registry.unregister("Generator", "wrapper.vision")
+
+
+def test_grids_come_from_flags_or_from_a_file(cli, generator):
+    flags = [
+        "--grid",
+        "2x3",
+        "--grid",
+        "2x1x1",
+        "--text-length",
+        "1",
+        "--input",
+        "fps=2",
+        "--layer",
+        "0",
+        "--json",
+    ]
+    data = cli("positions", generator, *flags).json
+    assert data["positions"][0] == [1, 0, 0, 0, 0, 0, 0, 0, 0.5]
+    assert data["order"] == [0, 1, 2, 4, 5, 3, 6, 7, 8]
+    assert [each["modality"] for each in data["segments"]] == ["text", "image", "video"]
+    inputs = {"grid_thw": [[1, 2, 3], [2, 1, 1]], "text_length": 1, "fps": 9, "layer": "early"}
+    assert cli("positions", generator, inputs, "--input", "fps=2", "--json").json == data
+
+
+def test_an_axial_model_is_shown_and_plotted(cli, generator, tmp_path):
+    flags = [
+        "--grid",
+        "2x3",
+        "--text-length",
+        "0",
+        "--layer",
+        "late",
+        "--tokens",
+        "--plot",
+        "grid.svg",
+    ]
+    rows = cli("positions", generator, *flags).rows
+    assert {"windows 3", "query 0..1 2 0 0 0", "image 2..7 6 0 -1..0 0..2"} <= set(rows)
+    assert {"token from segment axis 0 axis 1 axis 2", "4 5 image 0 0 0"} <= set(rows)
+    assert "Generator: 8 tokens" in (tmp_path / "grid.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("", "as in --grid 1x4x6"),
+        ("--grid 4", "must be TxHxW or HxW"),
+        ("--grid 2x2 --input fps", "must be NAME=JSON"),
+        ("--grid 2x2 --layer 0", "needs the input text_length"),
+        ("--grid 2x2 --text-length 1", "place tokens differently"),
+        ("--grid 2x2 --text-length 1 --layer 0 --input self=1", "no use for the input 'self'"),
+        ("--grid 2x2 --input layer=0.5", "an index or a spec's name"),
+        ("--grid 2x2 --sequence 0", "--sequence is for prompts"),
+    ],
+)
+def test_bad_axial_inputs(cli, generator, flags, words):
+    assert words in cli("positions", generator, *flags.split()).error
+
+
+@pytest.mark.parametrize("flags", [[], [PROMPT, "--grid", "2x2"]])
+def test_a_language_model_takes_a_prompt_and_no_grid(cli, video_model, flags):
+    assert "--part vision" in cli("positions", video_model, *flags).error

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import transformers
 
-from ropecore.testing.transformers_rotary import Reference
+from ropecore.testing.transformers_rotary import Driver
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))
@@ -54,7 +54,7 @@ def small(model_type: str) -> Json:
 
 
 def sample(name: str, config: Json, oracle_config: Json) -> Json:
-    reference = Reference(oracle_config)
+    reference = Driver(oracle_config)
     positions = torch.tensor([POSITIONS])
     for index in range(len(reference.layers)):
         x = torch.linspace(-1, 1, reference.head_dim(index) or 2).expand(len(POSITIONS), -1)

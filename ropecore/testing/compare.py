@@ -25,12 +25,13 @@ class Skip(Exception):
 @contextmanager
 def about(where: str) -> Iterator[None]:
     """Say where a failure inside the block arose. An error from the plugin is a failure too."""
+    prefix = where and f"{where}: "
     try:
         yield
     except Failure as failure:
-        raise Failure(f"{where}: {failure}") from None
+        raise Failure(f"{prefix}{failure}") from None
     except RopeError as error:
-        raise Failure(f"{where}: {type(error).__name__}: {error}") from error
+        raise Failure(f"{prefix}{type(error).__name__}: {error}") from error
 
 
 def expect_positions(got: Any, want: Any, source: str, first_token: int = 0) -> None:

@@ -20,7 +20,7 @@ from ropecore.plugin_system import resolver
 from ropecore.spec import RotarySpec
 from ropecore.testing.compare import Failure, about, expect_number, expect_positions
 from ropecore.testing.subject import Subject
-from ropecore.testing.vectors import Sample
+from ropecore.testing.vectors import EVERYTHING, Sample, load_as
 
 # Odd values, so that no sample has them already.
 _YARN = {"rope_type": "yarn", "factor": 3.7, "original_max_position_embeddings": 1234}
@@ -36,6 +36,11 @@ def capabilities(subject: Subject) -> None:
                     "the plugin has mrope_input_positions, but stands in the group ropecore.rope, "
                     "so engines would give it one axis. Move it to ropecore.mrope."
                 )
+            if claim.capability == "rope" and plugin and plugin.has_axial_positions:
+                raise Failure(
+                    "the plugin has axial_input_positions, but stands in the group ropecore.rope, "
+                    "so that hook is never called. Move it to ropecore.axial."
+                )
             if claim.capability == "unsupported":
                 try:
                     load({}, architecture=claim.name)
@@ -46,24 +51,28 @@ def capabilities(subject: Subject) -> None:
 
 def vectors(subject: Subject) -> None:
     """The plugin carries vectors, and they exercise each of its hooks."""
-    targets = {claim.name: claim.target for claim in subject.serving}
-    covered: dict[str, list[Sample]] = {target: [] for target in targets.values()}
+    served = {claim.name for claim in subject.serving}
     for sample in subject.samples:
-        if subject.whole_plugin and sample.architecture not in targets:
+        if subject.whole_plugin and sample.architecture not in served:
             raise Failure(
                 f"{sample.name} is a sample of {sample.architecture}, which this plugin does not "
                 "serve. Is an entry point missing, or overridden?"
             )
-        covered[targets.get(sample.architecture, subject.claims[0].target)].append(sample)
-    for claim in subject.serving:
-        samples = covered[claim.target]
-        if not any(r.out is None or r.positions.any() for s in samples for r in s.rotations):
+    for claim, samples, unproven in subject.rules:
+        declared = {each.what for each in unproven}
+        if EVERYTHING in declared:
+            continue
+        rotated = [r for sample in samples for r in sample.rotations]
+        if not any(s.specs for s in samples) and not any(
+            r.out is None or r.positions.any() for r in rotated
+        ):
             raise Failure(
                 f"no vector holds a rotation for {claim.name} ({claim.target}). Record some from "
                 "the model's reference code, in the package's vectors folder: see "
                 "docs/conformance.md."
             )
-        if claim.capability == "mrope" and not any(sample.cases for sample in samples):
+        has_prompts = any(sample.cases for sample in samples) or "positions" in declared
+        if claim.capability == "mrope" and not has_prompts:
             raise Failure(f"no vector holds a prompt for {claim.name} ({claim.target}).")
     cases = [case for sample in subject.samples for case in sample.cases]
     if subject.whole_plugin and cases and not any(np.ptp(c.positions, axis=0).any() for c in cases):
@@ -74,7 +83,7 @@ def round_trip(sample: Sample) -> None:
     """A config gives equal, frozen specs after JSON, in any key order, and after pickling."""
     model = sample.load()
     rewritten = json.loads(json.dumps(sample.config), object_pairs_hook=lambda p: dict(p[::-1]))
-    again = load(rewritten, architecture=sample.architecture)
+    again = load_as(sample.architecture, rewritten)
     _expect_same_layout(again, model, "with the config's keys reversed")
     for name, spec in model.specs.items():
         if type(spec) is not RotarySpec:
@@ -86,10 +95,9 @@ def round_trip(sample: Sample) -> None:
 
 def scaling(sample: Sample) -> None:
     """A scaling that a user adds changes the specs, or is refused or warned of."""
-    plain = sample.load()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", RopeWarning)
-        sample.load()
+        plain = sample.load()
         usual = {str(warning.message) for warning in caught}
         try:
             scaled = sample.load(rope_scaling=_YARN)

@@ -12,6 +12,7 @@ import torch
 
 from ropecore.errors import PromptError, RopeWarning
 from ropecore.model import Model
+from ropecore.positions.result import Positions
 from ropecore.testing import prompts
 from ropecore.testing.compare import Failure, about, expect_number, expect_positions
 from ropecore.testing.vectors import TOKEN_TYPES, Case, Sample
@@ -41,10 +42,32 @@ def position_shapes(model: Model, case: Case) -> None:
 @_each_case
 def positions(model: Model, case: Case) -> None:
     """Positions match the vectors, with token types and without."""
-    expect_positions(model.positions(**case.arguments()).ids, case.positions, _SOURCE)
+    _expect_ids(model, case)
+
+
+def expect_case(model: Model, case: Case) -> None:
+    """Compare all that the case holds."""
+    _expect_decoding(_expect_ids(model, case), case)
+
+
+def untyped(case: Case) -> prompts.Arguments:
+    return case.arguments() | {TOKEN_TYPES: None}
+
+
+def _expect_ids(model: Model, case: Case) -> Positions:
+    whole = model.positions(**case.arguments())
+    expect_positions(whole.ids, case.positions, _SOURCE)
     with about(f"without {TOKEN_TYPES}"):
-        untyped = model.positions(**case.arguments() | {TOKEN_TYPES: None})
-        expect_positions(untyped.ids, case.positions, _SOURCE)
+        expect_positions(model.positions(**untyped(case)).ids, case.positions, _SOURCE)
+    return whole
+
+
+def _expect_decoding(whole: Positions, case: Case) -> None:
+    if case.delta is not None:
+        expect_number("delta", whole.delta, case.delta, _SOURCE)
+    if (want := case.decode_positions) is not None:
+        length = len(whole)
+        expect_positions(whole.slice(length, length + want.shape[1]), want, _SOURCE, length)
 
 
 @_each_case
@@ -63,14 +86,10 @@ def chunks(model: Model, case: Case) -> None:
 def decoding(model: Model, case: Case) -> None:
     """Decoded tokens sit where the vectors say, and where a longer prefill puts them."""
     whole = model.positions(**case.arguments())
-    length = len(whole)
-    if case.delta is not None:
-        expect_number("delta", whole.delta, case.delta, _SOURCE)
-    if (want := case.decode_positions) is not None:
-        expect_positions(whole.slice(length, length + want.shape[1]), want, _SOURCE, length)
-    else:
+    _expect_decoding(whole, case)
+    if case.decode_positions is None:
         longer = model.positions(**prompts.continued(case, _DECODED))
-        expect_positions(whole.slice(0, length + _DECODED), longer.ids, "a longer prefill has")
+        expect_positions(whole.slice(0, len(whole) + _DECODED), longer.ids, "a longer prefill has")
 
 
 def batches(sample: Sample) -> None:

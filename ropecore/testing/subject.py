@@ -7,11 +7,20 @@ import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from ropecore.errors import PluginError, did_you_mean, show
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.discovery import Claim, canonical
-from ropecore.testing.vectors import Sample, read_samples
+from ropecore.testing.vectors import Sample, Unproven, Vectors, read_vectors
+
+
+class Rule(NamedTuple):
+    """One set of hooks, under the first of its names, with what the vectors hold for any."""
+
+    claim: Claim
+    samples: list[Sample]
+    unproven: list[Unproven]
 
 
 @dataclass(frozen=True)
@@ -28,13 +37,20 @@ class Subject:
     def serving(self) -> list[Claim]:
         return [claim for claim in self.claims if claim.capability != "unsupported"]
 
+    @property
+    def declares_axial(self) -> bool:
+        return any(claim.capability == "axial" for claim in self.claims)
+
+    @cached_property
+    def carried(self) -> Vectors:
+        """All the vectors at hand, for whichever names."""
+        if self.vectors is not None:
+            return read_vectors(Path(self.vectors).expanduser())
+        return read_vectors(*sorted(set(filter(None, map(_vector_folder, self.serving)))))
+
     @cached_property
     def samples(self) -> list[Sample]:
-        if self.vectors is not None:
-            sources = [Path(self.vectors).expanduser()]
-        else:
-            sources = sorted(set(filter(None, map(_vector_folder, self.serving))))
-        samples = [sample for source in sources for sample in read_samples(source)]
+        samples = self.carried.samples
         if self.whole_plugin:
             return samples
         # Its own samples, or else those of the other names that the same hooks serve.
@@ -42,14 +58,28 @@ class Subject:
         own = [sample for sample in samples if sample.architecture == claim.name]
         return own or served_alike(claim, samples)
 
+    @cached_property
+    def rules(self) -> list[Rule]:
+        """Names that share their hooks share their samples too."""
+        rules: dict[str, Rule] = {}
+        for claim in self.serving:
+            rules.setdefault(claim.target, Rule(claim, [], []))
+        for sample in self.carried.samples:
+            for target in _targets(sample.architecture) & rules.keys():
+                rules[target].samples.append(sample)
+        for declared in self.carried.unproven:
+            for target in _targets(declared.architecture) & rules.keys():
+                rules[target].unproven.append(declared)
+        return list(rules.values())
+
 
 def served_alike(claim: Claim, samples: list[Sample]) -> list[Sample]:
     """The samples of every name that has the same hooks as `claim`."""
-    return [
-        sample
-        for sample in samples
-        if claim.target in (other.target for other in resolver.winners(sample.architecture))
-    ]
+    return [sample for sample in samples if claim.target in _targets(sample.architecture)]
+
+
+def _targets(name: str) -> set[str]:
+    return {claim.target for claim in resolver.winners(name)}
 
 
 def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject:

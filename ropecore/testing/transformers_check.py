@@ -6,8 +6,8 @@ import importlib.util
 
 import torch
 
-from ropecore.testing.compare import Skip, about, expect_positions, expect_rotation
-from ropecore.testing.rotation_checks import probe
+from ropecore.testing.compare import Failure, Skip, about, expect_positions, expect_rotation
+from ropecore.testing.rotation_checks import distinct_layers, probe
 from ropecore.testing.subject import Subject
 from ropecore.testing.vectors import Sample
 
@@ -35,22 +35,30 @@ def transformers(subject: Subject) -> None:
 
 
 def _compare_rotations(sample: Sample, reasons: list[str]) -> int:
-    from ropecore.testing.transformers_rotary import NoReference, reference_rotation
+    from ropecore.testing.transformers_rotary import Driver, NoReference
 
     model, compared = sample.load(), 0
-    for layer in dict.fromkeys(rotation.layer for rotation in sample.rotations):
-        if (rope := model.rotary(layer)) is None:
+    try:
+        driver = Driver(sample.config)
+    except NoReference as reason:
+        reasons.append(str(reason))
+        return 0
+    layers = [layer for layer, _ in distinct_layers(model, sample)]
+    for layer in dict.fromkeys([*layers, *(rotation.layer for rotation in sample.rotations)]):
+        if (rope := model.rotary(layer)) is None or sample.calls:
             continue
         # Small, because transformers' float32 angles drift.
         positions = torch.arange(4 * rope.spec.num_axes).view(-1, 4) * 37 % 211
         x = probe(4, rope.head_dim)
         try:
-            want = reference_rotation(sample.config, layer, positions, x)
+            want = driver.rotate(layer, positions, x)
         except NoReference as reason:
             reasons.append(str(reason))
             continue
+        except AssertionError as mismatch:
+            raise Failure(f"layer {layer!r}: {mismatch}.") from None
         with about(f"layer {layer!r}"):
-            expect_rotation(rope(positions, x)[0], want, _SOURCE)
+            expect_rotation(rope(positions, x)[0], x if want is None else want, _SOURCE)
         compared += 1
     return compared
 

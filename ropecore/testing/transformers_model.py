@@ -41,6 +41,16 @@ class Weightless(TorchFunctionMode):
 
 def language_config(config: Mapping[str, Any]) -> Any:
     """The config as transformers reads it, or that of the language model inside it."""
+    parsed = parsed_config(config)
+    while parsed.sub_configs and (inner := parsed.get_text_config(decoder=True)) is not parsed:
+        if type(inner) is type(parsed):
+            break
+        parsed = inner
+    parsed._attn_implementation = "eager"
+    return parsed
+
+
+def parsed_config(config: Mapping[str, Any]) -> Any:
     try:
         from transformers import CONFIG_MAPPING
     except ImportError as error:
@@ -54,15 +64,9 @@ def language_config(config: Mapping[str, Any]) -> Any:
         data = json.loads(
             text, object_hook=lambda d: float(d["__float__"]) if "__float__" in d else d
         )
-        parsed = CONFIG_MAPPING[model_type].from_dict(data)
-        while parsed.sub_configs and (inner := parsed.get_text_config(decoder=True)) is not parsed:
-            if type(inner) is type(parsed):
-                break
-            parsed = inner
+        return CONFIG_MAPPING[model_type].from_dict(data)
     except Exception as error:
         raise NoReference(f"transformers rejects the config: {error}") from error
-    parsed._attn_implementation = "eager"
-    return parsed
 
 
 def candidate_models(config: Any) -> Iterator[nn.Module]:

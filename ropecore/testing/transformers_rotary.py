@@ -1,7 +1,8 @@
 """The rotation that the installed transformers applies, found by running its model code.
 
-Nothing here is taken from ropecore. The model is run without weights up to one layer, whose
-attention is stopped where it calls its rotary function. That call is then repeated on our input.
+Nothing here is taken from ropecore. The model is run without weights, and with its layers skipped,
+to see what each is handed. A layer's attention is then stopped where it calls its rotary function,
+and that call is repeated on our input.
 """
 
 import inspect
@@ -15,6 +16,7 @@ from unittest import mock
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ropecore.testing.transformers_model import (
     NoReference,
@@ -24,7 +26,7 @@ from ropecore.testing.transformers_model import (
     language_config,
 )
 
-__all__ = ["NoReference", "Reference", "reference_rotation"]
+__all__ = ["Driver", "NoReference", "reference_rotation"]
 
 _APPLY = re.compile("^apply_rotary(?!.*vision)")
 _TABLE = re.compile("cos|sin|freq")
@@ -40,7 +42,7 @@ def reference_rotation(
     with no rotary returns `x` as it is. Raises `NoReference` where the model cannot be driven, and
     `AssertionError` where its heads are not as wide as `x`.
     """
-    rotated = Reference(config).rotate(layer, positions, x)
+    rotated = Driver(config).rotate(layer, positions, x)
     return x.float() if rotated is None else rotated
 
 
@@ -52,7 +54,7 @@ def _stop(*args: Any, **kwargs: Any) -> NoReturn:
     raise _Reached(args, kwargs)
 
 
-class Reference:
+class Driver:
     """One model, for several rotations. As in transformers, dynamic scaling remembers calls."""
 
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -63,14 +65,27 @@ class Reference:
             if (stacks := _layer_stacks(model))
         )
         give_weights(self.model, but=self.layers)
+        self._last_pass: tuple[Tensor, dict[int, dict[str, Any]], object] | None = None
 
     def head_dim(self, layer: int | str | None) -> int | None:
         """The head size that the layer's attention states, if it has one."""
         found = next(iter(self._attentions(layer)), None)
         return found and _head_size(found[1])
 
+    def forget_lengths(self, layer: int | str | None, axes: int) -> None:
+        """Dynamic scaling keeps its longest call's frequencies, until a short call comes."""
+        if "dynamic" in str(getattr(self.config, "rope_parameters", None)):
+            index, attention = self._attentions(layer)[0]
+            self._rotary_call(index, attention, torch.zeros(axes, 2, dtype=torch.long))
+
+    def softmax_factor(self, layer: int | str | None) -> float:
+        """Latent attention folds YaRN's magnitude into its softmax scale."""
+        attention: Any = self._attentions(layer)[0][1]
+        size = getattr(attention, "qk_head_dim", None)
+        return float(attention.scaling * size**0.5) if size else 1.0
+
     def rotate(self, layer: int | str | None, positions: Tensor, x: Tensor) -> Tensor | None:
-        """As `reference_rotation`, but None for a layer with no rotary."""
+        """As `reference_rotation`, but None for a layer with no rotary. `x` may have heads."""
         for index, attention in self._attentions(layer):
             # Position 0 shows where channels move. A length that no other dimension has shows
             # which dimension holds the tokens.
@@ -79,11 +94,12 @@ class Reference:
                 if (call := self._rotary_call(index, attention, padded)) is None:
                     break
                 if list(call.args[0].shape[:-1]).count(padded.shape[1]) == 1:
-                    size = _head_size(attention) or x.shape[1]
-                    if size != x.shape[1] or call.args[0].shape[-1] > size:
-                        raise AssertionError(f"transformers has heads of {size}, not {x.shape[1]}")
+                    size = _head_size(attention) or x.shape[-1]
+                    if size != x.shape[-1] or call.args[0].shape[-1] > size:
+                        raise AssertionError(f"transformers has heads of {size}, not {x.shape[-1]}")
                     try:
-                        return _repeat(call, padded.shape[1], x.float())
+                        heads = x.float().reshape(len(x), -1, size)
+                        return _repeat(call, padded.shape[1], heads).view(x.shape)
                     except RuntimeError as error:
                         raise NoReference(f"transformers fails to rotate: {error}") from error
         return None
@@ -136,20 +152,11 @@ class Reference:
     def _layer_inputs(self, index: int, ids: Tensor) -> dict[str, Any]:
         """The position arguments that the model hands to a layer."""
         hidden = torch.zeros(1, ids.shape[-1], getattr(self.config, "hidden_size", 1))
-        failure: object = "it takes no position_ids"
-        if "position_ids" in inspect.signature(self.model.forward).parameters:
-            # Skipped layers must return what the model unpacks, and models differ in that.
-            for result in (hidden, (hidden, None), (hidden, None, None)):
-                try:
-                    given = self._run_to(index, result, inputs_embeds=hidden, position_ids=ids)
-                except Exception as error:
-                    failure = error
-                    continue
-                used = given.get("position_ids")
-                if used is None or used.shape != ids.shape or torch.equal(used, ids):
-                    return given
-                failure = "it replaces position_ids"
-                break
+        if self._last_pass is None or not torch.equal(self._last_pass[0], ids):
+            self._last_pass = (ids, *self._model_pass(hidden, ids))
+        _, by_layer, failure = self._last_pass
+        if index in by_layer:
+            return by_layer[index]
         tables = [part for part in self.model.modules() if "Rotary" in type(part).__name__]
         if "position_embeddings" not in inspect.signature(self.layers[index].forward).parameters:
             return {}  # The attention has its own table.
@@ -159,21 +166,41 @@ class Reference:
         kind = {"layer_type": self.config.layer_types[index]} if by_type else {}
         return {"position_embeddings": tables[0](hidden, ids, **kind)}
 
-    def _run_to(self, index: int, skipped: object, **inputs: Tensor) -> dict[str, Any]:
-        target = self.layers[index]
-        signature = inspect.signature(target.forward)
-        try:
-            for layer in self.layers:
-                vars(layer)["forward"] = _stop if layer is target else lambda *_, **__: skipped
-            self.model(**inputs, use_cache=False)
-        except _Reached as reached:
-            args, kwargs = reached.args
-            given = dict(zip(signature.parameters, args, strict=False)) | kwargs
-            return {name: value for name, value in given.items() if "position" in name}
-        finally:
-            for layer in self.layers:
-                vars(layer).pop("forward", None)
-        raise NoReference(f"layer {index} was never reached")
+    def _model_pass(self, hidden: Tensor, ids: Tensor) -> tuple[dict[int, dict[str, Any]], object]:
+        """What each layer that was reached is handed, and why the others were not reached."""
+        if "position_ids" not in inspect.signature(self.model.forward).parameters:
+            return {}, "it takes no position_ids"
+        found: dict[int, dict[str, Any]] = {}
+        failure: object = "it skips that layer"
+
+        def skip(index: int, result: object, /, *args: Any, **kwargs: Any) -> object:
+            names = _parameters(type(self.layers[index]).forward)[1:]
+            given = dict(zip(names, args, strict=False)) | kwargs
+            found.setdefault(index, {k: v for k, v in given.items() if "position" in k})
+            return _stop() if len(found) == len(self.layers) else result
+
+        # Skipped layers must return what the model unpacks, and models differ in that.
+        for result in (hidden, (hidden, None), (hidden, None, None)):
+            try:
+                for index, layer in enumerate(self.layers):
+                    vars(layer)["forward"] = partial(skip, index, result)
+                self.model(inputs_embeds=hidden, position_ids=ids, use_cache=False)
+            except _Reached:
+                break
+            except Exception as error:
+                failure = error
+            finally:
+                for layer in self.layers:
+                    vars(layer).pop("forward", None)
+        used = found.get(0, {}).get("position_ids")
+        if used is not None and used.shape == ids.shape and not torch.equal(used, ids):
+            return {}, "it replaces position_ids"
+        return found, failure
+
+
+@cache
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)
 
 
 def _rotary_names(module: Any) -> tuple[str, ...]:
@@ -222,23 +249,21 @@ def _arguments(attention: nn.Module, tokens: int, known: Mapping[str, Any]) -> d
 
 
 def _repeat(call: "partial[Any]", tokens: int, x: Tensor) -> Tensor:
-    """Make the call again on `x`, or on the part of each head that the attention passed."""
+    """Make the call again on `x [T, heads, head_dim]`, or on the part that the attention passed."""
     *sizes, width = call.args[0].shape
-    start = call.args[0].storage_offset() % x.shape[1] if width < x.shape[1] else 0
+    start = call.args[0].storage_offset() % x.shape[-1] if width < x.shape[-1] else 0
     shape = [size if size == tokens else 1 for size in sizes]
-    names = inspect.signature(call.func).parameters
-    inputs = next(i for i, name in enumerate(names) if _TABLE.match(name))
-    function: Callable[..., Any] = call.func
+    inputs = next(i for i, name in enumerate(_parameters(call.func)) if _TABLE.match(name))
 
-    def apply(rows: Tensor) -> Tensor:
-        heads = rows.expand(tokens, width).contiguous().view(*shape, width)
-        result = function(*[heads] * inputs, *call.args[inputs:], **call.keywords)
+    def apply(head: Tensor) -> Tensor:
+        query = head.expand(tokens, width).contiguous().view(*shape, width)
+        result = call.func(*[query] * inputs, *call.args[inputs:], **call.keywords)
         first: Tensor = result[0] if isinstance(result, tuple) else result
         return first.reshape(tokens, width)
 
     # The last token is at position 0, so there each output channel is a multiple of its source.
     origins = (apply(torch.arange(float(width)))[-1] / apply(torch.ones(width))[-1]).round().long()
-    rows = torch.cat([x[:, start : start + width], torch.zeros(tokens - len(x), width)])
+    padded = functional.pad(x[..., start : start + width], (0, 0, 0, 0, 0, tokens - len(x)))
     rotated = x.clone()
-    rotated[:, start + origins] = apply(rows)[: len(x)]
+    rotated[..., start + origins] = torch.stack([*map(apply, padded.unbind(1))], 1)[: len(x)]
     return rotated

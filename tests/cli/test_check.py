@@ -31,7 +31,7 @@ def test_an_unknown_target_is_an_error(cli):
 
 
 def test_a_skip_is_no_failure_and_details_may_have_lines(cli, monkeypatch):
-    def check_plugin(target, *, vectors, transformers):
+    def check_plugin(target, *, vectors, transformers, strict):
         return [CheckResult("one", "skipped", f"transformers={transformers}\nmore")]
 
     monkeypatch.setattr("ropecore.testing.check_plugin", check_plugin)

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ropecore
-from ropecore.testing.transformers_rotary import Reference
+from ropecore.testing.transformers_rotary import Driver
 
 # Small, because transformers computes angles in float32.
 POSITIONS = torch.tensor(
@@ -37,7 +37,7 @@ def assert_matches_transformers(config, layers=None, reference_config=None):
     in place of `config`, where transformers misreads that.
     """
     model = ropecore.load(config)
-    reference = Reference(reference_config or config)
+    reference = Driver(reference_config or config)
     if layers is None:
         count = len(reference.layers)
         assert len(model.layers) == count

@@ -236,7 +236,7 @@ def test_a_plugin_with_no_vectors_does_not_pass(results):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file.update(format=2), "format is 2.*Upgrade"),
+        (lambda file: file.update(format=3), "format is 3.*Upgrade"),
         (lambda file: file["samples"][0].update(rotation=[]), "Did you mean 'rotations'"),
         (lambda file: file["samples"][0]["cases"][0]["input_ids"].pop(), "3 columns for 2 tokens"),
         (lambda file: file["samples"][0]["rotations"][0].pop("out"), r"rotations\[0\].out is"),

@@ -1,0 +1,93 @@
+"""Finds the rotary layers in an engine's model, and runs them."""
+
+import importlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+
+_ATTRIBUTES = ("rotary_emb", "indexer_rope_emb", "index_rotary_emb", "sparse_indexer_rotary_emb")
+
+
+@dataclass(frozen=True)
+class Seen:
+    """One rotation in the engine's model."""
+
+    head_dim: int
+    num_axes: int
+    softmax_factor: float
+    rotate: Callable
+    """`rotate(positions [axes, T], q [T, head_dim])`"""
+
+
+@dataclass(frozen=True)
+class Observed:
+    layers: list[Seen | None]
+    indexer: Seen | None
+    config: dict
+    """The config as the engine has rewritten it."""
+
+
+def observe(case):
+    model, config = importlib.import_module(f"support.engines.in_{case.engine}").build(case)
+    if config.architectures[0] != case.architecture:
+        raise LookupError(f"The engine chose {config.architectures[0]} for this config.")
+    layers, indexer = [], None
+    for block in _blocks(model.get_submodule(case.within)):
+        found = []
+        for path, attention, rope in _rotaries(block):
+            if "index" in path:
+                indexer = indexer or (rope and _seen(rope, 1.0))
+            elif rope is not None and (case.rotates is None or case.rotates(attention)):
+                found.append(_attention(case, attention, rope))
+        layers += found or [None]
+    return Observed(layers, indexer, config.to_dict())
+
+
+def _rotaries(module):
+    """Each rotary layer's path and owner. An owner's wrappers and kernels hold it too."""
+    owners = []
+    for path, owner in module.named_modules(remove_duplicate=False):
+        held = vars(owner) | owner._modules
+        if "index" in path or not any(path.startswith(f"{outer}.") for outer in owners):
+            for name in filter(held.__contains__, _ATTRIBUTES):
+                # A model that holds the layer for its attentions is not itself an attention.
+                if "layers" in held:
+                    continue
+                owners.append(path)
+                yield f"{path}.{name}", owner, held[name]
+
+
+def _blocks(model):
+    """The decoder layers: the members of the outermost list that holds a rotary layer."""
+    paths = [path.split(".") for path, _, _ in _rotaries(model)]
+    if not paths:
+        raise LookupError(f"{type(model).__name__} has no attention with a rotary_emb.")
+    depth = next((i for i, part in enumerate(paths[0]) if part.isdecimal()), None)
+    if depth is None:
+        return [model]
+    return list(model.get_submodule(".".join(paths[0][:depth])).children())
+
+
+def _attention(case, attention, rope):
+    factor = 1.0
+    if whole_head := getattr(attention, "qk_head_dim", None):
+        factor = (getattr(attention, "scaling", None) or attention.scale) * whole_head**0.5
+    if case.rotate:
+        return Seen(attention.head_dim, 1, factor, lambda at, q: case.rotate(attention, at[0], q))
+    return _seen(rope, factor)
+
+
+def _seen(rope, softmax_factor):
+    axes = len(getattr(rope, "mrope_section", None) or [0])
+
+    if getattr(rope, "dtype", None) == torch.bfloat16:  # Too coarse to tell frequencies apart.
+        rope.cos_sin_cache = rope._compute_cos_sin_cache()
+    plain = getattr(rope, "forward_native", rope.forward)
+
+    def rotate(positions, q):
+        q = q[:, None] if "Deepseek" in type(rope).__name__ else q  # These want an axis of heads.
+        out, _ = plain(positions if axes > 1 else positions[0], q.clone(), q.clone())
+        return out.reshape(len(q), -1).to(torch.float32)
+
+    return Seen(rope.head_size, axes, softmax_factor, rotate)

@@ -44,6 +44,7 @@ class ItemReader:
         self.lengths: Any = prompt.numbers("audio_seqlens", "audio_feature_lengths", item="audio")
         if not self.lengths.given:
             self.lengths = prompt.rows("feature_attention_mask", item="audio")
+        self._skip_silence()
 
     def __iter__(self) -> Iterator[Item]:
         for runs in _by_item(self.prompt.media(self.encoders.placeholders)):
@@ -102,8 +103,7 @@ class ItemReader:
         """The next clip's number of tokens. With `may_share`, later clips may have the rest."""
         if not self.lengths.given:  # Lengths only check the tokens: they move no position.
             return found
-        entry = self.lengths.pop(start)
-        frames = int(np.count_nonzero(entry) if np.ndim(entry) else entry)
+        frames = _frames(self.lengths.pop(start))
         count = self.encoders.audio_tokens(frames)
         if count != found and not (may_share and 0 < count < found):
             raise PromptError(
@@ -111,7 +111,17 @@ class ItemReader:
                 f"feature frames in {self.lengths.name}), but the prompt has {found}, starting at "
                 f"token {start}. Was the prompt truncated after the processor ran?"
             )
+        self._skip_silence()
         return count
+
+    def _skip_silence(self) -> None:
+        """A silent video has a length of 0 among the others, or one too short for a token."""
+        self.lengths.skip(lambda entry: self.encoders.audio_tokens(_frames(entry)) < 1)
+
+
+def _frames(entry: Any) -> int:
+    """A clip's number of feature frames, from its length or its mask."""
+    return int(np.count_nonzero(entry) if np.ndim(entry) else entry)
 
 
 def _by_item(runs: list[Segment]) -> list[list[Segment]]:

@@ -52,6 +52,21 @@ def test_a_silent_video_after_one_with_sound_is_a_grid(family):
 
 
 @both
+@pytest.mark.parametrize("heard", ["01", "10", "0", "00100", "101"])
+def test_an_audio_length_of_zero_is_a_silent_video(family, heard):
+    rows = [WITH_SOUND if mark == "1" else [VISION, V, V, VISION_END] for mark in heard]
+    videos = {key: value * len(rows) for key, value in VIDEO.items()}
+    lengths = [FRAMES[family] * int(mark) for mark in heard]
+    masks = [[1] * length + [0] * (30 - length) for length in lengths]
+    tokens, model = [token for row in rows for token in row], load(family)
+    numbers = [number for number, row in enumerate(rows, 1) for _ in row]
+    for audio in ({"audio_seqlens": lengths}, {"feature_attention_mask": masks}):
+        for mask in (None, [numbers]):
+            got, _ = model.batch_positions([tokens], mask, **videos, **audio)
+            assert got.tolist() == model.batch_positions([tokens], mask, **videos)[0].tolist()
+
+
+@both
 def test_clips_that_touch(family):
     positions = load(family).positions([A] * 6, audio_seqlens=[FRAMES[family]] * 2)
     assert positions.segments == [("audio", 0, 3), ("audio", 3, 6)]

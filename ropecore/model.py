@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
+from ropecore import identify
 from ropecore.config.view import Config, Origin, ReadLog
 from ropecore.errors import ConfigError, PluginError, PromptError, check_format, did_you_mean, show
 from ropecore.layout import RopeLayout
@@ -290,7 +291,10 @@ def restore(state: dict[str, Any]) -> Model:
     plugin = resolver.plugin_for(state["architecture"])
     if plugin is None:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
-    origin = Origin(state["source"], state["architecture"], state["override"])
+    part = identify.part_of(plugin, None)
+    origin = Origin(
+        state["source"], state["architecture"], state["override"], part=part, said=set()
+    )
     layout = RopeLayout(state["specs"], state["layers"], state["context_length"])
     model = create_model(plugin, Config(state["config"], origin), layout, state["defaults"])
     vars(model)["_declared"] = None

@@ -6,6 +6,7 @@ from typing import Any
 from ropecore import (
     Config,
     Pairing,
+    QueryScale,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -14,6 +15,8 @@ from ropecore import (
     rotary_spec,
     text_config,
 )
+
+_ALIASES = {"deepseek_yarn": "yarn"}
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class Latent:
     """Keys of the rope block that have no bearing on the rotation."""
     whole_head: int | None = None
     """The default size of the head of which `partial_rotary_factor` is a share, if there is one."""
+    query_scale_key: str | None = None
+    """The key of the rope block that holds the strength of a query scale, if one may."""
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
@@ -63,7 +68,23 @@ class Latent:
         specs = {"default": self.attention(config)}
         if self.indexer:
             specs["indexer"] = self.indexer.spec(config, specs["default"])
-        return RopeLayout(specs, ["default"] * self.attention_count(config))
+        scale = self.query_scale(config)
+        layers = ["default"] * self.attention_count(config)
+        return RopeLayout(specs, layers, query_scales={"default": scale} if scale else {})
+
+    def query_scale(self, config: Config) -> QueryScale | None:
+        """The engines read `llama_4_scaling` for all these models. Mistral Large 3 has it."""
+        length = "original_max_position_embeddings"
+        section, key = config.section("llama_4_scaling"), "beta"
+        if not section:
+            if not self.query_scale_key:
+                return None
+            longest = config.integer("max_position_embeddings")
+            section = rope_block(config, type_aliases=_ALIASES).with_defaults(**{length: longest})
+            key = self.query_scale_key
+        beta = section.number(key, default=None, positive=False)
+        scale = QueryScale("steps", section.integer(length), beta or 0)
+        return scale if beta else None
 
     def attention(self, config: Config) -> RotarySpec:
         if self.pairing:
@@ -72,7 +93,7 @@ class Latent:
             # A null is false here, as the models' code only tests the value.
             interleave = config.flag("rope_interleave", default="rope_interleave" not in config)
             pairing = "adjacent" if interleave else "half"
-        block = rope_block(config, type_aliases={"deepseek_yarn": "yarn"})
+        block = rope_block(config, type_aliases=_ALIASES)
         width = rope_head_dim(config, "qk_rope_head_dim")
         if self.whole_head:
             block = without_fraction(config, block, width, self.whole_head)

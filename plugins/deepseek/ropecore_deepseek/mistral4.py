@@ -1,4 +1,4 @@
-"""Mistral 4."""
+"""Mistral 4. Every layer scales its queries by position."""
 
 from ropecore import Names
 
@@ -15,10 +15,11 @@ mistral4 = Latent(
             "original_max_position_embeddings": 8192,
             "mscale": 1.0,
             "mscale_all_dim": 1.0,
+            "llama_4_scaling_beta": 0.1,
         }
     },
-    unrelated_keys=("llama_4_scaling_beta",),  # It scales queries by position.
     whole_head=128,
+    query_scale_key="llama_4_scaling_beta",
 )
 
 NAMES = Names(

@@ -1,8 +1,23 @@
-"""Llama 4, which pairs adjacent channels."""
+"""Llama 4, which pairs adjacent channels. Its layers without rotary scale their queries."""
 
-from ropecore import Names, TextModel
+from dataclasses import replace
+
+from ropecore import Config, Names, QueryScale, RopeLayout, TextModel
 
 from .layers import with_nope_layers
+
+
+def _finish(text: Config, layout: RopeLayout) -> RopeLayout:
+    layout = with_nope_layers(text, layout)
+    # The model only tests the value, and the first checkpoints wrote a 4.
+    key = "attn_temperature_tuning"
+    written = text.get(key, True)
+    if not (written if isinstance(written, int | None) else text.flag(key)):
+        return layout
+    length = text.integer("floor_scale", default=8192)
+    strength = text.number("attn_scale", default=0.1, positive=False)
+    return replace(layout, query_scales={None: QueryScale("steps", length, strength, offset=1)})
+
 
 llama4 = TextModel(
     hidden_size=5120,
@@ -12,7 +27,7 @@ llama4 = TextModel(
     head_dim=128,
     base=500_000.0,
     pairing="adjacent",
-    finish=with_nope_layers,
+    finish=_finish,
 )
 
 NAMES = Names(

@@ -1,6 +1,8 @@
-"""Ministral 3. Its `llama_4_scaling_beta` scales the queries, and is no part of the rotation."""
+"""Ministral 3. Every layer scales its queries by position."""
 
 from ropecore import Names, TextModel
+
+from .query_scales import with_block_scale
 
 SCALING = {
     "rope_type": "yarn",
@@ -9,6 +11,7 @@ SCALING = {
     "rope_theta": 1e6,
     "mscale": 1.0,
     "mscale_all_dim": 1.0,
+    "llama_4_scaling_beta": 0.1,
 }
 
 ministral3 = TextModel(
@@ -18,7 +21,7 @@ ministral3 = TextModel(
     max_position=262144,
     head_dim=128,
     scaling=SCALING,
-    ignored=["llama_4_scaling_beta"],
+    finish=with_block_scale,
 )
 
 NAMES = Names(

@@ -2,7 +2,11 @@
 
 from ropecore import Names, TextModel
 
-mistral = TextModel(hidden_size=4096, heads=32, layers=32, max_position=131072)
+from .query_scales import with_stated_scale
+
+mistral = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=131072, finish=with_stated_scale
+)
 
 NAMES = Names(
     mistral,

@@ -1,6 +1,16 @@
 """Beam. A layer type with a null block has no rotary: by default, full attention."""
 
-from ropecore import LayerPattern, LayerRope, Names, TextModel
+from dataclasses import replace
+
+from ropecore import Config, LayerPattern, LayerRope, Names, QueryScale, RopeLayout, TextModel
+
+
+def _with_query_scales(text: Config, layout: RopeLayout) -> RopeLayout:
+    """Layers without rotary scale their queries, by numbers that are written into the model."""
+    unrotated = [name for name, spec in layout.specs.items() if spec is None]
+    scale = QueryScale("power", 2048, 0.1, offset=1)
+    return replace(layout, query_scales=dict.fromkeys(unrotated, scale))
+
 
 beam = TextModel(
     hidden_size=5120,
@@ -13,6 +23,7 @@ beam = TextModel(
         "full_attention": LayerRope(base=10_000, nope_if_absent=True),
     },
     pattern=LayerPattern(usual="sliding_attention", period=6, at=[-1]),
+    finish=_with_query_scales,
 )
 
 NAMES = Names(beam, "beam BeamForCausalLM BeamForTokenClassification BeamModel", verified="run")

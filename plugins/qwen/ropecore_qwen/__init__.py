@@ -1,9 +1,13 @@
 """The first Qwen models, whose configs come with remote code."""
 
+import math
+from dataclasses import replace
+
 from ropecore import (
     Config,
     LengthStep,
     Names,
+    QueryScale,
     RopeLayout,
     RotarySpec,
     hookimpl,
@@ -24,7 +28,13 @@ def rope_config(config: Config) -> RopeLayout:
     scaled = spec.scaling is not None and spec.scaling.rope_type != "default"
     if config.flag("use_dynamic_ntk", default=True) and not scaled:
         spec = spec.replace(steps=_ntk_steps(spec, config.integer("seq_length")))
-    return RopeLayout.uniform(spec, layer_count(config))
+    layout = RopeLayout.uniform(spec, layer_count(config))
+    trained = config.integer("seq_length", default=1)
+    if trained == 1 or not config.flag("use_logn_attn", default=True):
+        return layout
+    # In inference, the n-th query grows by log(n) / log(trained), once that is above 1.
+    scale = QueryScale("log", trained, 1 / math.log(trained), offset=1)
+    return replace(layout, query_scales={"default": scale})
 
 
 def _ntk_steps(spec: RotarySpec, trained: int) -> list[LengthStep]:

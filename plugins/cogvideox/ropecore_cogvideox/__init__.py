@@ -1,0 +1,1 @@
+"""CogVideoX, and the video models that fit each frame into a base size as it does."""

@@ -1,0 +1,1 @@
+"""The Cosmos world models' diffusion transformers."""

@@ -1,0 +1,1 @@
+"""Image and video generators that belong to no lineage."""

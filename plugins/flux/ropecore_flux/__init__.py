@@ -1,0 +1,1 @@
+"""FLUX, and the image models that took over its attention."""

@@ -1,0 +1,30 @@
+"""HunyuanImage 2.1: (row, column), then text. Its refiner has HunyuanVideo's three axes."""
+
+from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+
+from .common import layout, video_then_text
+
+NAMES = Names(__name__, "HunyuanImageTransformer2DModel", verified="run")
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    return layout(config, _dims(config))
+
+
+@hookimpl
+def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
+    if len(_dims(config)) == 3:
+        return video_then_text(inputs)
+    grid = inputs.image()
+    builder = AxialBuilder(inputs, axes=2)
+    builder.grid(grid, grid.indices()[1:])
+    builder.run("text", inputs.integer("text_length"))
+    return builder.build()
+
+
+def _dims(config: Config) -> tuple[int, ...]:
+    dims = config.integers("rope_axes_dim", default=(64, 64))
+    if len(dims) not in (2, 3):
+        raise config.error("rope_axes_dim", f"has {len(dims)} entries; it needs 2 or 3.")
+    return dims

@@ -1,0 +1,42 @@
+"""JoyImage Edit: one grid, then text, which rotates only if `rope_type` is "mrope"."""
+
+from ropecore import (
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    RopeLayout,
+    axial_spec,
+    hookimpl,
+)
+
+from .common import three_dims
+
+NAMES = Names(__name__, "JoyImageEditTransformer3DModel", verified="run")
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    heads = config.integer("num_attention_heads", default=24)
+    head_dim = config.integer("hidden_size", default=3072) // heads
+    dims = (head_dim // 3,) * 3
+    if config.get("rope_dim_list", ()) is not None:  # A null means equal thirds.
+        dims = three_dims(config, "rope_dim_list")
+    _rotates_text(config)
+    base = config.number("theta", default=256)
+    return RopeLayout.uniform(axial_spec(head_dim, dims, base, pairing="adjacent", partial=False))
+
+
+@hookimpl
+def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
+    grid = inputs.grid()
+    builder = AxialBuilder(inputs, axes=3)
+    builder.grid(grid, grid.indices())
+    start, step = (max(grid), 1) if _rotates_text(config) else (0, 0)
+    builder.run("text", inputs.integer("text_length"), start, step)
+    return builder.build()
+
+
+def _rotates_text(config: Config) -> bool:
+    return config.string("rope_type", default="rope") == "mrope"

@@ -1,0 +1,1 @@
+"""MiniMax H3. Text, audio and video share one clock, and every frame has the same area."""

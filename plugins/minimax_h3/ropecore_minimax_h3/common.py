@@ -1,0 +1,33 @@
+"""What the models of this lineage share."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ropecore import Config, RopeLayout, axial_spec, hookimpl
+
+_SIDE = 32
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    head_dim = config.integer("attention_head_dim", default=128)
+    dims = [2 * config.integer("rope_freq_dim", default=16)] * 3
+    base = config.number("rope_theta", default=10_000)
+    return RopeLayout.uniform(axial_spec(head_dim, dims, base, pairing="half"))
+
+
+def frame(config: Config, grid: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Rows `[rows, 1]` and columns `[columns]`, scaled to a square's area, and centred on it."""
+    patch = config.integers("patch_size", default=(1, 2, 2), minimum=1)
+    if len(patch) != 3:
+        raise config.error("patch_size", f"has {len(patch)} entries; it needs 3.")
+    side = math.sqrt(grid[1] * patch[1] * grid[2] * patch[2])
+    rows, columns = (
+        _SIDE * (0.5 + (np.arange(grid[axis]) - grid[axis] / 2) * patch[axis] / side)
+        for axis in (1, 2)
+    )
+    return rows[:, None], columns

@@ -1,0 +1,20 @@
+"""Nucleus-Image: as Qwen-Image, but text has keys only, and they follow the image's."""
+
+from ropecore import AxialBuilder, AxialInputs, Names, Positions, hookimpl
+
+from .common import add_centred, reach, rope_config
+
+__all__ = ["axial_input_positions", "rope_config"]
+
+NAMES = Names(__name__, "NucleusMoEImageTransformer2DModel", verified="run")
+
+
+@hookimpl
+def axial_input_positions(inputs: AxialInputs) -> Positions:
+    builder = AxialBuilder(inputs, axes=3)
+    grids = inputs.grids()
+    for plane, grid in enumerate(grids):
+        add_centred(builder, grid, plane)
+    # Only the last image decides where text starts, even if an earlier one is larger.
+    builder.run("text", inputs.integer("text_length"), reach(grids[-1]), step=1)
+    return builder.build()

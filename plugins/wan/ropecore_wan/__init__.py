@@ -1,0 +1,1 @@
+"""Wan, and the video models that took over its attention."""

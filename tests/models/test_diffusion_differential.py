@@ -1,0 +1,131 @@
+"""The diffusion transformers' plugins, against the code of diffusers' models and pipelines."""
+
+import os
+
+import numpy as np
+import pytest
+import torch
+
+import ropecore
+
+pytest.importorskip("diffusers")
+from support.diffusion import FAMILIES, trials
+from support.diffusion.probe import arguments
+
+SEEDS = range(int(os.environ.get("ROPECORE_SEEDS", 4)))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_keys_rotate_as_in_the_models_own_code(name):
+    for seed in SEEDS:
+        for trial in trials(name, seed):
+            model = ropecore.load(trial.config)
+            ids = model.axial_positions(**trial.inputs, layer=trial.layer).ids
+            ours, _ = model.rotary(trial.layer)(ids, trial.head.repeat(len(trial.rotated), 1))
+            torch.testing.assert_close(
+                ours,
+                trial.rotated,
+                atol=FAMILIES[name].tolerance,
+                rtol=0,
+                msg=lambda text: f"{text}\nseed {seed}, {trial.layer}, {trial.inputs}",  # noqa: B023
+            )
+
+
+# The keys for which the class has no default that runs.
+NEEDED = {
+    "EasyAnimateTransformer3DModel": {"patch_size": 2},
+    "HiDreamImageTransformer2DModel": {"axes_dims_rope": [64, 32, 32], "patch_size": 2},
+    "OmniGenTransformer2DModel": {
+        "rope_scaling": {"short_factor": [1.5] * 48, "long_factor": [2.5] * 48}
+    },
+    "CogVideoXTransformer3DModel": {"use_rotary_positional_embeddings": True},
+    "ConsisIDTransformer3DModel": {"use_rotary_positional_embeddings": True},
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_an_absent_key_means_the_classs_default(name):
+    bare = {"_class_name": name} | NEEDED.get(name, {})
+    short, full = ropecore.load(bare), ropecore.load(arguments(name) | bare)
+    assert short.specs == full.specs
+    for trial in trials(name, 0):
+        ids = (
+            each.axial_positions(**trial.inputs, layer=trial.layer).ids for each in (short, full)
+        )
+        assert torch.equal(*ids)
+
+
+STREAMING = """Wan WanVACE WanAnimate WanAnimate2 SkyReelsV2 AnyFlow SanaVideo SanaWM ChronoEdit
+Helios HunyuanVideo HunyuanVideo15 MotifVideo PAN2 CogVideoX ConsisID EasyAnimate Kandinsky5
+Kandinsky6 Kandinsky6SR LTXVideo LTX2Video SanaWMLTX2Refiner Cosmos MiniMaxH3"""
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"{each}Transformer3DModel" for each in STREAMING.split()), "Cosmos3OmniTransformer"]
+)
+def test_start_frame_gives_the_last_frames_of_the_whole_video(name):
+    trial = next(trials(name, 0))
+    model = ropecore.load(trial.config)
+    lengths = {key: 0 for key in ("text_length", "audio_length") if key in trial.inputs}
+    inputs = lengths | {"fps": trial.inputs.get("fps"), "layer": trial.layer}
+    for start, frames in [(1, 1), (2, 2), (4, 1), (7, 6)]:
+        whole = model.axial_positions([[start + frames, 8, 16]], **inputs).ids
+        part = model.axial_positions([[frames, 8, 16]], start_frame=start, **inputs).ids
+        assert torch.equal(part, whole[:, start * 8 * 16 :])
+
+
+def test_start_frame_may_fall_among_anyflows_compressed_frames():
+    model = ropecore.load({"_class_name": "AnyFlowFARTransformer3DModel"})
+    whole = model.axial_positions([[21, 4, 6]]).ids
+    for start, before in [(5, 5 * 6), (13, 13 * 6), (15, 13 * 6 + 2 * 24)]:
+        part = model.axial_positions([[21 - start, 4, 6]], start_frame=start).ids
+        np.testing.assert_array_equal(part, whole[:, before:])
+
+
+@pytest.mark.parametrize(
+    ("name", "config", "cause"),
+    [
+        ("MochiTransformer3DModel", {}, "learned"),
+        ("HunyuanVideoFramepackTransformer3DModel", {}, "averages cos and sin"),
+        ("FluxTransformer2DModel", {"attention_head_dim": 160}, "head"),
+        ("Flux2Transformer2DModel", {"axes_dims_rope": [16, 56, 56]}, "needs 4"),
+        ("ChronoEditTransformer3DModel", {"attention_head_dim": 64}, "no rotation"),
+        ("AnyFlowFARTransformer3DModel", {"compressed_patch_size": [1, 16, 16]}, "no position"),
+        ("HiDreamImageTransformer2DModel", {"axes_dims_rope": [32, 32]}, "3 entries"),
+        ("LTX2VideoTransformer3DModel", {"rope_type": "half"}, "rope_type"),
+        ("OmniGenTransformer2DModel", {}, "long_factor"),
+    ],
+)
+def test_a_config_that_no_spec_expresses_is_refused(name, config, cause):
+    with pytest.raises(ropecore.ConfigError, match=cause):
+        ropecore.load({"_class_name": name} | config)
+
+
+IMAGE = [1, 4, 6]
+
+
+@pytest.mark.parametrize(
+    ("name", "grids", "inputs", "cause"),
+    [
+        ("FluxTransformer2DModel", [IMAGE], {}, "text_length"),
+        ("FluxTransformer2DModel", [[2, 4, 6]], {"text_length": 3}, "frame"),
+        ("FluxTransformer2DModel", [IMAGE], {"text_length": 3, "start_frame": 1}, "start_frame"),
+        ("ChromaTransformer2DModel", [IMAGE] * 2, {"text_length": 3}, "2 grids"),
+        ("WanTransformer3DModel", [IMAGE], {"text_length": 3}, "text_length"),
+        ("LTXVideoTransformer3DModel", [IMAGE], {}, "fps"),
+        ("HeliosTransformer3DModel", [IMAGE] * 3, {}, "averages cos and sin"),
+        ("ZImageTransformer2DModel", [IMAGE] * 2, {"text_length": 3}, "omni"),
+        ("QwenImage21Transformer2DModel", [IMAGE] * 2, {"text_length": 3}, "reference_offsets"),
+        ("Kandinsky5Transformer3DModel", [IMAGE], {"scale_factor": [1, 0, 1]}, "scale_factor"),
+        ("Kandinsky6SRTransformer3DModel", [IMAGE], {}, "multiples of 8"),
+        ("HiDreamImageTransformer2DModel", [[1, 64, 65]], {"text_length": 3}, "4096"),
+    ],
+)
+def test_inputs_that_do_not_fit_are_refused(name, grids, inputs, cause):
+    model = ropecore.load({"_class_name": name} | NEEDED.get(name, {}))
+    with pytest.raises(ropecore.PromptError, match=cause):
+        model.axial_positions(grids, **inputs)
+
+
+def test_cogvideox_2b_does_not_rotate():
+    assert ropecore.load({"_class_name": "CogVideoXTransformer3DModel"}).rotary() is None

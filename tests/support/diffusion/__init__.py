@@ -1,0 +1,36 @@
+"""Tiny diffusers models, and what their own code does to a key."""
+
+import random
+from typing import NamedTuple
+
+import torch
+from support.diffusion import audio, images, videos
+from support.diffusion.probe import saved, tiny
+
+import ropecore
+
+FAMILIES = {**images.FAMILIES, **videos.FAMILIES, **audio.FAMILIES}
+
+
+class Trial(NamedTuple):
+    config: dict
+    layer: str | None
+    inputs: dict
+    head: torch.Tensor
+    rotated: torch.Tensor
+
+
+def trials(name, seed):
+    """For each of the class's layers: a random config and inputs, and the model's own answer."""
+    rng, family = random.Random(f"{name} {seed}"), FAMILIES[name]
+    model = tiny(name, **family.config(rng))
+    config = saved(model)
+    for layer in family.layers:
+        inputs = family.inputs(rng, config)
+        if layer and "text" in layer:
+            inputs = {"text_length": rng.randint(1, 20)}
+        elif layer and "audio" in layer:
+            # Speech is shared among the frames. Other audio has a clock of its own.
+            inputs = (inputs if "S2V" in name else {}) | {"audio_length": rng.randint(5, 30)}
+        head = torch.sin(1 + 0.37 * torch.arange(ropecore.load(config).rotary(layer).head_dim))
+        yield Trial(config, layer, inputs, head, family.rotated(model, head, layer, **inputs))

@@ -6,8 +6,11 @@ Names load on first use, so that a registry query imports neither torch nor nump
 import importlib
 from typing import TYPE_CHECKING
 
+# Not lazy: a fork while another thread's first query imports it would hang the child's import.
+from ropecore import registry
+
 if TYPE_CHECKING:
-    from ropecore import kernels, registry
+    from ropecore import kernels
     from ropecore.blocks.grid import GridModel
     from ropecore.blocks.layers import LayerPattern, LayerRope
     from ropecore.blocks.names import Names
@@ -135,8 +138,8 @@ _NAMES_BY_MODULE = {
 if not TYPE_CHECKING:  # Type checkers then report a misspelled name.
 
     def __getattr__(name: str) -> object:
-        if name in ("kernels", "registry"):
-            return importlib.import_module(f"ropecore.{name}")
+        if name == "kernels":
+            return importlib.import_module("ropecore.kernels")
         for module, names in _NAMES_BY_MODULE.items():
             if name in names.split():
                 globals()[name] = getattr(importlib.import_module(f"ropecore.{module}"), name)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from collections.abc import Mapping
 
@@ -42,11 +43,14 @@ def supports_mrope(model: object, *, strict: bool = False) -> bool:
 
 def architectures() -> list[str]:
     """Every architecture and model type that a plugin serves, sorted, without models' parts."""
-    return sorted(
-        name
-        for name in {*resolver.scanned().claims, *resolver.registered}
-        if supports(name) and not ("." in name and resolver.winners(name)[0].capability == "axial")
-    )
+    names = {*resolver.scanned().claims, *resolver.registered}
+
+    def is_part(name: str) -> bool:
+        model, _, part = name.rpartition(".")
+        is_axial = bool(model) and resolver.winners(name)[0].capability == "axial"
+        return is_axial or (model in names and part.isidentifier())  # A part may have one axis.
+
+    return sorted(name for name in names if supports(name) and not is_part(name))
 
 
 def register(plugin: object, *names: str) -> None:
@@ -76,8 +80,6 @@ def unregister(*names: str) -> None:
 
 def refresh() -> None:
     """Look for plugins again at the next query, after installing or removing one."""
-    import importlib
-
     importlib.invalidate_caches()
     resolver.forget_scan()
 

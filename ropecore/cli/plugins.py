@@ -57,8 +57,8 @@ def run(args: argparse.Namespace) -> Report:
 
 
 def _matching(claims: list[Claim], name: str) -> list[Claim]:
-    wanted = canonical(name)
-    if found := [c for c in claims if name == c.name or wanted in (c.plugin, c.distribution)]:
+    wanted = {canonical(name), *resolver.plugins_meant(name)}
+    if found := [c for c in claims if name == c.name or wanted & {c.plugin, c.distribution}]:
         return found
     near = did_you_mean(name, {known for c in claims for known in (c.name, c.plugin)}, 3)
     raise RopeError(f"No installed plugin is called {show(name)}, or claims that name.{near}")
@@ -76,8 +76,15 @@ def _plugin(claims: list[Claim]) -> Entry:
         "location": str(Path(file).parent) if file else first.location,
         "capabilities": sorted({claim.capability for claim in claims}),
         "status": min((entry["status"] for entry in entries), key=STATUSES.index),
+        "hides_bundled_fixes": [claim.name for claim in claims if _hides_fixes(claim)],
         "claims": entries,
     }
+
+
+def _hides_fixes(claim: Claim) -> bool:
+    rivals = resolver.scanned().claims[claim.name]
+    is_old = any(resolver.is_old_copy(claim, rival) for rival in rivals)
+    return is_old and claim in resolver.winners(claim.name)
 
 
 def _claim(claim: Claim) -> Entry:
@@ -152,12 +159,22 @@ def _lines(data: Entry, with_claims: bool) -> Iterator[str]:
 
 
 def _problems(plugins: list[Entry]) -> Iterator[str]:
+    hidden = {name for plugin in plugins for name in plugin["hides_bundled_fixes"]}
     for plugin in plugins:
+        if hides := plugin["hides_bundled_fixes"]:
+            yield (
+                f"{plugin['name']} {plugin['version']} is an old copy, and hides the fixes that "
+                f"come with ropecore for {_listed(hides)}. Run: pip uninstall {plugin['name']}"
+            )
         names: dict[tuple[str, str], list[str]] = {}
         for claim in plugin["claims"]:
-            if claim["status"] != "active":
+            is_said = plugin["bundled"] and claim["name"] in hidden
+            if claim["status"] != "active" and not is_said:
                 names.setdefault((claim["status"], claim["detail"]), []).append(claim["name"])
         label = plugin["name"] + (" (bundled)" if plugin["bundled"] else "")
         for (status, detail), own in names.items():
-            listed = ", ".join(own[:3]) + (f" and {len(own) - 3} more" if len(own) > 3 else "")
-            yield f"{label}, for {listed}: {status}{':' if status == 'broken' else ''} {detail}"
+            yield f"{label}, for {_listed(own)}: {status}{':' * (status == 'broken')} {detail}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

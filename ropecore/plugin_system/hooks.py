@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import pkgutil
+import re
 from functools import cache
+from types import ModuleType
 from typing import Any, TypeVar
 
 import pluggy
@@ -12,7 +15,7 @@ from ropecore import hookspecs
 from ropecore.config.view import Config
 from ropecore.errors import PluginError, RopeError, show
 from ropecore.layout import RopeLayout
-from ropecore.plugin_system.discovery import Claim
+from ropecore.plugin_system.discovery import Claim, release
 from ropecore.positions.axial import AxialInputs
 from ropecore.positions.prompt import Prompt
 from ropecore.positions.result import Positions
@@ -32,7 +35,7 @@ class Plugin:
             manager.register(implementation)
             manager.check_pending()  # Otherwise a misspelled hook passes silently.
         except Exception as error:
-            raise self.fault(f"has an invalid hook: {error}") from error
+            raise _fault(claim, f"has an invalid hook: {error}", error) from error
         self._hooks = manager.hook
         self.has_positions = bool(self._hooks.mrope_input_positions.get_hookimpls())
         self.has_axial_positions = bool(self._hooks.axial_input_positions.get_hookimpls())
@@ -74,7 +77,8 @@ class Plugin:
         except (RopeError, Warning):  # A warning is raised where the user made warnings errors.
             raise
         except Exception as error:
-            raise self.fault(f"failed in {hook.name}: {type(error).__name__}: {error}") from error
+            problem = f"failed in {hook.name}: {type(error).__name__}: {error}"
+            raise _fault(self.claim, problem, error) from error
         if not isinstance(result, returns):
             raise self.fault(f"returned {show(result)} from {hook.name}, not {returns.__name__}.")
         return result
@@ -86,11 +90,32 @@ def import_plugin(claim: Claim) -> Plugin:
     try:
         implementation = pkgutil.resolve_name(claim.target.replace(" ", ""))
     except (Exception, SystemExit) as error:
-        raise _fault(
-            claim, f"cannot be imported: {type(error).__name__}: {error}. Repair or uninstall it."
-        ) from error
+        problem = f"cannot be imported: {type(error).__name__}: {error}."
+        raise _fault(claim, problem, error, "Repair or uninstall it.") from error
     return Plugin(claim, implementation)
 
 
-def _fault(claim: Claim, problem: str) -> PluginError:
+def _fault(
+    claim: Claim, problem: str, cause: BaseException | None = None, remedy: str = ""
+) -> PluginError:
+    version = importlib.import_module("ropecore").__version__
+    if release(claim.needs) > release(version):
+        remedy = f"It needs ropecore {claim.needs} or later, and this is {version}: upgrade that."
+    elif _is_missing_from_core(cause) and not claim.bundled:
+        remedy = f"It may need a later ropecore than this one, {version}: try upgrading that."
+    if remedy:
+        problem = f"{problem.removesuffix('.')}. {remedy}"
     return PluginError(f"The plugin {claim.describe()}, which serves {claim.name}, {problem}")
+
+
+def _is_missing_from_core(error: BaseException | None) -> bool:
+    """Whether a plugin used a name, a hook or an argument that this release does not have."""
+    if isinstance(error, ImportError):
+        return (error.name or "").partition(".")[0] == "ropecore"
+    if isinstance(error, AttributeError):
+        home = error.obj.__name__ if isinstance(error.obj, ModuleType) else None
+        return (home or getattr(error.obj, "__module__", "")).partition(".")[0] == "ropecore"
+    if isinstance(error, TypeError):
+        call = re.match(r"(\w+)[\w.]*\(\) got an unexpected keyword", str(error))
+        return bool(call and call[1] in importlib.import_module("ropecore").__all__)
+    return isinstance(error, pluggy.PluginValidationError)

@@ -33,6 +33,7 @@ class LayerPattern:
     def types(self, config: Config) -> list[str]:
         """The type of each layer. A written list may be longer or shorter than the model."""
         if self.keys and (written := config.strings(*self.keys, default=None)):
+            config.ignore(*filter(None, [self.period_key]))  # transformers saves both.
             return [self.aliases.get(name, name) for name in written]
         return self.default_types(config, self._count(config))
 

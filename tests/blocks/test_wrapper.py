@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import ropecore
@@ -46,3 +48,16 @@ def test_other_stacks_have_specs_of_their_own():
         "decoder": 64,
         "patcher": 64,
     }
+
+
+def test_a_wrapper_keeps_every_field_of_its_language_models_layout(load_with):
+    scale = ropecore.QueryScale("steps", 16, 0.1)
+
+    def finish(config, layout):
+        return replace(layout, context_length=77, query_scales={"default": scale})
+
+    inner = ropecore.TextModel(head_dim=8, layers=2, finish=finish)
+    ropecore.registry.register(inner, "inner")
+    wrapped = load_with(ropecore.Wrapper(language_model="inner"), text_config={})
+    assert wrapped._layout == load("inner")._layout
+    assert wrapped._layout.query_scales == {"default": scale}

@@ -1,6 +1,7 @@
 """The core names no model, and plugins use only its public names."""
 
 import ast
+import itertools
 import re
 import tomllib
 from pathlib import Path
@@ -11,34 +12,60 @@ import ropecore
 
 ROOT = Path(__file__).parents[2]
 PLUGIN_SOURCES = sorted(ROOT.glob("plugins/*/ropecore_*/**/*.py"))
-# "llama3" is the name that configs give a scaling. The others are plain words as well as models.
-NOT_MODELS = {"llama3"}
-PLAIN_WORDS = {"embedding", "fast", "got", "open", "seed", "step", "video"}
+# Words that stand in some model's name, but name no model where the core uses them.
+NOT_MODELS = {"llama3"}  # the name that configs give a scaling
+PLAIN_WORDS = {"diffusion", "embedding", "fast", "got", "open", "others", "seed", "step", "video"}
+STEM = r"[A-Za-z]*?(?=For[A-Z]|Model|Transformer|[^A-Za-z]|$)"  # Grok, of Grok1ForCausalLM
+
+
+def words_of(text):
+    """Each identifier, and its parts between underscores, digits and CamelCase humps."""
+    identifiers = {word for word in re.findall(r"[A-Za-z]\w*", text) if word not in NOT_MODELS}
+    words = set(identifiers)
+    for identifier in identifiers:
+        words.update(re.findall("[A-Za-z]+", identifier))
+        humps = re.findall("[A-Z]+(?![a-z])|[A-Z]?[a-z]+", identifier)
+        words.update(humps, map("".join, itertools.pairwise(humps)))  # as in DeepSeek
+    return {word.lower() for word in words}
 
 
 def model_names():
-    """Every entry-point name, and the family word that starts each model type."""
+    """Every served name, the word that starts it, and each plugin's family word."""
     names = set()
     for manifest in ROOT.glob("plugins/*/pyproject.toml"):
-        for group in tomllib.loads(manifest.read_text())["project"]["entry-points"].values():
-            names.update(name.lower() for name in group)
-            names.update(re.match("[a-z]*", name)[0] for name in group)
+        groups = tomllib.loads(manifest.read_text())["project"]["entry-points"]
+        for group in groups.keys() - {"ropecore.format", "ropecore.replaces"}:
+            names.update(name.lower() for name in groups[group])
+            names.update(re.match(STEM, name)[0].lower() for name in groups[group])
+        names.add(re.match("[a-z]*", manifest.parent.name)[0])
     return {name for name in names if len(name) > 2} - PLAIN_WORDS
 
 
-def models_named(text, names):
-    words = set(re.findall(r"[a-z][a-z0-9_]*", text.lower())) - NOT_MODELS
-    parts = {part for word in words for part in re.findall("[a-z]+", word)}
-    return (words | parts) & names
+def models_named(folder, names):
+    """The models that each file under `folder` names, in its text or its path."""
+    files = [p for p in folder.rglob("*") if p.is_file() and p.suffix not in (".so", ".pyc")]
+    paths = {path.relative_to(folder).as_posix(): path for path in files}
+    found = {key: words_of(f"{key} {path.read_text()}") & names for key, path in paths.items()}
+    return {key: words for key, words in found.items() if words}
+
+
+@pytest.mark.parametrize(
+    ("text", "models"),
+    [
+        ("if is_qwen2_vl:  # as GLM does", {"qwen", "glm"}),
+        ("class FastLlamaRotary: ...", {"llama"}),
+        ("isDeepSeekLike = HFGemmaConfig", {"deepseek", "gemma"}),
+    ],
+)
+def test_the_scan_sees_a_model_in_each_of_two_files_of_one_name(text, models, tmp_path):
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "same.py").write_text(text)
+    assert models_named(tmp_path, model_names()) == {"a/same.py": models, "b/same.py": models}
 
 
 def test_the_core_names_no_model():
-    names = model_names()
-    assert models_named("if is_qwen2_vl:  # as GLM does", names) == {"qwen", "glm"}
-    files = [p for p in (ROOT / "ropecore").rglob("*") if p.is_file()]
-    sources = [path for path in files if path.suffix not in (".so", ".pyc")]
-    found = {path.name: models_named(path.read_text(), names) for path in sources}
-    assert {name: words for name, words in found.items() if words} == {}
+    assert models_named(ROOT / "ropecore", model_names()) == {}
 
 
 def violations(source):

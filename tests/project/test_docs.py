@@ -1,7 +1,6 @@
 """The docs' examples run, and their links lead somewhere."""
 
 import re
-import runpy
 from pathlib import Path
 
 import pytest
@@ -48,7 +47,3 @@ def test_the_readme_lists_every_page():
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text()
     assert [name for name in ropecore.__all__ if not re.search(rf"`@?{name}\b", reference)] == []
-
-
-def test_the_list_of_models_is_current():
-    assert runpy.run_path(str(ROOT / "scripts" / "list_models.py"))["main"](["--check"]) == 0

@@ -18,6 +18,8 @@ ROOT = Path(__file__).parents[2]
 MANIFESTS = sorted(ROOT.glob("plugins/*/pyproject.toml"))
 PROJECTS = [tomllib.loads(path.read_text())["project"] for path in MANIFESTS]
 NAMES = sorted(project["name"] for project in PROJECTS)
+# One script writes every manifest, so a few stand for all. Each install takes seconds.
+SEPARATE = ["deepseek", "llava", "others", "qwen_omni"]
 
 # Loads the samples of every plugin, rotates twice, and reports what served them.
 USE = f"""
@@ -66,10 +68,10 @@ class Environment:
     def install(self, *sources, **variables):
         self.pip("install", "--no-index", "--no-build-isolation", *sources, **variables)
 
-    def expect(self, kernel="native", bundled=True):
+    def expect(self, kernel="native", separate=()):
         report = json.loads(run(self.python, "-c", USE, cwd=self.folder))
         assert report["strays"] == []
-        assert report["bundled"] == dict.fromkeys(NAMES, bundled)
+        assert report["bundled"] == {name: name not in separate for name in NAMES}
         assert report["out"] == pytest.approx([-0.301169, 1.381773], abs=1e-6)
         assert report["kernel"] == kernel
         assert len(report["warnings"]) == (kernel != "native")
@@ -83,7 +85,7 @@ def source(tmp_path):
     return shutil.copytree(ROOT, tmp_path / "source", ignore=built)
 
 
-def test_a_wheel_then_each_plugin_on_its_own(source, tmp_path):
+def test_a_wheel_then_plugins_on_their_own(source, tmp_path):
     # The wheel is built from the sdist, so this proves both.
     run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
     environment = Environment(tmp_path / "env")
@@ -93,9 +95,10 @@ def test_a_wheel_then_each_plugin_on_its_own(source, tmp_path):
     run(command, "new", "acme", "--architecture", "AcmeForCausalLM", cwd=tmp_path)
     assert (tmp_path / "ropecore-acme" / "pyproject.toml").exists()
 
-    environment.install(*(source / path.parent.relative_to(ROOT) for path in MANIFESTS))
-    environment.expect(bundled=False)
-    environment.pip("uninstall", "-y", *NAMES)
+    names = [f"ropecore-{folder}".replace("_", "-") for folder in SEPARATE]
+    environment.install(*(source / "plugins" / folder for folder in SEPARATE))
+    environment.expect(separate=names)
+    environment.pip("uninstall", "-y", *names)
     environment.expect()
 
 

@@ -1,9 +1,9 @@
-"""Check plugins/table and plugins/wrappers against the installed transformers.
+"""Check the text models and wrappers against the installed transformers.
 
 Reports defaults that differ from the config classes, architecture names that nothing claims, and
 model types with rotary that no plugin serves or refuses. Exits with 1 if there is any.
 
-Usage: python scripts/check_table.py [MODEL_TYPE ...]
+Usage: python scripts/check_defaults.py [MODEL_TYPE ...]
 """
 
 import argparse
@@ -13,10 +13,8 @@ import importlib.util
 import inspect
 import re
 import sys
-import tomllib
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import transformers
@@ -25,8 +23,9 @@ from transformers.models.auto import modeling_auto
 
 import ropecore
 from ropecore import registry
+from ropecore.plugin_system import resolver
 
-PLUGINS = Path(__file__).resolve().parent.parent / "plugins"
+BLOCKS = (ropecore.TextModel, ropecore.Wrapper)
 ROTARY_FIELDS = {"rope_parameters", "rope_theta", "rotary_dim"}
 WHOLE_MODEL = re.compile("(?<!PreTrained)(?<!Vision)(?<!Encoder)Model$|For[A-Z]")
 # Types that rotate the patches of an image, or the frames of a sound or a series, not tokens.
@@ -36,13 +35,10 @@ NOT_LANGUAGE = re.compile(
 )
 
 
-def table_types() -> list[str]:
-    """The model types of the two tables that the installed transformers has."""
-    names = []
-    for plugin in ("table", "wrappers"):
-        manifest = tomllib.loads((PLUGINS / plugin / "pyproject.toml").read_text("utf-8"))
-        names += manifest["project"]["entry-points"]["ropecore.rope"]
-    return [name for name in names if name in CONFIG_MAPPING]
+def is_declared(model_type: str) -> bool:
+    """Whether a building block serves it with one axis, so that its defaults are plain data."""
+    plugin = resolver.plugin_for(model_type)
+    return plugin is not None and type(plugin.implementation) in BLOCKS
 
 
 def architectures(model_type: str) -> list[str]:
@@ -108,9 +104,8 @@ def _sections(config_class: Any) -> dict[str, Any]:
 
 
 def problems(chosen: list[str]) -> Iterator[str]:
-    ours = table_types()
     for model_type in chosen or CONFIG_MAPPING:
-        if model_type in ours:
+        if is_declared(model_type):
             try:
                 yield from (f"{model_type}: {text}" for text in default_differences(model_type))
             except ropecore.RopeError as error:

@@ -1,8 +1,8 @@
-"""Record the vectors of plugins/table, plugins/wrappers and plugins/qwen from transformers.
+"""Record the vectors of the plain text models, the wrappers and the first Qwen from transformers.
 
 Every config has small heads and leaves its rope keys out, so the vectors pin the defaults.
 
-Usage: python scripts/record_table_vectors.py
+Usage: python scripts/record_default_vectors.py
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any
 import torch
 import transformers
 
+from ropecore.plugin_system import resolver
 from ropecore.testing.transformers_rotary import Driver
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -76,13 +77,13 @@ def wrapper_sample(model_type: str) -> Json:
         section = section[key]
     inner = section["model_type"]
     needs = table_cases.NEEDS.get(inner, {})
-    if model_type not in TIED_SIZES and inner in (*table_cases.model_types("table"), "qwen2"):
+    if model_type not in TIED_SIZES and inner in (*table_cases.TEXT_MODELS, "qwen2"):
         section.update(small(inner))
     section.update(needs)
     return sample(model_type, config, table_cases.language_section(config))
 
 
-def remote_samples() -> dict[str, list[Json]]:
+def remote_samples() -> list[Json]:
     """Models with remote code, each through a model of transformers that has the same rule."""
     llama = small("llama") | {"rope_theta": 1e6}
     internlm = llama | {"model_type": "internlm2"}
@@ -94,29 +95,43 @@ def remote_samples() -> dict[str, list[Json]]:
     stretched = sample(
         "qwen", qwen | {"seq_length": 64}, neox | {"rotary_emb_base": 1e4 * 7 ** (8 / 6)}
     )
-    return {
-        "table": [sample("internlm2", internlm, llama)],
-        "wrappers": [
-            sample("internvl_chat", chat, llama),
-            sample("T5GemmaEncoderModel", {"encoder": encoder}, encoder),
-        ],
-        "qwen": [
-            sample("qwen", qwen | {"seq_length": 256}, neox),
-            stretched | {"name": "past the trained length"},
-        ],
-    }
+    return [
+        sample("internlm2", internlm, llama),
+        sample("internvl_chat", chat, llama),
+        sample("T5GemmaEncoderModel", {"encoder": encoder}, encoder),
+        sample("qwen", qwen | {"seq_length": 256}, neox),
+        stretched | {"name": "past the trained length"},
+    ]
+
+
+def vector_file(architecture: str) -> Path:
+    """The file that is named after the module which serves `architecture`."""
+    target = resolver.winners(architecture)[0].target.removeprefix("ropecore_bundled.")
+    package, _, module = target.partition(":")[0].partition(".")
+    folder = ROOT / "plugins" / package.removeprefix("ropecore_") / package / "vectors"
+    return folder / f"{module or 'rotations'}.json"
+
+
+def store(entry: Json) -> None:
+    """Replace the sample of that name, or add it. The file's other samples stay."""
+    path = vector_file(entry["architecture"])
+    stored = json.loads(path.read_text("utf-8")) if path.exists() else {"format": 1, "samples": []}
+    samples = {each["name"]: each for each in stored["samples"]}
+    if samples.get(entry["name"]) != entry:
+        samples[entry["name"]] = entry
+        lines = ",\n".join(json.dumps(each, separators=(",", ":")) for each in samples.values())
+        text = f'{{"format":{stored["format"]},"samples":[\n{lines}\n]}}\n'
+        path.write_text(text, encoding="utf-8")
+        print(f"{path.relative_to(ROOT)}: {entry['name']}")
 
 
 def main() -> None:
     transformers.logging.set_verbosity_error()
     samples = remote_samples()
-    samples["table"] += [sample(t, small(t), small(t)) for t in table_cases.model_types("table")]
-    samples["wrappers"] += map(wrapper_sample, table_cases.model_types("wrappers"))
-    for plugin, entries in samples.items():
-        lines = ",\n".join(json.dumps(entry, separators=(",", ":")) for entry in entries)
-        path = ROOT / "plugins" / plugin / f"ropecore_{plugin}" / "vectors" / "rotations.json"
-        path.write_text(f'{{"format":1,"samples":[\n{lines}\n]}}\n', encoding="utf-8")
-        print(f"{path.relative_to(ROOT)}: {len(entries)} samples")
+    samples += [sample(name, small(name), small(name)) for name in table_cases.TEXT_MODELS]
+    samples += map(wrapper_sample, table_cases.WRAPPERS)
+    for entry in samples:
+        store(entry)
 
 
 if __name__ == "__main__":

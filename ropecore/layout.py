@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -98,6 +99,26 @@ class RopeLayout:
                 for block in BLOCK_KEYS:
                     config.section(block).ignore(name)
         return cls(built, layers)
+
+
+def layer_types(layout: RopeLayout, layer: int | str | None, model: str) -> list[str | None]:
+    """The distinct entries of `layers` that an index or a name stands for. None stands for all."""
+    if isinstance(layer, str):
+        if layer not in layout.specs:
+            rotating = [name for name, spec in layout.specs.items() if spec]
+            raise ConfigError(
+                f"{model} has no spec named {show(layer)}.{did_you_mean(layer, layout.specs)} "
+                f"Its specs are {rotating}."
+            )
+        return [layer]
+    layers = layout.layers or (next(iter(layout.specs)),)
+    if layer is None:
+        return list(dict.fromkeys(layers))
+    index = operator.index(layer)
+    if index < 0 or (layout.layers and index >= len(layers)):
+        known = f": its layers are 0 to {len(layers) - 1}" if layout.layers else ""
+        raise ConfigError(f"{model} has no layer {index}{known}.")
+    return [layers[index if layout.layers else 0]]
 
 
 def _build(

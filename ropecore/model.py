@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from ropecore import identify
 from ropecore.config.view import Config, Origin, ReadLog
-from ropecore.errors import ConfigError, PluginError, PromptError, check_format, did_you_mean, show
-from ropecore.layout import RopeLayout
+from ropecore.errors import ConfigError, PluginError, PromptError, check_format
+from ropecore.layout import RopeLayout, layer_types
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 from ropecore.positions import batch, spans
@@ -93,9 +93,8 @@ class Model:
         """
         import torch
 
-        self._names(layer)  # Refuses a layer that the model does not have.
         layout = self._declared or self._ask_plugin()
-        types = [layer] if isinstance(layer, str) else _layer_types(layout, layer)
+        types = layer_types(layout, layer, self.architecture)
         scale, *others = {layout.query_scales.get(name) for name in types}
         if others:
             raise ConfigError(
@@ -189,6 +188,8 @@ class Model:
         """Pickles hold no query scales: like the position rule, they come from the plugin."""
         quiet = self._config._origin._replace(log=ReadLog())  # `load` has warned already.
         layout = self._plugin.rope_config(Config(self._config._data, quiet))
+        if layout.layers is None and self.layers is not None:  # as `load` counted them
+            layout = replace(layout, layers=[next(iter(layout.specs))] * len(self.layers))
         vars(self)["_declared"] = layout
         return layout
 
@@ -200,19 +201,8 @@ class Model:
 
     def _names(self, layer: int | str | None) -> list[str]:
         """The names of the specs that `layer` rotates with. None stands for all layers."""
-        named = self._layout.specs
-        if isinstance(layer, str):
-            if layer not in named:
-                raise ConfigError(
-                    f"{self.architecture} has no spec named {show(layer)}."
-                    f"{did_you_mean(layer, named)} Its specs are {list(self.specs)}."
-                )
-            return [layer] if layer in self.specs else []
-        index = None if layer is None else operator.index(layer)
-        if index is not None and (index < 0 or (self.layers and index >= len(self.layers))):
-            known = f": its layers are 0 to {len(self.layers) - 1}" if self.layers else ""
-            raise ConfigError(f"{self.architecture} has no layer {index}{known}.")
-        return [name for name in _layer_types(self._layout, index) if name in self.specs]
+        types = layer_types(self._layout, layer, self.architecture)
+        return [name for name in types if name is not None and name in self.specs]
 
     def _layers_differ(self, action: str, names: Iterable[str]) -> ConfigError:
         return ConfigError(
@@ -277,12 +267,6 @@ def _has_rule_for_one_axis(model: MRoPEModel) -> bool:
     except PromptError:
         pass
     return True
-
-
-def _layer_types(layout: RopeLayout, layer: int | None) -> list[str | None]:
-    if layout.layers is None:
-        return [next(iter(layout.specs))]
-    return list(dict.fromkeys(layout.layers)) if layer is None else [layout.layers[layer]]
 
 
 def restore(state: dict[str, Any]) -> Model:

@@ -144,7 +144,7 @@ def _where(document: Document, documents: list[Document]) -> str:
 
 
 def _join(
-    documents: list[Document], placed: list[Positions], shape: tuple[int, int, int], text_row: bool
+    documents: list[Document], placed: list[Positions], shape: tuple[int, ...], text_row: bool
 ) -> tuple[Array, Array]:
     axes, rows, length = shape
     floats = [each._ids.dtype for each in placed if each._ids.dtype.kind == "f"]

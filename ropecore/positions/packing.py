@@ -49,7 +49,7 @@ def find_documents(
     if counts is not None:
         found["position_ids"] = np.union1d(ends, (np.diff(counts) != 1).nonzero()[0] + 1)
     bounds = _agreed(found) if found else np.unique(ends)
-    if on_axes is not None and not np.isin((~on_axes.any(0)).nonzero()[0], bounds).all():
+    if on_axes is not None and not np.isin(np.flatnonzero(~on_axes.any(0)), bounds).all():
         raise PromptError(
             "position_ids return to 0 inside a row, but their axes do not show where documents "
             "start. Give cu_seqlens, or position_ids with the text row first (text_row=True)."

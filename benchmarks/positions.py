@@ -1,14 +1,18 @@
-"""Times M-RoPE position building beside transformers' get_rope_index, and at growing sizes."""
+"""Times position building beside transformers and diffusers, at growing sizes, and for a step."""
 
 import tracemalloc
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from diffusers.models.transformers.transformer_wan import WanRotaryPosEmbed
 from timing import keep_freed_pages, median_seconds
 from transformers import AutoConfig, AutoModel
 
 import ropecore
+
+Call = Callable[[], object]
 
 TYPES = {"image": 1, "video": 2}
 
@@ -19,7 +23,7 @@ class Case(NamedTuple):
     modality: str
     grids: list[list[int]]
     blocks: int  # runs of placeholders, with text between them
-    target: float | None = None
+    target: float = 0
 
 
 CASES = [
@@ -51,11 +55,41 @@ def compare(case: Case) -> None:
     ours = partial(ropecore.load(config).batch_positions, **given)
     theirs = partial(stock.get_rope_index, **given)
     assert all(map(torch.equal, ours(), theirs())), "the positions differ"
+    report(
+        f"{case.name}, beside transformers", given["input_ids"].numel(), ours, theirs, case.target
+    )
+
+
+def report(name: str, tokens: int, ours: Call, theirs: Call, target: float) -> None:
     seconds = median_seconds({"ours": ours, "theirs": theirs})
     print(
-        f"| {case.name} | {given['input_ids'].numel():,} | {seconds['ours'] * 1e6:,.0f} | "
-        f"{seconds['theirs'] / seconds['ours']:.1f} | {case.target} |"
+        f"| {name} | {tokens:,} | {seconds['ours'] * 1e6:,.0f} | "
+        f"{seconds['theirs'] / seconds['ours']:.1f} | {target} |"
     )
+
+
+def compare_video() -> None:
+    """81 frames at 480p. diffusers builds cos and sin tables for it, in every denoising step."""
+    frames, rows, columns = grid = 21, 30, 52
+    model = ropecore.load({"_class_name": "WanTransformer3DModel", "attention_head_dim": 128})
+    stock = WanRotaryPosEmbed(128, (1, 2, 2), max_seq_len=1024)
+    ours = partial(model.axial_positions, [grid])
+    theirs = partial(stock, torch.empty(1, 0, frames, 2 * rows, 2 * columns))
+    for got, table in zip(model.rotary(0).cos_sin(ours().ids), theirs(), strict=True):
+        torch.testing.assert_close(got, table[0, :, 0].float())
+    report("Wan's video, beside diffusers", frames * rows * columns, lambda: ours().ids, theirs, 20)
+
+
+def compare_step(requests: int = 256) -> None:
+    model = ropecore.load(AutoConfig.for_model("qwen2_vl"))
+    held = [model.positions([1] * length) for length in range(requests)]
+    ours = partial(ropecore.step_positions, held, [300] * requests, [301] * requests)
+
+    def slices() -> torch.Tensor:
+        return torch.cat([each.slice(300, 301) for each in held], dim=1)
+
+    assert torch.equal(ours(), slices()), "the positions differ"
+    report("a decode step, beside a slice for each request", requests, ours, slices, 10)
 
 
 def grow(images: int) -> None:
@@ -73,9 +107,11 @@ def grow(images: int) -> None:
 if __name__ == "__main__":
     keep_freed_pages()
     torch.set_num_threads(1)
-    print("| Prompt | Tokens | µs | Speed-up: transformers | Target |\n|---|--:|--:|--:|--:|")
+    print("| Prompt | Tokens | µs | Speed-up | Target |\n|---|--:|--:|--:|--:|")
     for case in CASES:
         compare(case)
+    compare_video()
+    compare_step()
     print("\n| Images | Tokens | ns per token | Peak bytes per token |\n|--:|--:|--:|--:|")
     for images in (100, 1000, 10_000):
         grow(images)

@@ -1,5 +1,7 @@
 """Qwen2-VL and Qwen2.5-VL."""
 
+from __future__ import annotations  # Otherwise each prompt evaluates those of `times`.
+
 from collections.abc import Callable
 from dataclasses import replace
 

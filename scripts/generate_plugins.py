@@ -91,6 +91,7 @@ def declarations(root: Path, package: Path) -> Iterator[Declaration]:
 def _declaration(module: ModuleType, names: ropecore.Names, source: str) -> Declaration:
     if not isinstance(names, ropecore.Names) or not names.names:
         raise Problem(f"{source}: NAMES must be Names(hooks, 'name ...'), or a list of those.")
+    hooks: object
     if names.hooks == module.__name__:
         hooks, target = module, module.__name__
     elif own := [key for key, value in vars(module).items() if value is names.hooks]:
@@ -211,7 +212,8 @@ def _quoted(names: tuple[str, ...] | list[str]) -> str:
 
 def generate(root: Path) -> dict[Path, str]:
     """The content of every generated file. Nothing that was generated earlier is read."""
-    files, everything = {}, []
+    files: dict[Path, str] = {}
+    everything: list[Declaration] = []
     for init in sorted(root.glob("plugins/*/ropecore_*/__init__.py")):
         sys.path.insert(0, str(init.parents[1]))
         declared = list(declarations(root, init.parent))

@@ -124,7 +124,7 @@ def test_classes_and_instances_answer_through_the_protocol():
 
 
 def test_lookup_order_is_override_then_architectures_then_model_type():
-    config = TEXT | {"architectures": ["Unknown", "AcmeVL"]}
+    config = {"model_type": "qwen2", "architectures": ["Unknown", "AcmeVL"]}
     assert ropecore.load(config, architecture="qwen2_moe").architecture == "qwen2_moe"
     with pytest.warns(RopeWarning, match="rotates differently"):
         assert ropecore.load(config).architecture == "AcmeVL"

@@ -26,6 +26,7 @@ from ropecore import registry
 from ropecore.plugin_system import resolver
 
 BLOCKS = (ropecore.TextModel, ropecore.Wrapper)
+UNRUNNABLE_DEFAULTS = {"glm4_moe"}  # Its default sizes give an odd number of rotated channels.
 ROTARY_FIELDS = {"rope_parameters", "rope_theta", "rotary_dim"}
 WHOLE_MODEL = re.compile("(?<!PreTrained)(?<!Vision)(?<!Encoder)Model$|For[A-Z]")
 # Types that rotate the patches of an image, or the frames of a sound or a series, not tokens.
@@ -64,6 +65,8 @@ def architectures(model_type: str) -> list[str]:
 
 def default_differences(model_type: str) -> Iterator[str]:
     """A config with no keys must load like the one that transformers fills in."""
+    if model_type in UNRUNNABLE_DEFAULTS:
+        return
     try:
         filled = CONFIG_MAPPING[model_type]().to_dict()
     except Exception:  # Some wrappers have no valid default.

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
 
 from ropecore import registry
 from ropecore.config.source import NAMING_KEYS
@@ -55,11 +54,12 @@ def rivals(config: Config, chosen: Plugin, part: str | None) -> Iterator[tuple[s
             yield key, other
 
 
-def other_format(data: Mapping[str, Any], plugin: Plugin) -> str | None:
-    """The name that serves the config's keys as a format, unless that is `plugin`."""
-    name = resolver.name_of_format(data)
-    is_own = name is None or any(c.target == plugin.claim.target for c in resolver.winners(name))
-    return None if is_own else name
+def other_format(config: Config, plugin: Plugin) -> str | None:
+    """The name that serves the config's format, unless that is `plugin`."""
+    for name in _format(config):
+        if all(claim.target != plugin.claim.target for claim in resolver.winners(name)):
+            return name
+    return None
 
 
 def unknown(config: Config, tried: list[str]) -> UnknownArchitectureError:
@@ -108,7 +108,8 @@ def _format(config: Config) -> list[str]:
     """
     marks = [set(claim.name.split("-")) for claim in resolver.scanned().formats]
     overrides = any(keys <= config._data.keys() and keys & set(NAMING_KEYS) for keys in marks)
-    name = resolver.name_of_format(config._data) if overrides or not names(config) else None
+    is_named = any(map(config._data.get, NAMING_KEYS))
+    name = resolver.name_of_format(config._data) if overrides or not is_named else None
     return [name] if name else []
 
 

@@ -61,7 +61,7 @@ def load(
 
     layout, reading = _read(plugin, data, origin)
     log = reading.log
-    refuse_foreign(reading.config, log, identify.other_format(data, plugin))
+    refuse_foreign(reading.config, log, identify.other_format(reading.config, plugin))
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     if architecture is None and "model_type" not in log.read:
@@ -154,7 +154,7 @@ def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[Rope
         expect_text_read(config, log)
         layout = _completed(layout, config)
     except ConfigError as error:  # A spec checks its own values, and knows no file.
-        refuse_foreign(config, log, identify.other_format(data, plugin))  # The likelier cause.
+        refuse_foreign(config, log, identify.other_format(config, plugin))  # The likelier cause.
         if not str(error).startswith(f"{origin.source}: "):
             error.args = (f"{origin.source}: {error}",)
         raise

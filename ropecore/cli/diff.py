@@ -28,6 +28,7 @@ Exit status: 0 alike, 1 different, 2 error."""
 def configure(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser, "a")
     options.add_model(parser, "b")
+    parser.add_argument("--part", metavar="PART", help="read this part of both models")
     parser.add_argument(
         "--prompt",
         metavar="INPUTS",

@@ -28,6 +28,9 @@ def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
         f"--architecture{suffix}", metavar="ARCH", help=f"read {name} as this architecture"
     )
     parser.add_argument(
+        f"--part{suffix}", metavar="PART", help=f"read this part of {name}, such as vision"
+    )
+    parser.add_argument(
         f"--rope-scaling{suffix}",
         metavar="JSON",
         type=_json_object,
@@ -42,17 +45,16 @@ def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
 
 
 def load_model(args: argparse.Namespace, side: str = "") -> Model:
-    source, architecture, rope_scaling, fixed_length = (
-        getattr(args, f"{name}{side and '_'}{side}")
-        for name in ("model", "architecture", "rope_scaling", "fixed_length")
-    )
+    names = ("model", "architecture", "part", "rope_scaling", "fixed_length")
+    given = {name: getattr(args, f"{name}{side and '_'}{side}") for name in names}
+    if given["part"] is None:
+        given["part"] = args.part  # One option may stand for both sides.
     try:
-        return ropecore.load(
-            source, architecture=architecture, rope_scaling=rope_scaling, fixed_length=fixed_length
-        )
+        return ropecore.load(given.pop("model"), **given)
     except UnknownArchitectureError as error:  # Its remedy is worded for callers of `load`.
         option = f"--architecture{side and '-'}{side} ARCH"
-        error.args = (str(error).replace("architecture=... to load", option),)
+        message = str(error).replace("architecture=... to load", option)
+        error.args = (message.replace(" part=", " --part="),)
         raise
 
 

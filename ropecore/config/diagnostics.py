@@ -113,11 +113,12 @@ def _fallbacks(reading: Reading) -> Iterator[tuple[str, str]]:
 
 
 def _nulls(reading: Reading) -> Iterator[tuple[str, str]]:
-    """A model's code takes a null flag for false, and fails on a null base or drops a width."""
+    """A model's code may take a null flag for false, and a null fraction for the whole head."""
     for path, used in reading.log.nulls.items() if reading.specs else ():
-        key = path.rpartition(".")[2]
-        if used is True or (isinstance(used, int | float) and used and statements.is_known(key)):
-            yield path, f"is null, so the default, {_json(used)}, was used. Write the value."
+        is_number = isinstance(used, int | float) and used not in (0, 1)
+        if used is True or (is_number and names_rope(path.rpartition(".")[2])):
+            used = f"the default, {_json(used)}, was used, which the model's code may not do"
+            yield path, f"is null, so {used}. Write the value."
 
 
 def _unread(reading: Reading) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Refuses a file whose sizes a plugin replaced by its defaults, because it knows other keys."""
+"""Refuses a file whose sizes a plugin replaced by its defaults, because it reads other keys."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -25,34 +25,37 @@ _PICTURE_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
 
 def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> None:
     """`known_format` is the name that serves the file's keys, unless that is the plugin's own."""
+    is_text = config._origin.part is None
+    stated = [key for key, _ in _unread_sizes(config._data, "", log)]
+    if is_text and known_format and stated and "hidden_size" not in config:
+        looks = f"another format's, which {known_format} reads. Name no architecture for it"
+        raise _refusal(config, stated, "does not read them", looks)
+
     found = {"": config._data} | {f"{path}.": each for path, _, each in sections(config._data)}
     for path, default in log.assumed.items():
         key = path.rpartition(".")[2]
         prefix = path.removesuffix(key)
         if key not in _SIZE_OF or not (section := found.get(prefix)):
             continue
-        is_text = config._origin.part is None
-        stated = [k for k, _ in _unread_sizes(section, prefix, log)]
-        if known_format and stated and not prefix:
-            looks = f"another format's, which {known_format} reads. Name no architecture for it"
-        elif is_text and _is_a_tower(section, prefix, log):
-            stated = [k for k in section if k in _SIZE_OF]
+        if is_text and _is_a_tower(section, prefix, log):
+            stated = [each for each in section if each in _SIZE_OF]
             looks = (
                 "a vision or audio tower's, not a language model's. Load the whole model's "
                 "config, with part='vision' for its vision tower"
             )
-        elif stated := list(_rivals(section, prefix, log, key, default, is_text)):
-            looks = (
-                "another format's, or another model's. If the model is right, write that size "
-                f"under {key}"
-            )
         else:
-            continue
-        raise ConfigError(
-            f"{config._origin.source}: has no {printable(path)}, but states its sizes as "
-            f"{printable(', '.join(prefix + k for k in stated[:6]))}, so {config.architecture}'s "
-            f"default, {show(default)}, cannot stand in. The config looks like {looks}."
-        )
+            stated = list(_rivals(section, prefix, log, key, default, is_text))
+            looks = f"another format's, or another model's. If the model is right, add {key}"
+        if stated:
+            assumed = f"would assume {show(default)} for {printable(path)}"
+            raise _refusal(config, [prefix + each for each in stated], assumed, looks)
+
+
+def _refusal(config: Config, stated: list[str], problem: str, looks: str) -> ConfigError:
+    return ConfigError(
+        f"{config._origin.source}: states its sizes as {printable(', '.join(stated[:6]))}, but "
+        f"{config.architecture} {problem}. The config looks like {looks}."
+    )
 
 
 def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list[tuple[str, str]]:

@@ -54,6 +54,9 @@ def rope_block(
         nulls |= {key: part.path(key) for key, value in part._data.items() if value is None}
         _merge(config, entries, written_block(part, type_aliases or {}))
 
+    if layer_type and config._data.get("rope_parameters") == {}:
+        used = "each layer type's defaults were used, which transformers may not do"
+        config.warn("rope_parameters", f"is empty, so {used}. Remove it.")
     defaults = _family_defaults(config, layer_type, scaled, base_keys, has_block=bool(entries))
     if "truncate" in nulls:  # transformers only tests the value.
         defaults["truncate"] = False
@@ -86,10 +89,9 @@ def rope_block(
     log.must_read.update((e.path, _without(rope_type)) for e in entries.values())
     log.written.update((e.path, e.value) for e in entries.values())
     paths = {key: entry.path for key, entry in entries.items()}
-    if null_bases := [key for key in base_keys if key in config._data]:
-        nulls["rope_theta"] = config.path(null_bases[0])
-    for key in nulls.keys() & set(ROPE_KEYS) - data.keys():
-        log.nulls[nulls[key]] = defaults.get(key, _UNSET[key])
+    nulls |= {k: config.path(s) for k, each in outside.items() for s in each if s in config._data}
+    # A default that stands in for one of these nulls is reported, under the null's own path.
+    paths |= {key: nulls[key] for key in ROPE_KEYS if key in nulls and key not in data}
     # A missing key is reported in the block that names the scaling.
     prefix = paths.get("rope_type", config.path("rope_parameters.rope_type"))
     prefix = prefix.removesuffix("type").removesuffix("rope_")
@@ -210,8 +212,6 @@ def _family_defaults(
         ORIGINAL_LENGTH: [ORIGINAL_LENGTH],
     }
     defaults = {name: family[k] for name, keys in spellings.items() for k in keys if k in family}
-    if config._data.get("partial_rotary_factor", 1) is None:  # transformers: the whole head
-        defaults.pop("partial_rotary_factor", None)
     # As in transformers, the family's block stands in for a missing block, not for missing keys.
     block = {} if has_block else family.get("rope_parameters") or {}
     if any(isinstance(value, dict) for value in block.values()):

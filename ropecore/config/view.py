@@ -98,7 +98,8 @@ class Config(Mapping[str, Any]):
         # A null head_dim means "derive it", which is also what removing it should mean.
         removed = {key for key, value in changes.items() if value is None} - {"head_dim"}
         data = {k: value for k, value in {**self._data, **changes}.items() if k not in removed}
-        return Config(data, self._origin, self._prefix, self._defaults, self._paths, self._scope)
+        paths = {key: path for key, path in self._paths.items() if key not in removed}
+        return Config(data, self._origin, self._prefix, self._defaults, paths, self._scope)
 
     def section(self, key: str) -> Config:
         """The nested section, which is empty when absent."""
@@ -209,13 +210,16 @@ class Config(Mapping[str, Any]):
                 raise self.error(keys[0], "is missing, and has no default. Add it.")
             if log and value is not None:
                 log.defaults[self._scope + keys[0]] = log.assumed[self.path(keys[0])] = value
-                log.nulls |= {self.path(key): value for key in keys if key in self._data}
+                log.nulls |= {self.path(key): value for key in keys if self._is_null(key)}
             if value is default:
                 return cast(D, value)
         try:
             return convert(value, *bounds)
         except ValueError as expected:
             raise self.error(found, f"is {show(value)}; it must be {expected}.") from None
+
+    def _is_null(self, key: str) -> bool:
+        return self._data.get(key) is None and (key in self._data or key in self._paths)
 
     def __getitem__(self, key: str) -> Any:
         if log := self._origin.log:

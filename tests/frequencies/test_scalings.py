@@ -8,6 +8,8 @@ from support.small_configs import TEXT, VISION, YARN, without
 
 import ropecore
 from ropecore import ConfigError, get_rope
+from ropecore.config.view import Config, Origin, ReadLog
+from ropecore.frequencies.scalings import SCALINGS, Unscaled
 
 TRAINED = {"original_max_position_embeddings": 1024}
 
@@ -39,6 +41,23 @@ def blocks(pairs):
 def test_scalings_have_the_values_of_transformers(name, fraction, base):
     block = blocks(int(32 * fraction))[name] | {"partial_rotary_factor": fraction}
     expect_transformers_values(block | {"rope_theta": base})
+
+
+def test_yarns_ramp_may_end_past_the_last_pair():
+    """Its end is capped by the number of channels, so here the last pair is not fully slowed."""
+    block = {"rope_type": "yarn", "factor": 4, "original_max_position_embeddings": 131072}
+    last = get_rope(head_dim=128, rope_scaling=block).spec.inv_freq[-1]
+    slowed = (63 - 45) / (70 - 45)  # The pairs that turn 32 times and once, rounded outwards.
+    assert last == pytest.approx(1e4 ** (-63 / 64) * (1 - slowed + slowed / 4), rel=1e-12)
+    assert last == pytest.approx(5.31e-5, rel=1e-3)
+
+
+def test_each_scaling_declares_the_keys_that_it_reads():
+    for name, scaling in SCALINGS.items():
+        log = ReadLog()
+        values = {"factor": 2, **TRAINED} | blocks(2)["llama3"] | blocks(2)["longrope"]
+        scaling.compute(Unscaled(1e4, 2, 1024), Config(values, Origin(name, log=log)))
+        assert log.asked - {"partial_rotary_factor"} == set(scaling.keys), name
 
 
 def test_proportional_has_the_values_of_transformers():

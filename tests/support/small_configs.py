@@ -11,6 +11,7 @@ TEXT = {
     "max_position_embeddings": 32768,
     "rope_theta": 1e6,
 }
+PARAMS = {"dim": 512, "n_heads": 4, "n_layers": 3, "rope_theta": 5e5}
 VISION = TEXT | {
     "architectures": ["Qwen2_5_VLForConditionalGeneration"],
     "model_type": "qwen2_5_vl",

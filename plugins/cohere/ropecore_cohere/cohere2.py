@@ -8,6 +8,12 @@ def has_window(config: Config) -> bool:
     return config.get("sliding_window", True) is not None
 
 
+def _own_name_for_the_pairing(config: Config) -> Config:
+    if config.get("position_embedding_type") not in (None, "rope_gptj", "rope"):
+        config.warn("position_embedding_type", "was ignored: adjacent pairs always rotate here.")
+    return config
+
+
 cohere2 = TextModel(
     hidden_size=8192,
     heads=64,
@@ -16,6 +22,7 @@ cohere2 = TextModel(
     pairing="adjacent",
     layer_types={"sliding_attention": has_window, "full_attention": False},
     pattern=LayerPattern(usual="sliding_attention", period=4, period_key="sliding_window_pattern"),
+    prepare=_own_name_for_the_pairing,
 )
 
 NAMES = Names(cohere2, "cohere2 Cohere2ForCausalLM Cohere2Model", verified="run")

@@ -9,6 +9,7 @@ from ropecore import (
     QueryScale,
     RopeLayout,
     RotarySpec,
+    TextModel,
     hookimpl,
     layer_count,
     rope_block,
@@ -17,6 +18,7 @@ from ropecore import (
 )
 
 _ALIASES = {"deepseek_yarn": "yarn"}
+_ORDINARY = TextModel(hidden_size=4096, heads=32)
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,8 @@ class Latent:
             qk_rope_head_dim=self.rope_head_dim,
             **self.defaults,
         )
+        if not _is_latent(config):
+            return _ORDINARY.rope_config(config.with_defaults(num_hidden_layers=self.layers))
         specs = {"default": self.attention(config)}
         if self.indexer:
             specs["indexer"] = self.indexer.spec(config, specs["default"])
@@ -116,6 +120,12 @@ class TwoAttentionsPerBlock(Latent):
         if config.get("num_hidden_layers") is not None:
             return super().attention_count(config.with_values(num_layers=None))
         return 2 * super().attention_count(config)
+
+
+def _is_latent(config: Config) -> bool:
+    """Small models have ordinary attention, and say so in either of two ways."""
+    sizes = _written(config, "qk_rope_head_dim", "qk_nope_head_dim")
+    return config.flag("use_mla", default=None) is not False and sizes != [0, 0]
 
 
 def rope_head_dim(config: Config, key: str) -> int:

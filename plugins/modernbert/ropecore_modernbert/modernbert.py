@@ -5,6 +5,7 @@ from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
 
 def _bases(config: Config) -> Config:
     """A null local base, unlike an absent one, means the global base."""
+    config.ignore("position_embedding_type")  # Released files say "absolute". No code reads it.
     if config.get("rope_theta") is not None:
         config.warn("rope_theta", "was ignored: set global_rope_theta and local_rope_theta.")
     if config.get("local_rope_theta", True) is not None:

@@ -25,6 +25,7 @@ def rope_config(config: Config) -> RopeLayout:
     """Heads are `kv_channels` wide, and the base steps up each time that the length doubles."""
     config = text_config(config).with_defaults(num_hidden_layers=32, max_position_embeddings=8192)
     spec = rotary_spec(config, head_dim=config.integer("kv_channels", default=128))
+    config.ignore("seq_length")  # A scaling takes its place.
     scaled = spec.scaling is not None and spec.scaling.rope_type != "default"
     if config.flag("use_dynamic_ntk", default=True) and not scaled:
         spec = spec.replace(steps=_ntk_steps(spec, config.integer("seq_length")))

@@ -1,0 +1,46 @@
+"""Keys that only the models' original code reads."""
+
+import pytest
+
+import ropecore
+
+NOMIC = {"model_type": "nomic_bert", "n_embd": 64, "n_head": 4, "rotary_emb_base": 500}
+
+
+def spec(config, **options):
+    return ropecore.load(config, **options).specs["default"]
+
+
+@pytest.mark.parametrize(
+    "scaling", [{"rotary_scaling_factor": 3}, {"rope_scaling": {"type": "dynamic", "factor": 3}}]
+)
+@pytest.mark.parametrize(("length", "alpha"), [(512, 1), (1024, 4), (4096, 22)])
+def test_nomics_dynamic_scaling_starts_at_the_trained_length(scaling, length, alpha):
+    lengths = {"n_positions": 8192, "max_trained_positions": 512}
+    base = 500 * alpha ** (16 / 14)
+    got = spec(NOMIC | lengths | scaling, fixed_length=length)
+    assert got.inv_freq == pytest.approx([base ** (-i / 8) for i in range(8)])
+
+
+def test_nomics_fraction_and_pairing():
+    got = spec(NOMIC | {"rotary_emb_fraction": 0.5, "rotary_emb_interleaved": True})
+    assert (got.rotary_dim, got.pairing) == (8, "adjacent")
+    assert not ropecore.load(NOMIC | {"rotary_emb_fraction": 0.0}).specs
+    with pytest.raises(ropecore.ConfigError, match="xPos"):
+        spec(NOMIC | {"rotary_emb_scale_base": 512})
+
+
+@pytest.mark.parametrize("model_type", ["gte", "new"])
+def test_gtes_ntk_slows_the_fastest_pair_too(model_type):
+    config = {"model_type": model_type, "rope_theta": 300}
+    got = spec(config, rope_scaling={"type": "ntk", "factor": 2})
+    assert got.inv_freq == pytest.approx([600 ** (-i / 32) / 2 ** (1 / 32) for i in range(32)])
+
+
+@pytest.mark.parametrize(
+    "names", [{}, {"architectures": ["LlamaForCausalLM"]}, {"model_type": "speculator_model"}]
+)
+def test_a_speculator_is_read_from_its_section_whatever_it_names(names):
+    inner = {"model_type": "qwen3", "head_dim": 32, "rope_theta": 777}
+    got = spec(names | {"speculators_model_type": "dflash", "transformer_layer_config": inner})
+    assert (got.head_dim, got.scaling.base) == (32, 777)

@@ -1,0 +1,79 @@
+"""Configs that are read as another model than the one that they describe."""
+
+import pytest
+from support.small_configs import TEXT
+
+import ropecore
+from ropecore import ConfigError, RopeWarning
+
+
+@pytest.mark.parametrize(
+    ("architecture", "config", "looks_like"),
+    [
+        ("llama", {"dim": 4096, "n_heads": 32, "n_layers": 32}, "which llama_params reads"),
+        ("deepseek_v3", {"dim": 64, "n_heads": 4, "n_layers": 2}, "which llama_params reads"),
+        ("mistral", {"dim": 64, "n_heads": 4, "n_layers": 2, "head_dim": 16}, "llama_params"),
+        ("llama", {"embed_dim": 512, "num_heads": 8}, "another format's"),
+        ("qwen3", {"hidden_size": 512, "num_heads": 8}, "another format's"),
+        ("llama", {"llama.embedding_length": 512}, "another format's"),
+        ("llama", {"model": {"hidden_size": 512, "num_attention_heads": 8}}, "another format's"),
+        ("qwen3_vl", {"depth": 24, "hidden_size": 64, "num_heads": 4, "patch_size": 16}, "tower"),
+        ("qwen3", {"hidden_size": 64, "num_attention_heads": 4, "patch_size": 16}, "tower"),
+    ],
+)
+def test_defaults_do_not_stand_in_for_sizes_under_other_keys(architecture, config, looks_like):
+    with pytest.raises(ConfigError, match=f"states its sizes as .* looks like .*{looks_like}"):
+        ropecore.load(config, architecture=architecture)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        TEXT | {"num_heads": 2, "depth": 1},
+        {"model_type": "llama", "num_heads": 32},
+        {"model_type": "llava", "vision_config": {"width": 8, "heads": 2, "patch_size": 4}},
+    ],
+)
+def test_other_keys_are_harmless_where_no_default_contradicts_them(config):
+    assert ropecore.load(config).specs["default"].head_dim == 128
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"architectures": ["LlamaForCausalLM"], "model_type": "cohere"},
+        {"architectures": ["LlamaForCausalLM"], "model_type": "qwen2_vl"},
+        {"architectures": ["LlamaForCausalLM"], "model_type": "smollm3", "num_hidden_layers": 4},
+        {"architectures": ["LlamaForCausalLM", "GlmForCausalLM"]},
+    ],
+)
+def test_names_that_rotate_differently_warn_until_one_is_chosen(names):
+    with pytest.warns(RopeWarning, match="rotates differently from 'LlamaForCausalLM'"):
+        model = ropecore.load(TEXT | names)
+    assert model.specs == ropecore.load(TEXT | names, architecture="llama").specs
+
+
+@pytest.mark.parametrize("model_type", ["mistral", "qwen2", "unknown_to_all"])
+def test_names_that_rotate_alike_are_silent(model_type):
+    names = {"architectures": ["LlamaForCausalLM"], "model_type": model_type}
+    assert ropecore.load(TEXT | names).architecture == "LlamaForCausalLM"
+
+
+def test_a_plugin_may_say_that_it_borrows_the_model_type():
+    class Draft:
+        @ropecore.hookimpl
+        def rope_config(self, config):
+            config.ignore("model_type")
+            return ropecore.RopeLayout.uniform(ropecore.rotary_spec(config, pairing="adjacent"))
+
+    ropecore.registry.register(Draft(), "Draft")
+    try:
+        model = ropecore.load(TEXT | {"architectures": ["Draft"]})
+    finally:
+        ropecore.registry.unregister("Draft")
+    assert model.specs["default"].pairing == "adjacent"
+
+
+def test_a_formats_sizes_do_not_claim_a_model_that_has_a_name():
+    with pytest.raises(ropecore.UnknownArchitectureError, match="no_rotary"):
+        ropecore.load({"model_type": "no_rotary", "dim": 768, "n_heads": 12, "n_layers": 6})

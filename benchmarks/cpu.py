@@ -10,7 +10,7 @@ from cpu_contenders import contenders
 from timing import keep_freed_pages, median_seconds
 
 import ropecore
-from ropecore.kernels.native import instruction_set
+from ropecore.kernels.cpu import instruction_set
 
 PEERS = {
     "transformers": "transformers",

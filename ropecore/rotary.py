@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import lru_cache
 from typing import Any, overload
 
 import torch
 from torch import Tensor
 
-from ropecore.errors import ConfigError, show
-from ropecore.kernels import dispatch
-from ropecore.spec import RotarySpec, encode, refuse_change
+from ropecore.errors import ConfigError, show, warn
+from ropecore.kernels.options import KVWrite, QKNorm
+from ropecore.ops import routing
+from ropecore.ops.cos_sin import cos_sin
+from ropecore.ops.torch_private import run_while_tracing
+from ropecore.spec import RotarySpec, decode, encode, refuse_change
 
 _SPEC_FIELDS = frozenset(field.name for field in dataclasses.fields(RotarySpec))
 # Besides the spec's own fields, the names by which engines are used to editing a layer.
@@ -22,18 +26,21 @@ class Rotary(torch.nn.Module):
 
     q and k are `[T, H*D]`, `[T, H, D]` or `[B, T, H, D]`; with `heads_first`, `[H, T, D]` or
     `[B, H, T, D]`. Positions have the token dimensions, `[T]` or `[B, T]`, with an optional leading
-    axis dimension. The rank of q decides, so a batch of 3 is never mistaken for 3 axes. Positions
-    without an axis dimension hold for every axis, and those without a batch for every row.
+    axis dimension. The rank of q decides: with a 4-D q, `[3, T]` is a batch of 3, and 3 axes are
+    `[3, 1, T]`. Positions without an axis dimension hold for every axis, and those without a batch
+    for every row.
     """
 
     spec: RotarySpec
     _spec_text: str
+    _unscaled_text: str
+    _warned: bool
 
     def __init__(self, spec: RotarySpec) -> None:
         if not isinstance(spec, RotarySpec):
             raise ConfigError(f"Rotary takes a RotarySpec, not {show(spec)}. See get_rope.")
         super().__init__()
-        vars(self).update(spec=spec, _spec_text=encode(spec))
+        vars(self).update(spec=spec, **_derived(spec))
 
     @property
     def head_dim(self) -> int:
@@ -45,24 +52,82 @@ class Rotary(torch.nn.Module):
 
     @overload
     def forward(
-        self, positions: Tensor, q: Tensor, k: Tensor, *, heads_first: bool = False
+        self,
+        positions: Tensor,
+        q: Tensor,
+        k: Tensor,
+        *,
+        heads_first: bool = False,
+        norm: QKNorm | None = None,
     ) -> tuple[Tensor, Tensor]: ...
     @overload
     def forward(
-        self, positions: Tensor, q: Tensor, k: None = None, *, heads_first: bool = False
+        self,
+        positions: Tensor,
+        q: Tensor,
+        k: None = None,
+        *,
+        heads_first: bool = False,
+        norm: QKNorm | None = None,
     ) -> tuple[Tensor, None]: ...
     def forward(
-        self, positions: Tensor, q: Tensor, k: Tensor | None = None, *, heads_first: bool = False
+        self,
+        positions: Tensor,
+        q: Tensor,
+        k: Tensor | None = None,
+        *,
+        heads_first: bool = False,
+        norm: QKNorm | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """Rotated copies of q and k. Gradients flow to both."""
-        return dispatch.rotate(self.spec, self._spec_text, positions, q, k, heads_first)
+        """Rotated copies of q and k. Gradients flow to both, and to the norm's parameters."""
+        spec = self.spec
+        if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, q):
+            _warn_of_batch(self)
+        return routing.rotate(spec, self._spec_text, positions, q, k, heads_first, norm)
 
     def rotate_(
-        self, positions: Tensor, q: Tensor, k: Tensor | None = None, *, heads_first: bool = False
+        self,
+        positions: Tensor,
+        q: Tensor,
+        k: Tensor | None = None,
+        *,
+        heads_first: bool = False,
+        norm: QKNorm | None = None,
+        write: KVWrite | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """Rotate q and k in place, and return them. They may be views, such as of a fused qkv."""
-        dispatch.rotate_(self.spec, self._spec_text, positions, q, k, heads_first)
+        """Rotate q and k in place, and return them. They may be views, such as of a fused qkv.
+
+        `norm` normalises them in the same pass, and `write` stores k and v in a cache.
+        """
+        spec = self.spec
+        if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, q):
+            _warn_of_batch(self)
+        routing.rotate_(spec, self._spec_text, positions, q, k, heads_first, norm, write)
         return q, k
+
+    def shift_(
+        self,
+        old_positions: Tensor,
+        new_positions: Tensor,
+        k: Tensor,
+        *,
+        slots: Tensor | None = None,
+        heads_first: bool = False,
+    ) -> Tensor:
+        """Turn keys that were rotated for `old_positions` into those for `new_positions`.
+
+        With `slots`, `k` is a cache, as in `KVWrite`, and the positions are those of these slots.
+        Each shift rounds again, so do not shift the same keys over and over. Keys that took a
+        weighted norm after their rotation cannot be shifted, and the layer cannot know of that.
+        """
+        spec = self.spec
+        for positions in (old_positions, new_positions):
+            if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, k, slots):
+                _warn_of_batch(self)
+        routing.shift_(
+            spec, self._unscaled_text, old_positions, new_positions, k, slots, heads_first
+        )
+        return k
 
     def cos_sin(
         self, positions: Tensor, *, dtype: torch.dtype = torch.float32, per_pair: bool = False
@@ -73,7 +138,7 @@ class Rotary(torch.nn.Module):
         with `per_pair`, `[*tokens, rotary_dim / 2]`. The first dimension of `positions` is the axis
         when they are 3-D, or 2-D for a spec with several axes.
         """
-        return dispatch.cos_sin(self.spec, self._spec_text, positions, dtype, per_pair)
+        return cos_sin(self.spec, self._spec_text, positions, dtype, per_pair)
 
     def extra_repr(self) -> str:
         spec = self.spec
@@ -93,7 +158,40 @@ class Rotary(torch.nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         # Only the spec is stored, and it carries the format's version.
         state: dict[str, Any] = super().__getstate__()
-        return {name: value for name, value in state.items() if name != "_spec_text"}
+        return {name: state[name] for name in state if name not in _derived(self.spec)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state | {"_spec_text": encode(state["spec"])})
+        super().__setstate__(state | _derived(state["spec"]))
+
+
+def _derived(spec: RotarySpec) -> dict[str, Any]:
+    return {"_spec_text": encode(spec), "_unscaled_text": _unscaled(encode(spec)), "_warned": False}
+
+
+@lru_cache(maxsize=256)
+def _unscaled(text: str) -> str:
+    return encode(decode(text).replace(scale=1.0))
+
+
+def _is_ambiguous(axes: int, positions: Any, data: Any, slots: Any = None) -> bool:
+    """Whether the first dimension of the positions could be the batch as well as the axes."""
+    rows, rank = (data, 4) if slots is None else (slots, 2)
+    if getattr(rows, "ndim", 0) != rank or getattr(positions, "ndim", 0) != 2:
+        return False
+    if not torch.compiler.is_compiling():
+        return bool(positions.shape[0] == rows.shape[0] == axes)
+    from torch.fx.experimental.symbolic_shapes import statically_known_true
+
+    return statically_known_true(positions.shape[0] == axes)  # A guard would fix the batch size.
+
+
+@run_while_tracing
+def _warn_of_batch(layer: Rotary) -> None:
+    if not layer._warned:
+        axes = layer.spec.num_axes
+        warn(
+            f"positions are [{axes}, T], and there are {axes} sequences as well as {axes} axes. "
+            f"Each row was taken as one sequence's. To mean that, pass [1, {axes}, T]; to mean the "
+            f"axes, pass [{axes}, 1, T]."
+        )
+        vars(layer)["_warned"] = True

@@ -9,7 +9,7 @@ import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Any, Literal, NoReturn
+from typing import Any, Literal, NamedTuple, NoReturn
 
 from ropecore.errors import ConfigError, check_format, show
 from ropecore.limits import MAX_AXES, MAX_HEAD_DIM, MAX_INTEGER
@@ -186,6 +186,31 @@ def decode(text: str) -> RotarySpec:
     for name, kind in (("dynamic_ntk", DynamicNTK), ("scaling", ScalingInfo)):
         fields[name] = fields[name] and kind(**fields[name])
     return RotarySpec(**fields)
+
+
+class PairChannels(NamedTuple):
+    """The first or the second channel of every pair."""
+
+    indices: Sequence[int]  # in the head
+    axes: Sequence[int]
+    inv_freq: Sequence[float]
+
+
+def pair_channels(spec: RotarySpec) -> tuple[PairChannels, PairChannels]:
+    """Where each channel lies, and the axis and the frequency that it follows."""
+    pairs = len(spec.inv_freq)
+    gap = 1 if spec.pairing == "adjacent" else pairs // spec.blocks
+    firsts = tuple(spec.offset + pair // gap * gap + pair for pair in range(pairs))
+    return PairChannels(firsts, spec.axes, spec.inv_freq), PairChannels(
+        tuple(first + gap for first in firsts),
+        spec.second_axes or spec.axes,
+        spec.second_inv_freq or spec.inv_freq,
+    )
+
+
+def has_one_angle_per_pair(spec: RotarySpec) -> bool:
+    """Whether each pair's matrix is a rotation, apart from the scale."""
+    return spec.second_axes is None and spec.second_inv_freq is None
 
 
 def channels(spec: RotarySpec) -> tuple[slice, slice]:

@@ -1,8 +1,4 @@
 /* Computes one token's cos and sin, which all of its heads then share. */
-#include <math.h>
-
-typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
-typedef uint64_t DoubleBits __attribute__((vector_size(VECTOR_BYTES)));
 typedef double AllDoubles __attribute__((vector_size(2 * VECTOR_BYTES)));
 typedef uint64_t AllBits __attribute__((vector_size(2 * VECTOR_BYTES)));
 
@@ -13,21 +9,7 @@ typedef struct {
 
 typedef struct {
     Floats cos, sin;
-} Waves;
-
-INLINE double read_position(const char *at, int64_t position_type) {
-    union {
-        int64_t int64;
-        int32_t int32;
-        float float32;
-        double float64;
-    } raw;
-    if (position_type == POSITION_INT64) return memcpy(&raw, at, 8), (double)raw.int64;
-    if (position_type == POSITION_INT32) return memcpy(&raw, at, 4), raw.int32;
-    const double value = position_type == POSITION_FLOAT32 ? (memcpy(&raw, at, 4), raw.float32)
-                                                           : (memcpy(&raw, at, 8), raw.float64);
-    return value == value ? value : __builtin_nan(""); /* A payload could carry when rounded. */
-}
+} CosSin;
 
 /* Beside this, a double has no bits left for a fraction. So adding it rounds to a whole number,
  * which then stands in the low bits. That holds below 2^51. */
@@ -40,7 +22,7 @@ INLINE Doubles without_whole_turns(Doubles quarters) {
 
 /* Quarter turns are taken off in float64. What is left, at most an eighth of a turn, takes Taylor
  * series in float32. */
-INLINE Waves waves_of(Doubles low, Doubles high, float scale) {
+INLINE CosSin cos_sin_of(Doubles low, Doubles high, float scale) {
     const union {
         Doubles halves[2];
         AllDoubles all;
@@ -61,7 +43,7 @@ INLINE Waves waves_of(Doubles low, Doubles high, float scale) {
 
     const Words quarter = __builtin_convertvector(whole.bits, Words);
     const Words swapped = -(quarter & 1);
-    return (Waves){
+    return (CosSin){
         .cos = (Floats)(select_words(swapped, sin, cos) ^ ((quarter + 1) & 2) << 30),
         .sin = (Floats)(select_words(swapped, cos, sin) ^ (quarter & 2) << 30),
     };
@@ -69,64 +51,87 @@ INLINE Waves waves_of(Doubles low, Doubles high, float scale) {
 
 /* What token_matrices needs to know. Where these are constants, their branches go. */
 typedef struct {
-    int64_t axes;
+    enum { ONE_AXIS, AXES_IN_A_VECTOR, MANY_AXES } axes;
     bool split_pairs, huge;
 } Token;
 
-/* The angles of LANES / 2 slots in quarter turns, for their pairs' first or second channel. */
-INLINE Doubles slot_angles(const Job *job, Token token, const double *positions, int channel,
-                           int64_t slot) {
-    DoubleBits position = (DoubleBits)(positions[0] - (Doubles){0});
-    for (int64_t axis = 1; axis < token.axes; axis++) {
-        DoubleBits mask;
-        const int64_t row = channel * token.axes + axis;
-        memcpy(&mask, job->axis_masks + row * job->slots + slot, sizeof mask);
-        position = (position & ~mask) | ((DoubleBits)(positions[axis] - (Doubles){0}) & mask);
-    }
-    Doubles quarters;
-    memcpy(&quarters, job->quarters + slot, sizeof quarters);
-    quarters *= (Doubles)position;
+/* The angles of LANES / 2 lanes, in quarter turns. */
+INLINE Doubles lane_angles(const Job *job, Token token, const double *positions, Doubles first,
+                           int64_t lane) {
+    Doubles position = first, quarters;
+    DoubleBits axes;
+    memcpy(&axes, job->axes + lane, sizeof axes);
+    memcpy(&quarters, job->quarters + lane, sizeof quarters);
+    if (token.axes == AXES_IN_A_VECTOR) position = pick_doubles(first, axes);
+    for (int i = 0; i < LANES / 2 && token.axes == MANY_AXES; i++)
+        position[i] = positions[job->axes[lane + i]];
+    quarters *= position;
     return token.huge ? without_whole_turns(quarters) : quarters;
 }
 
-INLINE Waves slot_waves(const Job *job, Token token, const double *positions, int channel,
-                        int64_t slot) {
-    return waves_of(slot_angles(job, token, positions, channel, slot),
-                    slot_angles(job, token, positions, channel, slot + LANES / 2), job->scale);
+INLINE CosSin lane_cos_sin(const Job *job, Token token, const double *positions, Doubles first,
+                           int64_t lane) {
+    return cos_sin_of(lane_angles(job, token, positions, first, lane),
+                      lane_angles(job, token, positions, first, lane + LANES / 2),
+                      (float)job->shape.scale);
 }
 
+/* `first` holds the first positions: for one axis, that position in every lane. */
 INLINE void fill_matrices(const Job *restrict job, Token token, const double *restrict positions,
-                          Matrices *restrict out) {
+                          Doubles first, Matrices *restrict out) {
     const bool by_channel = job->shape.adjacent && job->shape.data_type != BFLOAT16;
-    for (int64_t slot = 0; slot < job->slots; slot += LANES, out++) {
-        const Waves first = slot_waves(job, token, positions, 0, slot);
-        const Waves second = token.split_pairs ? slot_waves(job, token, positions, 1, slot) : first;
-        const Floats into_1 = job->shape.transpose ? second.sin : -first.sin;
-        const Floats into_2 = job->shape.transpose ? -first.sin : second.sin;
+    for (int64_t lane = 0; lane < job->pair_lanes; lane += LANES, out++) {
+        const CosSin one = lane_cos_sin(job, token, positions, first, lane);
+        const CosSin two = token.split_pairs
+                               ? lane_cos_sin(job, token, positions, first, job->pair_lanes + lane)
+                               : one;
+        const Floats into_1 = job->shape.transpose ? two.sin : -one.sin;
+        const Floats into_2 = job->shape.transpose ? -one.sin : two.sin;
         /* Such data is rotated where it lies, so its factors are interleaved instead: the first
          * two then serve one vector of channels, and the last two the next. */
         if (by_channel)
-            *out = (Matrices){zip_low(first.cos, second.cos), zip_low(into_1, into_2),
-                              zip_high(first.cos, second.cos), zip_high(into_1, into_2)};
+            *out = (Matrices){zip_low(one.cos, two.cos), zip_low(into_1, into_2),
+                              zip_high(one.cos, two.cos), zip_high(into_1, into_2)};
         else
-            *out = (Matrices){first.cos, into_1, second.cos, into_2};
+            *out = (Matrices){one.cos, into_1, two.cos, into_2};
     }
 }
 
-/* `positions` is room for one number per axis. */
-static __attribute__((noinline)) void token_matrices(const Job *restrict job, const char *at,
-                                                     double *restrict positions,
+INLINE double read_position(const Shape *shape, const Argument *arguments, int operand, Dims at) {
+    const View *view = &shape->views[operand];
+    return read_number(arguments[operand].address + at.batch * view->stride.batch +
+                           at.token * view->stride.token + at.head * view->stride.head,
+                       view->type);
+}
+
+static __attribute__((noinline)) void token_matrices(const Job *restrict job, const Share *share,
+                                                     int64_t batch, int64_t index,
                                                      Matrices *restrict out) {
     const Shape *shape = &job->shape;
-    Token token = {shape->axis_stride ? shape->axes : 1, job->split_pairs, false};
-    for (int64_t axis = 0; axis < token.axes; axis++) {
-        positions[axis] = read_position(at + axis * shape->axis_stride, shape->position_type);
-        token.huge |= fabs(positions[axis]) * job->most_quarters > 0x1p50;
+    const View *old = &shape->views[OLD_POSITIONS];
+    const int64_t axes = shape->views[POSITIONS].stride.head || old->stride.head ? shape->axes : 1;
+    double *positions = (double *)(share->scratch + job->scratch.positions);
+    Token token = {axes == 1 ? ONE_AXIS : axes <= LANES / 2 ? AXES_IN_A_VECTOR : MANY_AXES,
+                   job->split_pairs, false};
+    /* Built in a register: a vector that is loaded from single stores has to wait for them. */
+    Doubles first = {0};
+    DoubleBits numbers;
+    for (int lane = 0; lane < LANES / 2; lane++) numbers[lane] = (uint64_t)lane;
+    for (int64_t axis = 0; axis < axes; axis++) {
+        const Dims at = {batch, index, axis, 0};
+        double position = read_position(shape, share->arguments, POSITIONS, at);
+        if (old->type) position -= read_position(shape, share->arguments, OLD_POSITIONS, at);
+        token.huge |= fabs(position) * job->most_quarters > 0x1p50;
+        const Words later = (Words)(numbers >= (uint64_t)axis);
+        first = (Doubles)select_words(later, (Words)(position - (Doubles){0}), (Words)first);
+        positions[axis] = position;
     }
-    if (!token.huge && token.axes == 1)
-        fill_matrices(job, (Token){.axes = 1}, positions, out);
-    else if (!token.huge && token.axes == 3 && !token.split_pairs)
-        fill_matrices(job, (Token){.axes = 3}, positions, out);
+    if (token.huge || token.split_pairs)
+        fill_matrices(job, token, positions, first, out);
+    else if (token.axes == ONE_AXIS)
+        fill_matrices(job, (Token){.axes = ONE_AXIS}, positions, first, out);
+    else if (token.axes == AXES_IN_A_VECTOR)
+        fill_matrices(job, (Token){.axes = AXES_IN_A_VECTOR}, positions, first, out);
     else
-        fill_matrices(job, token, positions, out);
+        fill_matrices(job, (Token){.axes = MANY_AXES}, positions, first, out);
 }

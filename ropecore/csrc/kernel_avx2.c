@@ -27,6 +27,23 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
+INLINE Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }
+
+INLINE Doubles pick_doubles(Doubles x, DoubleBits lanes) {
+    const DoubleBits halves = lanes << 1 | lanes << 33 | 1ull << 32;
+    return (Doubles)_mm256_permutevar8x32_epi32((__m256i)x, (__m256i)halves);
+}
+
+INLINE Words widen_halves(const char *from) {
+    return (Words)_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)) << 16;
+}
+
+INLINE void narrow_to_bytes(char *to, Words words) {
+    const __m128i halves = _mm_packus_epi32(_mm256_castsi256_si128((__m256i)words),
+                                            _mm256_extracti128_si256((__m256i)words, 1));
+    _mm_storel_epi64((void *)to, _mm_packus_epi16(halves, halves));
+}
+
 INLINE Floats swap_neighbours(Floats x) { return _mm256_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)); }
 
 INLINE Floats zip_low(Floats a, Floats b) {
@@ -66,5 +83,5 @@ INLINE Words pack_bfloat16(Floats low, Floats high) {
 #pragma clang attribute pop
 #endif
 
-const Kernel kernel_avx2 = {"avx2", LANES, rotate_blocks};
+const Kernel kernel_avx2 = {"avx2", LANES, run_share, store_gradients};
 #endif

@@ -26,6 +26,20 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 
+INLINE Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
+
+INLINE Doubles pick_doubles(Doubles x, DoubleBits lanes) {
+    return _mm512_permutexvar_pd((__m512i)lanes, x);
+}
+
+INLINE Words widen_halves(const char *from) {
+    return (Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16;
+}
+
+INLINE void narrow_to_bytes(char *to, Words words) {
+    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)words));
+}
+
 INLINE Floats swap_neighbours(Floats x) { return _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)); }
 
 static const Ints ZIP = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
@@ -68,5 +82,5 @@ INLINE Words pack_bfloat16(Floats low, Floats high) {
 #pragma clang attribute pop
 #endif
 
-const Kernel kernel_avx512 = {"avx512", LANES, rotate_blocks};
+const Kernel kernel_avx512 = {"avx512", LANES, run_share, store_gradients};
 #endif

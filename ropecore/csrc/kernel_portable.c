@@ -18,6 +18,24 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
     copy_short(to, (const char *)&words, bytes);
 }
 
+INLINE Floats square_root(Floats x) {
+    return (Floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
+}
+
+INLINE Doubles pick_doubles(Doubles x, DoubleBits lanes) {
+    return (Doubles){x[lanes[0]], x[lanes[1]]};
+}
+
+INLINE Words widen_halves(const char *from) {
+    Halves halves;
+    memcpy(&halves, from, sizeof halves);
+    return __builtin_convertvector(halves, Words) << 16;
+}
+
+INLINE void narrow_to_bytes(char *to, Words words) {
+    for (int lane = 0; lane < LANES; lane++) to[lane] = (char)words[lane];
+}
+
 INLINE Floats swap_neighbours(Floats x) { return (Floats){x[1], x[0], x[3], x[2]}; }
 INLINE Floats zip_low(Floats a, Floats b) { return (Floats){a[0], b[0], a[1], b[1]}; }
 INLINE Floats zip_high(Floats a, Floats b) { return (Floats){a[2], b[2], a[3], b[3]}; }
@@ -70,4 +88,4 @@ INLINE Words pack_bfloat16(Floats low, Floats high) {
 
 #include "blocks.h"
 
-const Kernel kernel_portable = {"portable", LANES, rotate_blocks};
+const Kernel kernel_portable = {"portable", LANES, run_share, store_gradients};

@@ -1,11 +1,15 @@
-/* ropecore._native: the Python face of the C code. It is private, and trusts that kernels/eager.py
- * has checked the tensors that it is given against their job. */
+/* ropecore._native: the Python face of the C code. It is private, and trusts that 
+ * kernels/launch_cache.py has checked the tensors that it is given against their job.
+ *
+ * One binary serves every Python from 3.11, whichever headers built it. Newer headers make
+ * Py_RETURN_NONE and its kin take no reference, which 3.11 needs, so they are not used. */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "job.h"
+#include "placeholders.h"
 #include "positions.h"
 #include "signature.h"
 
@@ -29,18 +33,17 @@ static PyObject *kernel_names(PyObject *module, PyObject *unused) {
 
 static PyObject *prepare(PyObject *module, PyObject *args) {
     const char *name;
-    double scale;
     Py_buffer shape, inv_freq, axes;
-    if (!PyArg_ParseTuple(args, "sy*dy*y*", &name, &shape, &scale, &inv_freq, &axes)) return NULL;
+    if (!PyArg_ParseTuple(args, "sy*y*y*", &name, &shape, &inv_freq, &axes)) return NULL;
     const Kernel *const *kernel = available_kernels();
     while (*kernel && strcmp((*kernel)->name, name)) kernel++;
 
     PyObject *capsule = NULL;
     Job *job = NULL;
-    if (!*kernel || shape.len != sizeof(Shape) || axes.len != 2 * inv_freq.len ||
-        inv_freq.len != ((const Shape *)shape.buf)->pairs * (Py_ssize_t)sizeof(double))
+    if (!*kernel || shape.len != sizeof(Shape) || axes.len != inv_freq.len ||
+        inv_freq.len != 2 * ((const Shape *)shape.buf)->pairs * (Py_ssize_t)sizeof(double))
         PyErr_SetString(PyExc_ValueError, "the job does not suit this build; reinstall ropecore");
-    else if (!(job = job_create(*kernel, shape.buf, scale, inv_freq.buf, axes.buf)))
+    else if (!(job = job_create(*kernel, shape.buf, inv_freq.buf, axes.buf)))
         PyErr_NoMemory();
     else if (!(capsule = PyCapsule_New(job, JOB_CAPSULE, free_job_capsule)))
         job_free(job);
@@ -50,40 +53,30 @@ static PyObject *prepare(PyObject *module, PyObject *args) {
     return capsule;
 }
 
-static PyObject *data_ptr;
-
-static char *address_of(PyObject *tensor) {
-    PyObject *number = PyErr_Occurred() ? NULL : PyObject_CallMethodObjArgs(tensor, data_ptr, NULL);
-    char *address = number ? PyLong_AsVoidPtr(number) : NULL;
-    Py_XDECREF(number);
-    return address;
-}
-
 static int count_threads(const Job *job, PyObject *get_num_threads) {
-    if (job->most_threads == 1 || PyErr_Occurred()) return 1;
+    if (job->most_threads == 1) return 1;
     PyObject *number = PyObject_CallNoArgs(get_num_threads);
     const long threads = number ? PyLong_AsLong(number) : 1;
     Py_XDECREF(number);
     return (int)threads;
 }
 
-static PyObject *rotate(PyObject *module, PyObject *const *args, Py_ssize_t count) {
-    if (count != 7) return PyErr_Format(PyExc_TypeError, "rotate takes 7 arguments");
+static PyObject *run(PyObject *module, PyObject *const *args, Py_ssize_t count) {
+    if (count != 5) return PyErr_Format(PyExc_TypeError, "run takes 5 arguments");
     const Job *job = PyCapsule_GetPointer(args[0], JOB_CAPSULE);
-    if (!job) return NULL;
-    Buffers buffers = {.positions = address_of(args[2])};
-    for (int i = 0; i < 2; i++) {
-        buffers.out[i] = address_of(args[5 + i]);
-        buffers.in[i] = job->shape.in_place ? buffers.out[i] : address_of(args[3 + i]);
-    }
+    char *given;
+    Py_ssize_t size;
+    if (!job || PyBytes_AsStringAndSize(args[4], &given, &size)) return NULL;
+    Argument arguments[OPERANDS] = {{0}};
+    memcpy(arguments, given, (size_t)size < sizeof arguments ? (size_t)size : sizeof arguments);
     const int threads = count_threads(job, args[1]);
     if (PyErr_Occurred()) return NULL;
 
     PyThreadState *state = job->bytes >= BYTES_WORTH_RELEASING_THE_GIL ? PyEval_SaveThread() : NULL;
-    const bool done = job_run(job, &buffers, threads);
+    const JobStatus status = job_run(job, arguments, threads);
     if (state) PyEval_RestoreThread(state);
-    if (!done) return PyErr_NoMemory();
-    Py_RETURN_NONE;
+    if (status == JOB_BAD_VALUE) return PyObject_CallFunctionObjArgs(args[2], args[3], NULL);
+    return status == JOB_DONE ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static PyObject *fill(PyObject *module, PyObject *args) {
@@ -98,7 +91,7 @@ static PyObject *fill(PyObject *module, PyObject *args) {
     PyBuffer_Release(&runs);
     PyBuffer_Release(&times);
     if (!done) return PyErr_Format(PyExc_ValueError, "a run of tokens does not fit the prompt");
-    Py_RETURN_NONE;
+    return Py_NewRef(Py_None);
 }
 
 static PyObject *find_runs(PyObject *module, PyObject *array) {
@@ -118,28 +111,30 @@ static PyObject *find_runs(PyObject *module, PyObject *array) {
     return runs;
 }
 
-static PyObject *read_settings(PyObject *module, PyObject *unused) {
-    const char *backend = getenv("ROPECORE_BACKEND"), *isa = getenv("ROPECORE_CPU_ISA");
-    if (!backend && !isa) Py_RETURN_NONE;
-    return Py_BuildValue("yy", backend, isa);
-}
-
 static PyMethodDef methods[] = {
     {"kernel_names", kernel_names, METH_NOARGS, "The builds that run here, fastest first."},
-    {"prepare", prepare, METH_VARARGS, "(kernel name, shape, scale, inv_freq, axes) -> job"},
-    {"rotate", (PyCFunction)(void (*)(void))rotate, METH_FASTCALL,
-     "(job, get_num_threads, positions, q, k, q_out, k_out)"},
+    {"prepare", prepare, METH_VARARGS, "(kernel name, shape, inv_freq, axes) -> job"},
+    {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
+     "(job, get_num_threads, refuse, operands, addresses); a bad value calls refuse(operands)"},
     {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
-     "(DLPack exchange table, positions, q, k, q_out, k_out) -> bytes or None"},
+     "(DLPack exchange table, Tensor, Parameter, operands, grad enabled) -> (key, addresses)"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},
     {"find_runs", find_runs, METH_O, "(int64 codes) -> [(code, start, stop)], without runs of 0"},
-    {"read_settings", read_settings, METH_NOARGS, "A value that changes with the settings."},
+    {"runs_fit", (PyCFunction)(void (*)(void))runs_fit, METH_FASTCALL,
+     "(int64 token ids, runs, placeholders) -> bool"},
     {NULL, NULL, 0, NULL},
 };
 
-static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ropecore._native", .m_methods = methods};
+static PyModuleDef_Slot slots[] = {
+#ifdef Py_GIL_DISABLED
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED}, /* Nothing static changes after the import. */
+#endif
+    {0, NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ropecore._native", .m_methods = methods,
+                                 .m_slots = slots};
 
 PyMODINIT_FUNC PyInit__native(void) {
-    data_ptr = PyUnicode_InternFromString("data_ptr");
-    return !data_ptr || signature_setup() ? NULL : PyModuleDef_Init(&definition);
+    return signature_setup() ? NULL : PyModuleDef_Init(&definition);
 }

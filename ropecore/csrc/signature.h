@@ -7,7 +7,8 @@
 /* Returns -1 with an exception set when out of memory. */
 int signature_setup(void);
 
-/* (torch's DLPack exchange capsule, positions, q, k, q_out, k_out) -> bytes or None */
+/* (torch's DLPack exchange capsule, Tensor, Parameter, operands, whether gradients are enabled)
+ * -> (key, addresses), or None for a call that Python has to look at. */
 PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 #endif

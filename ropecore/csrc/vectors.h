@@ -2,25 +2,27 @@
  *
  *   load_part, store_part   the first `bytes` of a vector; other lanes load as 0
  *   multiply_add            a * b + c
+ *   square_root
+ *   pick_doubles            the lanes of one vector that another names
  *   swap_neighbours         lanes 1, 0, 3, 2...
  *   zip_low, zip_high       a0, b0, a1, b1... from the low or high halves
  *   load_float16, store_float16
+ *   widen_halves            16-bit values, each into the high half of a word
+ *   narrow_to_bytes         stores words, each below 256, as bytes
  *   pack_bfloat16           rounds two vectors into the low and high halves of each word
  *
  * Conversions round to nearest even. pack_bfloat16 needs no case for NaN: those that reach it come
  * from bfloat16 data or are the default NaN, so their low halves are 0 and cannot carry.
  */
-#include <string.h>
-
-#include "job.h"
-
-#define INLINE static inline __attribute__((always_inline))
+#include "scalars.h"
 
 enum { VECTOR_BYTES = LANES * 4 };
 
 typedef float Floats __attribute__((vector_size(VECTOR_BYTES)));
 typedef uint32_t Words __attribute__((vector_size(VECTOR_BYTES)));
 typedef int32_t Ints __attribute__((vector_size(VECTOR_BYTES)));
+typedef double Doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint64_t DoubleBits __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE Floats splat(float value) { return value - (Floats){0}; }
 

@@ -5,31 +5,34 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Literal, Protocol, cast
+from typing import Any, Literal, Protocol, cast
 
 import torch
 from torch import Tensor
 
 from ropecore.errors import RopeError, show, warn
-from ropecore.extension import load_extension
+from ropecore.extension import load_extension, why_missing
 from ropecore.kernels.geometry import Geometry
 from ropecore.spec import RotarySpec
 
 BackendName = Literal["native", "triton", "torch"]
 
-# Takes positions, q, k, q_out and k_out, which have the geometry that it was prepared for. The
-# outputs are the inputs when in place. Without k, q stands in for it, and k has no heads.
-Launch = Callable[[Tensor, Tensor, Tensor, Tensor, Tensor], None]
+# Takes a call's operands, which have the geometry that it was prepared for, and for each of them
+# eight bytes: its address, or its value as a double. Absent ones at the end may be left out.
+Launch = Callable[[Sequence[Any], bytes], None]
 
-_MODULES = {"native": "native", "triton": "triton_launch", "torch": "reference"}
+_MODULES = {"native": "cpu", "triton": "triton.launch", "torch": "reference"}
 _SETTINGS = ("ROPECORE_BACKEND", "ROPECORE_CPU_ISA")
 
 
 class Backend(Protocol):
     def prepare(self, spec: RotarySpec, geometry: Geometry) -> Launch:
-        """Do once all the work that calls with this spec and geometry share. Neither is empty."""
+        """Do once all the work that calls with this spec and geometry share.
+
+        The spec is fixed, except that Triton also takes one with steps, and then reads `peak`.
+        """
 
 
 def backend_for(tensor: Tensor) -> BackendName:
@@ -52,9 +55,13 @@ def choose(device: torch.device, dtype: torch.dtype) -> BackendName:
     if obstacle := _obstacle(name, device):
         if forced:
             raise RopeError(f"ROPECORE_BACKEND is {forced!r}, but {obstacle}.")
-        _warn_once(f"ropecore uses its slower torch kernel, because {obstacle}.")
+        warn_of_fallback(obstacle)
         return "torch"
     return name
+
+
+def warn_of_fallback(obstacle: str) -> None:
+    _warn_once(f"ropecore uses its slower torch kernel, because {obstacle}.")
 
 
 def backend(name: BackendName) -> Backend:
@@ -66,7 +73,7 @@ def _obstacle(name: BackendName, device: torch.device) -> str | None:
         if device.type != "cpu":
             return f"the native kernel runs on CPU tensors, not on {device}"
         if load_extension() is None:
-            return "the native kernel was not built. Install gcc or clang, then reinstall ropecore"
+            return why_missing()
     if name == "triton":
         if importlib.util.find_spec("triton") is None:
             return "triton is not installed"
@@ -92,9 +99,6 @@ def _gpu_obstacle(device: torch.device) -> str | None:
 _warn_once = cache(warn)
 
 
-def _read_settings() -> object:
+def read_settings() -> object:
+    """A value that changes with the choice of kernel. csrc/signature.c reads the same variables."""
     return tuple(map(os.environ.get, _SETTINGS))
-
-
-# Every call reads the settings, and os.environ would add a quarter to a one-token call.
-read_settings: Callable[[], object] = getattr(load_extension(), "read_settings", _read_settings)

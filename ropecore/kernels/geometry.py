@@ -1,88 +1,104 @@
 """One description for every accepted layout, so that kernels need no views of the tensors."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 
-from ropecore.kernels.shapes import Described, check_call
+from ropecore.kernels.operands import SCALES, Norm, Operands, Options, TensorLayout
+from ropecore.kernels.shapes import check_call, checked_norm, head_count
 from ropecore.spec import RotarySpec
 
 
-class Strides(NamedTuple):
-    """In elements."""
-
+class Dims(NamedTuple):
     batch: int
     token: int
     head: int
     channel: int
 
 
-class Operand(NamedTuple):
-    """q or k, seen as `[batch, tokens, heads, head_dim]`."""
+class View(NamedTuple):
+    """An operand seen as four dimensions. Strides count elements, and are 0 where it is shared.
 
-    heads: int
-    strides: Strides
-    out_strides: Strides
+    Positions have their axes in place of heads, and a cache has its pages and the slots of a page
+    in place of rows and tokens.
+    """
+
+    shape: Dims
+    strides: Dims
+    dtype: torch.dtype | None  # None: a scale that is a number
+    aligned: bool = True
 
 
 class Geometry(NamedTuple):
     batch: int
     tokens: int
-    q: Operand
-    k: Operand
-    position_strides: tuple[int, int, int]  # of axis, batch and token; 0 where they are shared
-    position_dtype: torch.dtype
+    views: Operands  # In place, the outputs have the views of q and k.
     dtype: torch.dtype
     device: torch.device
     in_place: bool
-    transpose: bool  # apply the transposed matrix, as the backward pass does
+    transpose: bool
+    norm: Norm | None
+
+    @property
+    def is_backward(self) -> bool:
+        return self.views.q_grad is not None
+
+    @property
+    def heads(self) -> tuple[int, int]:
+        q, k = self.views.q, self.views.k
+        return q.shape.head if q else 0, k.shape.head if k else 0
 
 
-_ABSENT = Operand(0, Strides(0, 0, 0, 1), Strides(0, 0, 0, 1))
+def describe(spec: RotarySpec, options: Options, layouts: Operands) -> Geometry:
+    """Check a call, given the layouts of its operands, and describe it."""
+    heads_first, head_dim = bool(options.heads_first), spec.head_dim
+    token_dims = check_call(spec, layouts, heads_first)
+    batch, tokens = (1, *token_dims)[-2:]
+    k_is_cache = layouts.old_positions is not None and layouts.slots is not None
 
+    def view(name: str, x: TensorLayout) -> View:
+        if not isinstance(x, TensorLayout):
+            return View(Dims(1, 1, 1, 1), Dims(0, 0, 0, 0), None)
+        shape: Sequence[int] = x.shape
+        # The stride of a dimension without a second element is arbitrary. As 0, it broadcasts.
+        strides = [step if size > 1 else 0 for size, step in zip(shape, x.strides, strict=True)]
+        if name.endswith("positions"):
+            axis = strides.pop(0) if len(shape) > len(token_dims) else 0
+            shape, strides = (batch, tokens, spec.num_axes, 1), [*[0, *strides][-2:], axis, 0]
+        elif name == "slots":
+            row = strides[0] * (tokens if len(shape) == 1 else 1)
+            shape, strides = (*(1, *shape)[-2:], 1, 1), [row, strides[-1], 0, 0]
+        elif name in (*SCALES, "peak"):
+            shape, strides = (math.prod(shape), 1), [sum(strides), 0]
+        elif "weight" in name or "bias" in name:
+            if len(shape) == 1 and shape[0] != head_dim:
+                shape = (shape[0] // head_dim, head_dim)
+                strides = [strides[0] * head_dim, strides[0]]
+        elif not (name.endswith("cache") or k_is_cache):
+            size = layouts.v_cache.shape[-1] if name == "v" else head_dim
+            if len(shape) == 2:
+                strides = [strides[0], strides[1] * size, strides[1]]
+            elif heads_first:
+                strides[-3:-1] = strides[-2], strides[-3]
+            shape = (batch, tokens, head_count(shape, size, heads_first), size)
+        dims = Dims(*(1, 1, 1, *shape)[-4:]), Dims(*(0, 0, 0, *strides)[-4:])
+        return View(*dims, x.dtype, x.aligned)
 
-def describe(
-    spec: RotarySpec,
-    positions: Described,
-    q: Described,
-    k: Described | None,
-    out_strides: tuple[Sequence[int], Sequence[int]] | None,
-    heads_first: bool,
-    transpose: bool,
-) -> Geometry:
-    """Check a call and describe it. Without `out_strides`, it is in place."""
-    has_axis = check_call(spec, positions, q, k, heads_first)
-
-    def operand(x: Described, index: int) -> Operand:
-        heads = x.shape[1] // spec.head_dim if len(x.shape) == 2 else x.shape[-2 - heads_first]
-        read = _used(x.shape, x.strides)
-        written = _used(x.shape, out_strides[index]) if out_strides else read
-        return Operand(heads, *(_strides(s, spec.head_dim, heads_first) for s in (read, written)))
-
-    shared = _used(positions.shape, positions.strides)
-    axis_stride = shared.pop(0) if has_axis else 0
+    unused = ("k_weight", "k_bias") if layouts.k is None else ()
+    views = {name: view(name, x) for name, x in layouts.present() if name not in unused}
+    in_place = layouts.q_out is None
+    if in_place:
+        views |= {f"{name}_out": views[name] for name in "qk" if name in views}
+    data = layouts.q or layouts.k
     return Geometry(
-        batch=q.shape[0] if len(q.shape) == 4 else 1,
-        tokens=positions.shape[-1],
-        q=operand(q, 0),
-        k=_ABSENT if k is None else operand(k, 1),
-        position_strides=(axis_stride, shared[0] if len(shared) == 2 else 0, shared[-1]),
-        position_dtype=positions.dtype,
-        dtype=q.dtype,
-        device=q.device,
-        in_place=out_strides is None,
-        transpose=transpose,
+        batch=batch,
+        tokens=tokens,
+        views=Operands(**{"q": None, **views}),
+        dtype=data.dtype,
+        device=data.device,
+        in_place=in_place,
+        transpose=options.transpose,
+        norm=options.norm and checked_norm(options.norm),
     )
-
-
-def _used(shape: Sequence[int], strides: Sequence[int]) -> list[int]:
-    """The stride of a dimension without a second element is arbitrary. As 0, it broadcasts."""
-    return [stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)]
-
-
-def _strides(strides: Sequence[int], head_dim: int, heads_first: bool) -> Strides:
-    if len(strides) == 2:
-        return Strides(0, strides[0], strides[1] * head_dim, strides[1])
-    batch, outer, inner, channel = (0, *strides)[-4:]
-    return Strides(batch, *((inner, outer) if heads_first else (outer, inner)), channel)

@@ -1,18 +1,66 @@
-"""Answers, from shapes and strides alone, which bytes a tensor covers and whether two share any."""
+"""Checks that operands lie inside their storages, and that those written share no bytes."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from types import SimpleNamespace
 
 import numpy as np
+from torch import Tensor
 
-from ropecore.kernels.shapes import Described
+from ropecore.errors import TensorError
+from ropecore.kernels.operands import Operands, TensorLayout
 
 # numpy's exact test is exponential at worst. Views of real tensors take a few steps.
 _MAX_WORK = 1_000_000
 
 
-def extent(x: Described) -> int:
+def layouts_of(operands: Operands) -> Operands:
+    """The record with a layout in place of each tensor, and 1.0 in place of each number."""
+    return Operands._make(
+        TensorLayout(x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % 16 == 0)
+        if isinstance(x, Tensor)
+        else x and 1.0
+        for x in operands
+    )
+
+
+def check_storages(operands: Operands, layouts: Operands) -> None:
+    for name, x in operands.present():
+        if isinstance(x, Tensor) and (size := extent(getattr(layouts, name))):
+            # Sharded training frees a tensor's storage and keeps its shape.
+            if x.storage_offset() * x.itemsize + size > x.untyped_storage().nbytes():
+                raise TensorError(
+                    f"{name} reaches past the end of its storage. Has that been freed?"
+                )
+            if not x.data_ptr():
+                raise TensorError(f"{name} has no memory of its own. Pass a clone of it.")
+
+
+def check_writes(layouts: Operands, addresses: Mapping[str, int]) -> None:
+    """Refuse a written operand that overlaps itself, or any other operand that has an address."""
+    for name, x in layouts.written():
+        if overlaps_itself(x):
+            raise TensorError(
+                f"Elements of {name} share memory (shape {list(x.shape)}, strides "
+                f"{list(x.strides)}), so it cannot be written in place.{_remedy(name)}"
+            )
+        for other in addresses.keys() - {name} if name in addresses else ():
+            y, distance = getattr(layouts, other), addresses[other] - addresses[name]
+            if -extent(y) < distance < extent(x) and overlap(x, y, distance):
+                first, second = sorted((name, other), key=Operands._fields.index)
+                raise TensorError(
+                    f"{first} and {second} overlap in memory, so {name} cannot be written in "
+                    f"place.{_remedy(second)}"
+                )
+
+
+def _remedy(name: str) -> str:
+    return " Call the layer instead." if name in ("q", "k") else ""
+
+
+@lru_cache(maxsize=1024)
+def extent(x: TensorLayout) -> int:
     """The number of bytes from the first element to the end of the last."""
     if 0 in x.shape:
         return 0
@@ -20,7 +68,7 @@ def extent(x: Described) -> int:
     return (last + 1) * x.dtype.itemsize
 
 
-def overlaps_itself(x: Described) -> bool:
+def overlaps_itself(x: TensorLayout) -> bool:
     if 0 in x.shape:
         return False
     dims = sorted(
@@ -43,7 +91,7 @@ def overlaps_itself(x: Described) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def overlap(first: Described, second: Described, distance: int) -> bool:
+def overlap(first: TensorLayout, second: TensorLayout, distance: int) -> bool:
     """Whether the two share a byte, when `second` starts `distance` bytes after `first`."""
     origin = 1 << 46  # numpy only does arithmetic on the addresses.
     try:
@@ -53,7 +101,7 @@ def overlap(first: Described, second: Described, distance: int) -> bool:
         return True
 
 
-def _unreadable_array(x: Described, address: int) -> object:
+def _unreadable_array(x: TensorLayout, address: int) -> object:
     size = x.dtype.itemsize
     interface = {
         "version": 3,

@@ -1,104 +1,116 @@
-"""The rotation in plain torch: the fast kernels' reference, and the kernel for other devices."""
+"""Every step in plain torch: the fast kernels' reference, and the kernel for other devices."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from ropecore.errors import TensorError, show
+from ropecore.kernels.angles import CosSin, pair_cos_sin
 from ropecore.kernels.backends import Launch
-from ropecore.kernels.geometry import Geometry
-from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
-from ropecore.kernels.shapes import check_is_tensor, check_position_dtype, sequence_length
-from ropecore.spec import RotarySpec, channels
-
-# Other devices may lack float64, and take the fixed-point route to the same accuracy.
-FLOAT64_DEVICES = ("cpu", "cuda", "meta")
+from ropecore.kernels.geometry import Geometry, View
+from ropecore.kernels.norm import exact_dtype, norm_and_turn, norm_and_turn_gradients
+from ropecore.kernels.operands import Operands
+from ropecore.kernels.values import check_values
+from ropecore.spec import RotarySpec
 
 
 def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
-    tokens = (geometry.batch, geometry.tokens)
-    exact = torch.float64 if geometry.dtype == torch.float64 else torch.float32
-    first, second = channels(spec)
-
-    def launch(positions: Tensor, q: Tensor, k: Tensor, q_out: Tensor, k_out: Tensor) -> None:
-        positions = positions.as_strided((spec.num_axes, *tokens), geometry.position_strides)
-        cos_1, sin_1, cos_2, sin_2 = (x.unsqueeze(2) for x in _waves(spec, positions, exact))
-        into_1, into_2 = (sin_2, -sin_1) if geometry.transpose else (-sin_1, sin_2)
-        for operand, x, out in ((geometry.q, q, q_out), (geometry.k, k, k_out)):
-            shape = (*tokens, operand.heads, spec.head_dim)
-            x, out = (
-                x.as_strided(shape, operand.strides),
-                out.as_strided(shape, operand.out_strides),
-            )
-            x_1, x_2 = x[..., first].to(exact), x[..., second].to(exact)
-            rotated = x_1 * cos_1 + x_2 * into_1, x_2 * cos_2 + x_1 * into_2
-            if not geometry.in_place and spec.rotary_dim < spec.head_dim:
-                out.copy_(x)
-            out[..., first], out[..., second] = rotated
+    def launch(operands: Sequence[Any], addresses: bytes) -> None:
+        given = Operands(*operands)
+        if geometry.device.type == "meta":
+            return
+        check_values(given)
+        if geometry.in_place:
+            given = given._replace(q_out=given.q, k_out=given.k)
+        with torch.no_grad():
+            _run(spec, geometry, Operands._make(map(_viewed, given, geometry.views)))
 
     return launch
 
 
-def cos_sin(
-    spec: RotarySpec,
-    positions: Tensor,
-    dtype: torch.dtype,
-    per_pair: bool,
-    waves: Callable[[Tensor], tuple[Tensor, ...]] | None = None,
-) -> tuple[Tensor, Tensor]:
-    """`waves` stands in for `_waves` where the largest position cannot be read here."""
-    check_is_tensor("positions", positions)
-    check_position_dtype(positions.dtype)
-    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
-        raise TensorError(f"dtype is {show(dtype)}; cos and sin need a floating torch.dtype.")
-    if per_pair and spec.second_axes is not None:
-        raise TensorError("The two channels of a pair have different angles here: drop per_pair.")
-    shape = list(positions.shape)
-    if positions.dim() == 1 or (positions.dim() == 2 and spec.num_axes == 1):
-        positions = positions.unsqueeze(0)
-    if positions.dim() not in (2, 3) or positions.shape[0] not in (1, spec.num_axes):
-        raise TensorError(
-            f"positions are {shape}; they must be [T], [{spec.num_axes}, T] or "
-            f"[{spec.num_axes}, B, T]."
-        )
-    if waves is None and spec.depends_on_length and positions.numel():
-        spec = spec.at_length(sequence_length(positions.max().item()))
-    positions = positions.expand(spec.num_axes, *positions.shape[1:])
-    cos_1, sin_1, cos_2, sin_2 = (
-        _waves(spec, positions, dtype) if waves is None else waves(positions)
+def turn(spec: RotarySpec, cos_sin: CosSin, x: Tensor, transpose: bool) -> Tensor:
+    """Rotate x, `[*tokens, H, D]`, in the dtype of `cos_sin`, and round to its own."""
+    cos_1, sin_1, cos_2, sin_2 = (each.unsqueeze(-2) for each in cos_sin)
+    into_1, into_2 = (sin_2, -sin_1) if transpose else (-sin_1, sin_2)
+    start, stop = spec.offset, spec.offset + spec.rotary_dim
+    x_1, x_2 = split_pairs(spec, x[..., start:stop].to(cos_1.dtype))
+    y = join_pairs(spec, x_1 * cos_1 + x_2 * into_1, x_2 * cos_2 + x_1 * into_2).to(x.dtype)
+    return (
+        y if spec.rotary_dim == spec.head_dim else torch.cat([x[..., :start], y, x[..., stop:]], -1)
     )
-    if per_pair:
-        return cos_1, sin_1
-    dim = -2 if spec.pairing == "half" else -1
-    cos, sin = torch.stack((cos_1, cos_2), dim), torch.stack((sin_1, sin_2), dim)
-    return cos.flatten(-2), sin.flatten(-2)
 
 
-def _waves(spec: RotarySpec, positions: Tensor, dtype: torch.dtype) -> tuple[Tensor, ...]:
-    """cos and sin for the pairs' first channels, then for their second, each [*tokens, pairs]."""
-
-    def along(axes: Sequence[int]) -> tuple[Tensor, Tensor]:
-        angles = _angles(positions.movedim(0, -1)[..., list(axes)], spec.inv_freq)
-        return (angles.cos() * spec.scale).to(dtype), (angles.sin() * spec.scale).to(dtype)
-
-    first = along(spec.axes)
-    return *first, *(first if spec.second_axes is None else along(spec.second_axes))
+def split_pairs(spec: RotarySpec, rotated: Tensor) -> tuple[Tensor, Tensor]:
+    """The first and the second channel of each pair."""
+    blocks, gap = _blocks(spec)
+    first, second = rotated.unflatten(-1, (blocks, 2, gap)).unbind(-2)
+    return first.flatten(-2), second.flatten(-2)
 
 
-def _angles(positions: Tensor, inv_freq: Sequence[float]) -> Tensor:
-    if positions.device.type in FLOAT64_DEVICES:
-        return positions.double() * positions.new_tensor(inv_freq, dtype=torch.float64)
+def join_pairs(spec: RotarySpec, first: Tensor, second: Tensor) -> Tensor:
+    return torch.stack([x.unflatten(-1, _blocks(spec)) for x in (first, second)], -2).flatten(-3)
 
-    def phase(steps: Tensor, fraction_bits: int) -> Tensor:
-        turns = fixed_point_turns(inv_freq, fraction_bits)
-        return steps.long() * positions.new_tensor(turns, dtype=torch.int64)
 
-    radians = math.tau / 2**32
-    if not positions.is_floating_point():
-        return (phase(positions, 0) >> 32).float() * radians
-    fraction = positions.frac()
-    total = phase(positions, 0) + phase(fraction * 2.0**FRACTION_BITS, FRACTION_BITS)
-    # The last term is NaN where the position is not finite, and otherwise 0.
-    return (total >> 32).float() * radians + (fraction * 0).float()
+def _blocks(spec: RotarySpec) -> tuple[int, int]:
+    """Adjacent pairs are half pairs in blocks of one."""
+    pairs = len(spec.inv_freq)
+    blocks = pairs if spec.pairing == "adjacent" else spec.blocks
+    return blocks, pairs // blocks
+
+
+def _viewed(x: Any, view: View | None) -> Any:
+    if view is None:
+        return None
+    return x if view.dtype is None else x.as_strided(view.shape, view.strides)
+
+
+def _run(spec: RotarySpec, geometry: Geometry, x: Operands) -> None:
+    since = None if x.old_positions is None else x.old_positions[..., 0]
+    cos_sin = pair_cos_sin(spec, x.positions[..., 0], exact_dtype(geometry.dtype), since)
+    rotate, norm = partial(turn, spec, cos_sin), geometry.norm
+    if since is not None and x.slots is not None:
+        tokens, rows = _cache_rows(x.slots, x.k)
+        own = CosSin(*(each.flatten(0, 1)[tokens] for each in cos_sin))
+        x.k[rows] = turn(spec, own, x.k[rows], False)
+        return
+
+    for side in "qk":
+        names = ("", "_out", "_weight", "_bias", "_grad", "_weight_grad", "_bias_grad")
+        data, out, weight, bias, grad, *parameter_grads = (getattr(x, side + n) for n in names)
+        if data is None:
+            continue
+        if norm is None:
+            out.copy_(rotate(data, geometry.transpose))
+        elif grad is None:
+            out.copy_(norm_and_turn(data, weight, bias, norm, rotate))
+        else:
+            grads = norm_and_turn_gradients(data, grad, weight, bias, norm, rotate)
+            for target, value in zip((out, *parameter_grads), grads, strict=True):
+                if target is not None:
+                    target.copy_(value)
+    for data, cache, scale in ((x.k_out, x.k_cache, x.k_scale), (x.v, x.v_cache, x.v_scale)):
+        if cache is not None:
+            tokens, rows = _cache_rows(x.slots, cache)
+            stored = _as_stored(data, cache.dtype, scale).flatten(0, 1)
+            if cache.itemsize == 1:  # Not every device can index float8.
+                cache, stored = cache.view(torch.uint8), stored.view(torch.uint8)
+            cache[rows] = stored[tokens]
+
+
+def _cache_rows(slots: Tensor, cache: Tensor) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """The tokens whose slots lie in the cache, and their pages and places within them."""
+    slots, (pages, page_size) = slots.flatten().long(), cache.shape[:2]
+    (tokens,) = ((slots >= 0) & (slots < pages * page_size)).nonzero(as_tuple=True)
+    return tokens, (slots[tokens] // max(page_size, 1), slots[tokens] % max(page_size, 1))
+
+
+def _as_stored(x: Tensor, dtype: torch.dtype, scale: Tensor | float | None) -> Tensor:
+    if dtype == x.dtype:
+        return x
+    x = x.to(exact_dtype(x.dtype))
+    if scale is not None:  # As a tensor: torch may multiply by a number's reciprocal instead.
+        x = x / torch.as_tensor(scale, dtype=x.dtype, device=x.device)
+    largest = torch.finfo(dtype).max
+    return x.clamp(-largest, largest).to(dtype)

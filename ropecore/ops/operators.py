@@ -1,33 +1,56 @@
-"""The rotation as a torch operator, for autograd, compilers, transforms and tensor subclasses.
+"""The torch operators, through which autograd, compilers and tensor subclasses see a call.
 
-`torch.ops.ropecore.rotate(positions, q, k, spec, peak, transpose)` takes positions
-`[axes or 1, B or 1, T]` and q and k `[B, T, H, D]`; a missing k has no heads. `spec` is the spec's
-versioned text, so an exported program is complete in itself. `peak` is the largest position, for
-length-dependent specs. It is an argument so that shards of one sequence can agree on it.
+Exported programs hold these schemas, with their argument names, so new work gets a new operator.
+`spec` is the spec's versioned text, which makes an exported program complete in itself.
 
-There is no mutating operator: with dynamic shapes, Inductor in torch 2.13 drops the storage offset
-of a view that is passed to one, and the result is silently wrong.
+The functional operators take positions `[axes or 1, B or 1, T]`, and q and k `[B, T, H, D]`; a
+missing k has no heads. `peak` is the largest position, for specs that follow the length. It is an
+argument so that shards of one sequence can agree on it. The mutating ones take the layer's own
+layouts: `update_` decides how a call can be compiled, and `update_directly_` runs the kernel.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch._functorch.utils import enable_single_level_autograd_function
-from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
 
-from ropecore.errors import TensorError
-from ropecore.kernels import eager
+from ropecore.kernels import launch_cache
+from ropecore.kernels.operands import Norm, Operands, Options
 
-POSITIONS_TRACKED = "positions require a gradient, which is not computed. Detach them."
-
-_LIBRARY = torch.library.Library("ropecore", "DEF")
-_LIBRARY.define(
-    "rotate(Tensor positions, Tensor q, Tensor k, str spec, Tensor? peak, bool transpose)"
-    " -> (Tensor, Tensor)",
-    tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides),
+_PARAMETERS = "Tensor? q_weight, Tensor? k_weight, Tensor? q_bias, Tensor? k_bias"
+_NORM = "float eps, str kind, float weight_offset, bool across_heads, bool after_rotation"
+_NORM_ROTATE = (
+    f"Tensor positions, Tensor q, Tensor k, {_PARAMETERS}, Tensor? peak, str spec, {_NORM}"
 )
-rotate = torch.ops.ropecore.rotate.default
+_UPDATE = (
+    f"Tensor positions, Tensor(a!)? q, Tensor(b!)? k, {_PARAMETERS}, Tensor? slots, "
+    "Tensor(c!)? k_cache, Tensor? v, Tensor(d!)? v_cache, Tensor? old_positions, Tensor? k_scale, "
+    "Tensor? v_scale, float? k_scale_number, float? v_scale_number, str spec, bool heads_first, "
+    f"{_NORM}"
+)
+_UPDATE_TENSORS = (*Operands._fields[:3], *Operands._fields[5:13], "old_positions")
+_NO_NORM = Norm(0.0, "", 0.0, False, False)
+
+LIBRARY = torch.library.Library("ropecore", "DEF")
+
+
+def _define(schema: str) -> Any:
+    LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+    return getattr(torch.ops.ropecore, schema.partition("(")[0]).default
+
+
+rotate = _define(
+    "rotate(Tensor positions, Tensor q, Tensor k, str spec, Tensor? peak, bool transpose)"
+    " -> (Tensor, Tensor)"
+)
+norm_rotate = _define(f"norm_rotate({_NORM_ROTATE}) -> (Tensor, Tensor)")
+norm_rotate_backward = _define(
+    f"norm_rotate_backward(Tensor q_grad, Tensor k_grad, {_NORM_ROTATE})"
+    " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
+)
+update_ = _define(f"update_({_UPDATE}) -> ()")
+update_directly_ = _define(f"update_directly_({_UPDATE}) -> ()")
 
 
 def no_heads(like: Tensor) -> Tensor:
@@ -35,139 +58,91 @@ def no_heads(like: Tensor) -> Tensor:
     return like.new_empty((like.shape[0], like.shape[1], 0, like.shape[3]))
 
 
-def is_sharded(x: Tensor | None) -> bool:
+def is_sharded(x: object) -> bool:
     """Whether `x` is a DTensor, without importing that class, which takes a second."""
     return type(x) is not Tensor and hasattr(x, "placements")
 
 
-def _run(
-    positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
-) -> tuple[Tensor, Tensor | None]:
-    if peak is not None:
-        spec = eager.text_at_peak(spec, peak)
-    return eager.rotate(spec, positions, q, k, False, transpose)
+def rotate_call(*arguments: Any) -> tuple[Options, Operands]:
+    positions, q, k, spec, peak, transpose = arguments
+    return Options(spec, transpose=transpose), Operands(positions, q, k, peak=peak)
 
 
-def _fake(
-    positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None, transpose: bool
-) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(q), torch.empty_like(k)
+def norm_rotate_arguments(options: Options, x: Operands) -> tuple[Any, ...]:
+    return x.positions, x.q, x.k, *x.parameters, x.peak, options.spec, *(options.norm or ())
 
 
-def _autograd(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
-    """The operator's autograd kernel.
-
-    `torch.library.register_autograd` will not do: it drops forward-mode tangents without a word,
-    and fails under torch.func. This one works a level at a time, as torch's own kernels do.
-    """
-    keys = keys & torch._C._after_autograd_keyset
-    tracked = [_is_tracked(x) for x in arguments[:3]]
-    if tracked[0]:
-        raise TensorError(POSITIONS_TRACKED)
-    modes = torch.is_grad_enabled(), torch._C._is_fwd_grad_enabled()
-
-    def below_autograd() -> Any:
-        # A Function switches both modes off, but an outer transform still needs them.
-        with (
-            torch.set_grad_enabled(modes[0]),
-            forward_ad._set_fwd_grad_enabled(modes[1]),
-            torch._C._AutoDispatchBelowAutograd(),
-        ):
-            return rotate.redispatch(keys, *arguments)
-
-    if not any(tracked):
-        return below_autograd()
-    # Function's own apply would hand the call to torch.func, which has dispatched it already.
-    one_level: Any = super(torch.autograd.Function, _Derivatives)
-    with enable_single_level_autograd_function():
-        return one_level.apply(*arguments, below_autograd, tracked[1:])
+def norm_rotate_call(*arguments: Any) -> tuple[Options, Operands]:
+    operands = Operands(*arguments[:3], None, None, *arguments[3:7], peak=arguments[7])
+    return Options(arguments[8], norm=Norm(*arguments[9:])), operands
 
 
-def _is_tracked(x: Tensor) -> bool:
-    """Whether backward or forward mode follows `x`."""
-    if x.requires_grad and torch.is_grad_enabled():
-        return True
-    # A compiled graph enters forward mode's one level without telling Python.
-    may_be_dual = forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
-    return may_be_dual and forward_ad.unpack_dual(x, level=0).tangent is not None
+def backward_call(q_grad: Tensor, k_grad: Tensor, *arguments: Any) -> tuple[Options, Operands]:
+    options, operands = norm_rotate_call(*arguments)
+    return options, operands._replace(q_grad=q_grad, k_grad=k_grad)
 
 
-def rotate_duals(positions: Tensor, q: Tensor, k: Tensor, spec: str, peak: Tensor | None) -> Any:
-    """Rotate values and tangents apart: in a compiled `dual_level`, `_autograd` cannot see them."""
-    if forward_ad.unpack_dual(positions).tangent is not None:
-        raise TensorError(POSITIONS_TRACKED)
-    (q, q_tangent), (k, k_tangent) = forward_ad.unpack_dual(q), forward_ad.unpack_dual(k)
-    outputs = list(rotate(positions, q, k, spec, peak, False))
-    for index, tangent in enumerate((q_tangent, k_tangent)):
-        if tangent is not None:
-            turned, _ = rotate(positions, tangent, no_heads(tangent), spec, peak, False)
-            outputs[index] = forward_ad.make_dual(outputs[index], turned)
-    return outputs
-
-
-class _Derivatives(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, *arguments: Any) -> Any:
-        positions, _, _, ctx.spec, peak, ctx.transpose, below_autograd, ctx.tracked = arguments
-        ctx.save_for_backward(positions, peak)
-        ctx.save_for_forward(positions, peak)
-        outputs = below_autograd()
-        # A frozen k, such as one in a cache, must not join the graph because q has.
-        pairs = zip(outputs, ctx.tracked, strict=True)
-        ctx.mark_non_differentiable(*(out for out, tracked in pairs if not tracked))
-        return outputs
-
-    @staticmethod
-    def backward(ctx: Any, q_grad: Tensor, k_grad: Tensor) -> tuple[Tensor | None, ...]:
-        # The transpose, not the negated angle: a pair's two channels may follow different axes.
-        positions, peak = ctx.saved_tensors
-        if is_sharded(positions):  # For an unused output, autograd makes plain zeros.
-            from ropecore.integrations.dtensor import replicated
-
-            q_grad, k_grad = replicated(q_grad, positions), replicated(k_grad, positions)
-        grads = rotate(positions, q_grad, k_grad, ctx.spec, peak, not ctx.transpose)
-        return None, *grads, *[None] * 5
-
-    @staticmethod
-    def jvp(ctx: Any, _: Any, q_tangent: Tensor, k_tangent: Tensor, *constants: Any) -> Any:
-        positions, peak = ctx.saved_tensors
-        # Forward mode is off in here, and an outer level of it has to see this call.
-        with forward_ad._set_fwd_grad_enabled(True):
-            tangents = rotate(positions, q_tangent, k_tangent, ctx.spec, peak, ctx.transpose)
-        return tuple(x if on else None for x, on in zip(tangents, ctx.tracked, strict=True))
-
-
-def _vmap(
-    info: Any,
-    in_dims: tuple[int | None, ...],
-    positions: Tensor,
-    q: Tensor,
-    k: Tensor,
-    spec: str,
-    peak: Tensor | None,
-    transpose: bool,
-) -> Any:
-    def stacked(x: Tensor, dim: int | None) -> Tensor:
-        return x.expand(info.batch_size, *x.shape) if dim is None else x.movedim(dim, 0)
-
-    positions, q, k = (stacked(x, dim) for x, dim in zip((positions, q, k), in_dims, strict=False))
-    if peak is not None and in_dims[4] is not None:  # Each sample has its own frequencies.
-        samples = zip(positions, q, k, peak, strict=True)
-        results = [rotate(*tensors, spec, own, transpose) for *tensors, own in samples]
-        return tuple(torch.stack(parts) for parts in zip(*results, strict=True)), (0, 0)
-    rows = q.shape[:2]
-    positions = positions.transpose(0, 1).expand(-1, *rows, -1).flatten(1, 2)
-    outputs = rotate(positions, q.flatten(0, 1), k.flatten(0, 1), spec, peak, transpose)
-    outputs = [out.unflatten(0, rows) for out in outputs]
-    # What all samples share stays shared, or it could not be written back in place.
-    shared = [in_dims[0] is None and dim is None and info.batch_size > 0 for dim in in_dims[1:3]]
+def update_arguments(options: Options, x: Operands) -> tuple[Any, ...]:
     return (
-        tuple(out[0] if same else out for out, same in zip(outputs, shared, strict=True)),
-        tuple(None if same else 0 for same in shared),
+        *[getattr(x, name) for name in _UPDATE_TENSORS],
+        *[scale if isinstance(scale, Tensor) else None for scale in (x.k_scale, x.v_scale)],
+        *[None if isinstance(scale, Tensor) else scale for scale in (x.k_scale, x.v_scale)],
+        options.spec,
+        options.heads_first,
+        *(options.norm or _NO_NORM),
     )
 
 
-_LIBRARY.impl("rotate", _run, "CompositeExplicitAutograd")
-torch.library.register_fake(rotate, _fake, lib=_LIBRARY)
-_LIBRARY.impl("rotate", _autograd, "Autograd", with_keyset=True)
-torch.library.register_vmap(rotate, _vmap, lib=_LIBRARY)
+def update_call(*arguments: Any) -> tuple[Options, Operands]:
+    k_scale, v_scale, k_number, v_number, spec, heads_first, *rest = arguments[
+        len(_UPDATE_TENSORS) :
+    ]
+    operands = Operands(
+        **dict(zip(_UPDATE_TENSORS, arguments, strict=False)),
+        k_scale=k_number if k_scale is None else k_scale,
+        v_scale=v_number if v_scale is None else v_scale,
+    )
+    norm = Norm(*rest)
+    return Options(spec, heads_first, norm if norm.kind else None), operands
+
+
+def update_now(options: Options, operands: Operands) -> None:
+    launch_cache.run(options, operands)
+    # Otherwise a backward pass that saved one of them would silently use the changed values.
+    increment_version([x for _, x in operands.written()])
+
+
+def _outputs(options: Options, operands: Operands) -> tuple[Tensor, Tensor | None]:
+    if operands.k.numel():
+        return launch_cache.with_outputs(options, operands)
+    # A tensor without memory has no signature, and would be checked anew in every call.
+    q_out, _ = launch_cache.with_outputs(options, operands._replace(k=None))
+    return q_out, torch.empty_like(operands.k)
+
+
+def _fake_outputs(positions: Tensor, q: Tensor, k: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    return torch.empty_like(q), torch.empty_like(k)
+
+
+def _gradients(*arguments: Any) -> tuple[Tensor, ...]:
+    return filled(launch_cache.gradients(*backward_call(*arguments)))
+
+
+def _fake_gradients(*arguments: Any) -> tuple[Tensor, ...]:
+    _, x = backward_call(*arguments)
+    return filled([y if y is None else torch.empty_like(y) for y in (x.q, x.k, *x.parameters)])
+
+
+def filled(grads: list[Any]) -> tuple[Tensor, ...]:
+    """An operator cannot return None, so an absent parameter's gradient is empty."""
+    return tuple(grads[0].new_empty(0) if grad is None else grad for grad in grads)
+
+
+for _operator, _real, _fake in (
+    (rotate, lambda *arguments: _outputs(*rotate_call(*arguments)), _fake_outputs),
+    (norm_rotate, lambda *arguments: _outputs(*norm_rotate_call(*arguments)), _fake_outputs),
+    (norm_rotate_backward, _gradients, _fake_gradients),
+    (update_directly_, lambda *arguments: update_now(*update_call(*arguments)), lambda *_: None),
+):
+    LIBRARY.impl(_operator, _real, "CompositeExplicitAutograd")
+    torch.library.register_fake(_operator, _fake, lib=LIBRARY)

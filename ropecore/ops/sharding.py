@@ -1,11 +1,8 @@
-"""DTensor sharding rules: each rank rotates its own rows, tokens or heads.
-
-Importing this module registers the rules. A rotary layer does that when it first meets a DTensor,
-so only a program that calls the operator without a layer, such as an exported one, has to.
-"""
+"""DTensors: each rank rotates its own rows, tokens or heads."""
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -14,17 +11,16 @@ from torch.distributed.tensor import DTensor, Partial, Placement, Replicate, Sha
 from torch.distributed.tensor.experimental import register_sharding
 
 from ropecore.errors import TensorError
-from ropecore.kernels import ops, reference
+from ropecore.kernels.operands import Operands, Options
 from ropecore.kernels.shapes import sequence_length
+from ropecore.ops import operators
 from ropecore.spec import RotarySpec
-
-__all__: list[str] = []
 
 # In the operator's q and k. Its positions have the axis first, so theirs are one higher.
 _BATCH, _TOKEN, _HEAD = range(3)
 
 
-@register_sharding(ops.rotate)  # type: ignore[untyped-decorator]
+@register_sharding(operators.rotate)  # type: ignore[untyped-decorator]
 def _rules(positions: Any, q: Any, k: Any, spec: str, peak: Any, transpose: bool) -> list[Any]:
     """The (outputs, inputs) placements that need no communication, along one mesh dimension.
 
@@ -50,21 +46,23 @@ def _beside(placement: Placement, positions_shape: Any, x_shape: Any) -> Placeme
     return Replicate()
 
 
-def check(positions: Tensor, q: Tensor, k: Tensor | None, head_dim: int) -> None:
+def check(operands: Operands, head_dim: int) -> None:
     """Refuse a call whose tensors, in the layer's own layouts, cannot be rotated where they are."""
-    for name, x in (("q", q), ("k", k), ("positions", positions)):
-        if x is None or (name == "positions" and not isinstance(x, DTensor)):
+    q = operands.q
+    for name, x in operands.present():
+        if name not in ("q", "k") and not isinstance(x, DTensor):
             continue
         if not isinstance(x, DTensor) or not isinstance(q, DTensor):
             raise TensorError(
-                f"{name} is a plain tensor in a call with DTensors, so nothing says which part of "
-                "the whole it is. Wrap it with DTensor.from_local, or pass only local tensors."
+                f"{'q' if isinstance(x, DTensor) else name} is a plain tensor in a call with "
+                "DTensors, so nothing says which part of the whole it is. Wrap it with "
+                "DTensor.from_local, or pass only local tensors."
             )
         if x.device_mesh != q.device_mesh:
             raise TensorError(
                 f"{name} is on {x.device_mesh}, but q is on {q.device_mesh}. Use one mesh."
             )
-        if name != "positions" and x.dim() == 2:
+        if name in ("q", "k") and x.dim() == 2:
             parts = _parts(x, 1)
             if x.shape[1] % (parts * head_dim):
                 raise TensorError(
@@ -89,24 +87,64 @@ def _parts(x: DTensor, dim: int) -> int:
     return math.prod([size for size, placement in sizes if placement.is_shard(dim)])
 
 
-def rotate(positions: Tensor, q: Any, k: Any, spec: str, needs_peak: bool) -> Any:
-    """Call the operator, in its layouts, so that the results are placed as q and k are."""
-    positions = replicated(positions, q)
-    peak = _peak(positions) if needs_peak else None
-    if k is not None and _rows(q) == _rows(k):
-        return ops.rotate(_reachable(positions, q), q, k, spec, peak, False)
+def outputs(spec: RotarySpec, options: Options, x: Operands, local: Callable[..., Any]) -> Any:
+    """The results, in the operators' layout, placed as q and k are. `local` takes plain tensors."""
+    positions, q, k = replicated(x.positions, x.q), x.q, x.k
+    peak = _peak(positions) if spec.depends_on_length and positions.numel() > 0 else None
+
+    def rotate(q: Any, k: Any) -> Any:
+        return operators.rotate(_reachable(positions, q), q, k, options.spec, peak, False)
+
+    def alone(y: Any, weight: Any, bias: Any) -> Any:
+        if y.shape[_HEAD] == 0:
+            return y
+        if options.norm is None:
+            return rotate(y, operators.no_heads(y))[0]
+        operands = Operands(positions, y, q_weight=weight, q_bias=bias, peak=peak)
+        return _norm_rotate(spec, options, operands, local)
+
     # One call has one set of positions, so q and k that hold different tokens each take their own.
-    return [
-        None
-        if x is None
-        else ops.rotate(_reachable(positions, x), x, ops.no_heads(x), spec, peak, False)[0]
-        for x in (q, k)
-    ]
+    if options.norm is None and k.shape[_HEAD] > 0 and _rows(q) == _rows(k):
+        return rotate(q, k)
+    return alone(q, x.q_weight, x.q_bias), alone(k, x.k_weight, x.k_bias)
 
 
-def cos_sin(
-    spec: RotarySpec, positions: Any, dtype: torch.dtype, per_pair: bool
-) -> tuple[Tensor, Tensor]:
+def _norm_rotate(spec: RotarySpec, options: Options, x: Operands, local: Callable[..., Any]) -> Any:
+    """A norm is not linear, so pending sums come first, and a statistic's values share a rank."""
+    assert options.norm is not None
+    kept = [Shard(dim) for dim in range(_HEAD if options.norm.across_heads else _HEAD + 1)]
+    placements = [p if p in kept else Replicate() for p in x.q.placements]
+    q, whole = _moved(x.q, placements), [Replicate()] * len(placements)
+
+    def parameter(value: Any) -> Any:
+        if value is None:
+            return None
+        value, wanted = _moved(replicated(value, q), whole), whole
+        if value.numel() != spec.head_dim:
+            wanted = [Shard(0) if p.is_shard(_HEAD) else Replicate() for p in placements]
+            value = _moved(value.reshape(-1, spec.head_dim), wanted)
+        # Where q is split and the parameter is not, each rank finds a part of its gradient.
+        pairs = zip(wanted, placements, strict=True)
+        parts = [Partial() if own.is_replicate() and p.is_shard() else own for own, p in pairs]
+        return value.to_local(grad_placements=parts)
+
+    positions = _moved(x.positions, [_beside(p, x.positions.shape, q.shape) for p in placements])
+    own = Operands(positions.to_local(), q.to_local(), q_weight=parameter(x.q_weight))
+    own = own._replace(
+        q_bias=parameter(x.q_bias), peak=None if x.peak is None else x.peak.to_local()
+    )
+    out = _from_local(local(spec, options, own)[0], q, placements, q.shape)
+    return _moved(out, [Replicate() if p.is_partial() else p for p in x.q.placements])
+
+
+def _from_local(x: Tensor, like: Any, placements: list[Any], shape: Any) -> Any:
+    strides = tuple(math.prod(shape[dim + 1 :]) for dim in range(len(shape)))
+    return DTensor.from_local(
+        x.contiguous(), like.device_mesh, placements, shape=torch.Size(shape), stride=strides
+    )
+
+
+def cos_sin(spec: RotarySpec, positions: Any, local: Callable[..., Any]) -> tuple[Tensor, Tensor]:
     """cos and sin as DTensors, each rank computing those of its own tokens."""
     first = int(positions.dim() == 3 or (positions.dim() == 2 and spec.num_axes > 1))
     if spec.depends_on_length:
@@ -114,19 +152,14 @@ def cos_sin(
     kept = [Shard(dim) for dim in range(first, positions.dim())]
     positions = _moved(positions, [p if p in kept else Replicate() for p in positions.placements])
     placements = [Shard(kept.index(p)) if p in kept else p for p in positions.placements]
-    local = reference.cos_sin(spec, positions.to_local(), dtype, per_pair)
-    whole = torch.empty((*positions.shape[first:], local[0].shape[-1]), device="meta")
-    mesh = positions.device_mesh
     cos, sin = (
-        DTensor.from_local(
-            x.contiguous(), mesh, placements, shape=whole.shape, stride=whole.stride()
-        )
-        for x in local
+        _from_local(x, positions, placements, (*positions.shape[first:], x.shape[-1]))
+        for x in local(spec, positions.to_local())
     )
     return cos, sin
 
 
-def replicated(x: Tensor, like: Any) -> Any:
+def replicated(x: Any, like: Any) -> Any:
     """A plain tensor as the DTensor that every rank holds in full. A DTensor stays as it is."""
     if isinstance(x, DTensor):
         return x

@@ -17,16 +17,17 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from ropecore import RopeError, RopeWarning, Rotary
 from ropecore.errors import warn
 from ropecore.extension import load_extension
-from ropecore.kernels import backend_for, backends, eager, native, reference
+from ropecore.kernels import angles, backend_for, backends, cpu, launch_cache, reference
+from ropecore.kernels.operands import Operands, Options
 
 
 @pytest.fixture
 def cold(monkeypatch):
     """Nothing has been prepared or warned of yet."""
     monkeypatch.setattr(backends, "_warn_once", cache(warn))
-    eager.forget_calls()
+    launch_cache.forget_calls()
     yield
-    eager.forget_calls()
+    launch_cache.forget_calls()
 
 
 @pytest.mark.parametrize(
@@ -55,7 +56,7 @@ def test_the_settings_take_effect_on_the_next_call(cold, monkeypatch):
         return lambda *tensors: used.append(name)
 
     monkeypatch.setattr(reference, "prepare", lambda *_: launch_named("torch"))
-    monkeypatch.setattr(native, "prepare", lambda *_: launch_named(native.instruction_set()))
+    monkeypatch.setattr(cpu, "prepare", lambda *_: launch_named(cpu.instruction_set()))
     rope, tensors = Rotary(AWKWARD), inputs(AWKWARD, 2)
     rope(*tensors)
     monkeypatch.setenv("ROPECORE_CPU_ISA", "portable")
@@ -68,7 +69,7 @@ def test_the_settings_take_effect_on_the_next_call(cold, monkeypatch):
 def test_the_instruction_set_is_a_cap(monkeypatch):
     monkeypatch.setattr(load_extension(), "kernel_names", lambda: ["avx2", "portable"])
     monkeypatch.setenv("ROPECORE_CPU_ISA", "avx512")
-    assert native.instruction_set() == "avx2"
+    assert cpu.instruction_set() == "avx2"
 
 
 @pytest.mark.parametrize(
@@ -135,10 +136,10 @@ def test_the_fixed_point_route_makes_no_float64_tensor(monkeypatch):
             return out
 
     monkeypatch.setenv("ROPECORE_BACKEND", "torch")
-    monkeypatch.setattr(reference, "FLOAT64_DEVICES", ())
+    monkeypatch.setattr(angles, "FLOAT64_DEVICES", ())
     positions, q, k = inputs(AWKWARD, 2)
     with Record():
-        eager.rotate(AWKWARD._text, positions / 3, q, k, False)
+        launch_cache.with_outputs(Options(AWKWARD._text), Operands(positions / 3, q, k))
     assert torch.int64 in dtypes and torch.float64 not in dtypes
 
 
@@ -147,7 +148,7 @@ def test_the_native_kernel_releases_the_gil(cold):
     rope = Rotary(SPECS["half"])
     tensors = inputs(rope.spec, 1024, heads=(8, 2))
     rope.rotate_(*tensors)
-    (launch,) = eager._passed.values()
+    (launch,) = launch_cache._passed.values()
     in_kernel, witnessed, go = False, [], threading.Event()
 
     def watch():
@@ -167,7 +168,7 @@ def test_the_native_kernel_releases_the_gil(cold):
         for _ in range(5000):
             if witnessed:
                 break
-            launch.func(*launch.args, *tensors, *tensors[1:])
+            launch.func(*launch.args, tensors, launch_cache.addresses_of(tensors))
     finally:
         sys.setprofile(None)
         go.set()

@@ -6,13 +6,13 @@ from support import float64
 from support.rotations import AWKWARD, SPECS, STEPPED, integers, normal
 
 from ropecore import Rotary, TensorError
-from ropecore.kernels import reference
+from ropecore.kernels import angles
 
 
 @pytest.fixture(params=["float64", "no-float64"], autouse=True)
 def with_and_without_float64(request, monkeypatch):
     if request.param == "no-float64":
-        monkeypatch.setattr(reference, "FLOAT64_DEVICES", ())
+        monkeypatch.setattr(angles, "FLOAT64_DEVICES", ())
 
 
 @pytest.mark.parametrize("spec", [*SPECS.values(), STEPPED], ids=[*SPECS, "length-dependent"])

@@ -10,7 +10,7 @@ from support.float64 import assert_rotated
 from support.rotations import SPECS, STEPPED, assert_same_bits, frequencies, inputs
 
 from ropecore import RopeError, Rotary
-from ropecore.kernels import backend_for, eager
+from ropecore.kernels import backend_for, launch_cache
 
 pytestmark = [pytest.mark.gpu, needs_gpu]
 _BASES = itertools.count(20_000)
@@ -64,7 +64,7 @@ def test_a_graph_follows_new_inputs_and_outlives_every_cache(rope, method):
     static, graph = on_gpu(rope), torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         outputs = getattr(rope, method)(*static)
-    eager.forget_calls()
+    launch_cache.forget_calls()
     gc.collect()
     for _ in range(4):  # These would be given the memory of freed frequencies.
         other = Rotary(rope.spec.replace(inv_freq=frequencies(64, next(_BASES))))

@@ -32,6 +32,7 @@ from ropecore import Rotary
     ids=str,
 )
 @pytest.mark.parametrize("requires_grad", [False, True], ids=["direct", "operator"])
+@pytest.mark.filterwarnings(r"ignore:positions are \[3, T\]")
 def test_accepted_shapes(device, shape, heads_first, position_shapes, requires_grad):
     q, k = (normal(*shape, device=device, seed=seed) for seed in (0, 1))
     q.requires_grad_(requires_grad)

@@ -11,7 +11,7 @@ from support.rotations import DTYPES, PAIRINGS, assert_same_bits, normal
 
 from ropecore import Rotary, RotarySpec
 from ropecore.kernels import memory
-from ropecore.kernels.shapes import Described
+from ropecore.kernels.operands import TensorLayout
 
 
 def random_spec(rng):
@@ -96,7 +96,9 @@ def test_overlap_answers_equal_those_of_listing_every_byte():
         rank = rng.randint(1, 4)
         shape = tuple(rng.randint(1, 3) for _ in range(rank))
         strides = tuple(rng.randint(0, 14) for _ in range(rank))
-        x = Described(shape, strides, rng.choice([torch.float16, torch.int64]), torch.device("cpu"))
+        x = TensorLayout(
+            shape, strides, rng.choice([torch.float16, torch.int64]), torch.device("cpu")
+        )
         steps = ([i * s for i in range(n)] for n, s in zip(shape, strides, strict=True))
         size = x.dtype.itemsize
         return x, [sum(at) * size + i for at in itertools.product(*steps) for i in range(size)]

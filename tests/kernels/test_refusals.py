@@ -44,7 +44,7 @@ INVALID = {
     "float8 q": (lambda p, q, k: (p, q.to(torch.float8_e4m3fn), None), "q is torch.float8"),
     "k of another dtype": (lambda p, q, k: (p, q, k.half()), "k is torch.float16"),
     "k elsewhere": (lambda p, q, k: (p, q, k.to("meta")), "k is torch.float32 on meta"),
-    "no q": (lambda p, q, k: (p, None, k), "q is a NoneType"),
+    "no q": (lambda p, q, k: (p, None, k), "q is None"),
     "array as k": (lambda p, q, k: (p, q, k.cpu().numpy()), "k is a ndarray"),
     "sparse k": (lambda p, q, k: (p, q, k.to_sparse()), "k is sparse"),
     "freed positions": (lambda p, q, k: (freed(p), q, k), "positions .* storage"),

@@ -6,7 +6,7 @@ from support import float64
 
 import ropecore
 from ropecore import TensorError
-from ropecore.kernels import eager
+from ropecore.kernels import launch_cache
 
 ROPE = ropecore.get_rope(head_dim=8)
 POSITIONS = torch.tensor([3, 50, 700])
@@ -14,7 +14,7 @@ POSITIONS = torch.tensor([3, 50, 700])
 
 def test_a_repeated_call_skips_the_checks_and_still_rotates(monkeypatch):
     ROPE.rotate_(POSITIONS, torch.ones(3, 2, 8))
-    monkeypatch.setattr(eager, "_prepare", None)
+    monkeypatch.setattr(launch_cache, "_prepare", None)
     q = torch.randn(3, 2, 8)
     float64.assert_rotated(ROPE.rotate_(POSITIONS, q.clone())[0], ROPE.spec, POSITIONS, q)
 
@@ -64,7 +64,7 @@ def test_a_shrunk_or_freed_storage_is_refused_after_a_good_call(which, lost):
 
 
 def test_many_shapes_do_not_pile_up(monkeypatch):
-    monkeypatch.setattr(eager, "_REMEMBERED", 5)
+    monkeypatch.setattr(launch_cache, "_REMEMBERED", 5)
     for tokens in range(1, 20):
         ROPE(torch.arange(tokens), torch.ones(tokens, 8))
-    assert len(eager._passed) <= 5
+    assert len(launch_cache._passed) <= 5

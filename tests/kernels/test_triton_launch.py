@@ -11,9 +11,9 @@ from support.float64 import assert_rotated
 from support.rotations import AWKWARD, SPECS, assert_same_bits, inputs, normal, plain
 
 from ropecore import RopeError, Rotary
-from ropecore.kernels import eager
+from ropecore.kernels import launch_cache
 from ropecore.kernels.geometry import describe
-from ropecore.kernels.shapes import Described
+from ropecore.kernels.operands import TensorLayout
 
 pytest.importorskip("triton")
 from support import absent_gpu
@@ -31,7 +31,7 @@ def gpu(monkeypatch):
 
 def grid_for(tokens):
     def described(shape, dtype):
-        return Described(shape, torch.empty(shape, device="meta").stride(), dtype, "cuda")
+        return TensorLayout(shape, torch.empty(shape, device="meta").stride(), dtype, "cuda")
 
     q, k = (described((tokens, heads, 128), torch.bfloat16) for heads in (32, 8))
     geometry = describe(SPEC, described((tokens,), torch.int64), q, k, None, False, False)
@@ -53,7 +53,7 @@ def test_billions_of_tokens_fit_the_limits_of_a_grid():
 def test_any_grid_rotates_every_head_once(backend, monkeypatch, programs, width):
     monkeypatch.setattr(triton_launch, "ENOUGH_PROGRAMS", programs)
     monkeypatch.setattr(triton_launch, "MAX_GRID_WIDTH", width)
-    eager.forget_calls()
+    launch_cache.forget_calls()
     positions, q, k = inputs(SPEC, 4, heads=(9, 6))
     q_out, k_out = q.clone(), k.clone()
     Rotary(SPEC).rotate_(positions[:, :3], q_out[:3], k_out[:3])
@@ -115,7 +115,7 @@ def test_frequencies_are_freed_unless_a_graph_holds_their_address(gpu, captured)
         Rotary(spec).rotate_(*inputs(spec, 2, dtype=torch.bfloat16))
     tensor = weakref.ref(triton_constants.constants_for(spec, torch.device("cpu")).tensor)
     assert gpu.launches[-1].values[5] == tensor().data_ptr()
-    eager.forget_calls()
+    launch_cache.forget_calls()
     gc.collect()
     assert (tensor() is not None) == captured
 

@@ -11,7 +11,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from ropecore.kernels import backends, eager, triton_kernel
+from ropecore.kernels import backends, launch_cache, triton_kernel
 
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
@@ -78,11 +78,11 @@ def pretend(target, monkeypatch):
         patch.setattr(torch.cuda, "current_stream", lambda: driver.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: driver.capturing)
         patch.setattr(torch.Tensor, "record_stream", lambda _, s: driver.recorded_streams.append(s))
-        eager.forget_calls()
+        launch_cache.forget_calls()
         try:
             yield driver
         finally:
-            eager.forget_calls()
+            launch_cache.forget_calls()
             for binaries, *_ in kernel.device_caches.values():
                 for binary in binaries.values():
                     binary.module = None  # Or Triton would ask the real driver to unload it.

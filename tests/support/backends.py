@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from ropecore.extension import load_extension
-from ropecore.kernels import backend_for, native, reference
+from ropecore.kernels import angles, backend_for, cpu
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 BACKENDS = [
     "torch",
     "torch-no-float64",
-    *(f"native-{name}" for name in native.INSTRUCTION_SETS),
+    *(f"native-{name}" for name in cpu.INSTRUCTION_SETS),
     "triton-interpreted",
     pytest.param("triton-cuda", marks=[pytest.mark.gpu, needs_gpu]),
 ]
@@ -35,9 +35,9 @@ def backend(request, monkeypatch, default_settings):
         if variant not in load_extension().kernel_names():
             pytest.skip(f"this processor has no {variant}")
         monkeypatch.setenv("ROPECORE_CPU_ISA", variant)
-        assert native.instruction_set() == variant
+        assert cpu.instruction_set() == variant
     elif variant == "no-float64":
-        monkeypatch.setattr(reference, "FLOAT64_DEVICES", ())
+        monkeypatch.setattr(angles, "FLOAT64_DEVICES", ())
     elif variant == "interpreted":
         pytest.importorskip("triton")
         launcher = importlib.import_module("ropecore.kernels.triton_launch")

@@ -1,22 +1,31 @@
 """Hands a geometry to the C kernel."""
 
 import os
+import struct
 from array import array
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 
-from ropecore.errors import RopeError, show
+from ropecore.errors import RopeError, TensorError, show
 from ropecore.extension import load_extension
 from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Geometry
-from ropecore.spec import RotarySpec
+from ropecore.kernels.operands import Norm, Operands
+from ropecore.kernels.values import check_values
+from ropecore.spec import RotarySpec, pair_channels
 
 # Fastest first.
 INSTRUCTION_SETS = ("avx512", "avx2", "portable")
-# In the order of the enums in csrc/job.h.
-_DATA_TYPES = (torch.float32, torch.float16, torch.bfloat16)
-_POSITION_TYPES = (torch.int64, torch.int32, torch.float32, torch.float64)
+# In the order of the enums in csrc/job.h, after the entries for "absent" and "no norm".
+_TYPES = (
+    *(torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.int32),
+    *(torch.float8_e4m3fn, torch.float8_e5m2, None),
+)
+_NORMS = ("", "rms", "layer")
+_NO_NORM = Norm(0.0, "", 0.0, False, False)
 
 
 def instruction_set() -> str:
@@ -36,20 +45,38 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
     extension = load_extension()
     job = extension.prepare(instruction_set(), *pack(spec, geometry))
     # OpenMP's own count will not do: a new Python thread starts with the default.
-    return partial(extension.rotate, job, torch.get_num_threads)
+    launch = partial(extension.run, job, torch.get_num_threads, _refuse)
+    if geometry.views.old_positions is None:
+        return launch
+
+    def shift(operands: Sequence[Any], addresses: bytes) -> None:
+        check_values(Operands(*operands))  # The C code does not look for repeated slots.
+        launch(operands, addresses)
+
+    return shift
 
 
-def pack(
-    spec: RotarySpec, geometry: Geometry
-) -> tuple["array[int]", float, "array[float]", "array[int]"]:
+def pack(spec: RotarySpec, geometry: Geometry) -> tuple[bytes, "array[float]", "array[int]"]:
     """The arguments of `job_create` in csrc/job.h."""
-    shape = [geometry.batch, geometry.tokens]
-    for operand in (geometry.q, geometry.k):
-        strides = (*operand.strides, *operand.out_strides)
-        shape += [operand.heads, *(stride * geometry.dtype.itemsize for stride in strides)]
-    shape += [stride * geometry.position_dtype.itemsize for stride in geometry.position_strides]
-    shape += [_POSITION_TYPES.index(geometry.position_dtype), _DATA_TYPES.index(geometry.dtype)]
-    shape += [geometry.in_place, geometry.transpose, spec.head_dim, spec.offset, len(spec.inv_freq)]
-    shape += [spec.pairing == "adjacent", spec.num_axes]
-    axes = (*spec.axes, *(spec.second_axes or spec.axes))
-    return array("q", shape), spec.scale, array("d", spec.inv_freq), array("q", axes)
+    words: list[int] = []
+    for view in geometry.views:
+        if view is None:
+            words += [0] * 9
+        else:
+            size = view.dtype.itemsize if view.dtype else 0
+            words += [_TYPES.index(view.dtype) + 1, *view.shape, *(s * size for s in view.strides)]
+    norm = geometry.norm or _NO_NORM
+    words += [geometry.batch, geometry.tokens, _TYPES.index(geometry.dtype) + 1]
+    words += [geometry.in_place, geometry.transpose, spec.head_dim, spec.offset, len(spec.inv_freq)]
+    words += [spec.blocks, spec.pairing == "adjacent", spec.num_axes]
+    words += [_NORMS.index(norm.kind), norm.across_heads, norm.after_rotation]
+    shape = struct.pack(f"{len(words)}q3d", *words, spec.scale, norm.eps, norm.weight_offset)
+    first, second = pair_channels(spec)
+    inv_freq = array("d", (*first.inv_freq, *second.inv_freq))
+    return shape, inv_freq, array("q", (*first.axes, *second.axes))
+
+
+def _refuse(operands: Sequence[Any]) -> None:
+    """Name the bad slot or scale that the C code has found."""
+    check_values(Operands(*operands))
+    raise TensorError("The slots or a scale were invalid, and changed during the call.")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from ropecore.kernels import native
+from ropecore.kernels import cpu
 
 SOURCES = Path(__file__).parents[3] / "ropecore" / "csrc"
 COMPILER, DISASSEMBLER, QEMU = "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-objdump", "qemu-aarch64"
@@ -53,7 +53,7 @@ def arm_kernel(tmp_path_factory):
     def prepare(spec, geometry):
         def launch(*tensors):
             with lock:
-                calls.append(exchange(server, native.pack(spec, geometry), tensors))
+                calls.append(exchange(server, cpu.pack(spec, geometry), tensors))
 
         return launch
 
@@ -61,6 +61,6 @@ def arm_kernel(tmp_path_factory):
         subprocess.Popen([QEMU, program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
         pytest.MonkeyPatch.context() as patch,
     ):
-        patch.setattr(native, "prepare", prepare)
+        patch.setattr(cpu, "prepare", prepare)
         yield
     assert calls, "no call reached the Arm build"

@@ -1,0 +1,1 @@
+"""What torch sees: the operators, their derivatives, and the route that a call takes."""

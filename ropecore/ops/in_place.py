@@ -1,0 +1,125 @@
+"""Calls that change the caller's tensors: what may be written, and how a compiler sees it."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from ropecore.errors import TensorError
+from ropecore.kernels import launch_cache, memory
+from ropecore.kernels.operands import Operands, Options, TensorLayout
+from ropecore.kernels.shapes import check_are_tensors, check_call
+from ropecore.ops import autograd, operators, torch_private
+from ropecore.ops.operators import is_sharded
+from ropecore.spec import RotarySpec, decode
+
+
+def update(spec: RotarySpec, options: Options, x: Operands) -> None:
+    check_are_tensors(x)
+    tensors = _tensors(x)
+    if autograd.is_plain(tensors) and not any(map(autograd.is_tracked, tensors)):
+        operators.update_now(options, x)
+        return
+    check_call(spec, x, options.heads_first)
+    if x.q is x.k:
+        raise TensorError("q and k overlap in memory, so they cannot be written in place.")
+    if is_compiling() and not _needs_functional_operator(tensors):
+        operators.update_(*operators.update_arguments(options, x))
+    else:
+        _update(spec, options, x)
+
+
+def _tensors(x: Operands) -> list[Tensor]:
+    return [each for each in x if isinstance(each, Tensor)]
+
+
+def _needs_functional_operator(tensors: list[Tensor]) -> bool:
+    return (
+        torch_private.in_transform()
+        or torch_private.in_dual_level()
+        or any([is_sharded(each) for each in tensors])  # noqa: C419  (a compiler needs the list)
+        or torch.onnx.is_in_onnx_export()
+    )
+
+
+def _update_when_traced(*arguments: Any) -> None:
+    """`update_`. Unlike code that Dynamo reads, this can tell constant sizes from symbolic ones."""
+    options, x = operators.update_call(*arguments)
+    examples = {name: _example_layout(each) for name, each in x.written()}
+    memory.check_writes(Operands(None, None)._replace(**examples), {})
+    _update(decode(options.spec), options, x)
+
+
+def _example_layout(x: Tensor) -> TensorLayout | None:
+    shape, strides = (tuple(torch_private.example_values(s)) for s in (x.shape, x.stride()))
+    known: Any = shape, strides
+    return None if None in (*shape, *strides) else TensorLayout(*known, x.dtype, x.device)
+
+
+def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
+    tensors = _tensors(x)
+    only_rotates = x.slots is None and x.old_positions is None
+    if not (_needs_functional_operator(tensors) or any(map(autograd.is_tracked, tensors))):
+        _mutate(options, x)
+    elif only_rotates:
+        _check_writable(x)
+        # A norm's backward needs the values that are about to be overwritten.
+        kept = [y if y is None or options.norm is None else y.clone() for y in (x.q, x.k)]
+        outs = autograd.outputs(spec, options, x._replace(q=kept[0], k=kept[1]))
+        for (_, target), out in zip(x.written(), outs, strict=False):
+            target.copy_(out)
+    else:
+        raise TensorError(
+            "A cache write or a shift has no derivatives, and takes no DTensors, transforms or "
+            "ONNX export. Call it under torch.no_grad(), on local tensors."
+        )
+
+
+def _mutate(options: Options, x: Operands) -> None:
+    """Call the mutating operator, with copies in place of the tensors that it cannot be given."""
+    copies = {name: y.clone() for name, y in x.written() if y.is_neg() or not _is_safe_view(y)}
+    resolved = {
+        name: y.resolve_neg() for name, y in x.present() if isinstance(y, Tensor) and y.is_neg()
+    }
+    operators.update_directly_(
+        *operators.update_arguments(options, x._replace(**resolved | copies))
+    )
+    for name, copy in copies.items():
+        getattr(x, name).copy_(copy)
+
+
+def _is_safe_view(x: Tensor) -> bool:
+    """Inductor takes a symbolic offset for 0 when it makes a view for a mutating operator."""
+    return torch_private.view_base(x) is None or isinstance(x.storage_offset(), int)
+
+
+def _check_writable(x: Operands) -> None:
+    """Raise now what copying into k would raise only after q has been written."""
+    if is_compiling():
+        return
+    local = {}
+    for name, y in x.written():
+        if is_sharded(y):
+            from ropecore.ops import sharding
+
+            sharding.check_writable(name, y)
+        if y.is_inference() and not torch.is_inference_mode_enabled():
+            raise TensorError(f"{name} was made in inference mode, so only there can it change.")
+        if (
+            y.requires_grad
+            and torch.is_grad_enabled()
+            and not torch_private.autograd_allows_writes(y)
+        ):
+            raise TensorError(
+                f"autograd forbids changing {name} in place: it is a leaf, a view of one, or a "
+                "result of split, chunk or unbind. Slice it instead, or call the layer."
+            )
+        local[name] = y.detach().to_local() if is_sharded(y) else y
+    has_memory = not (torch_private.in_transform() or torch_private.in_dispatch_mode())
+    if has_memory and all(type(y) in launch_cache.PLAIN_TYPES for y in local.values()):
+        addresses = {name: y.data_ptr() for name, y in local.items() if not y.is_meta}
+        memory.check_writes(memory.layouts_of(Operands(None, **local)), addresses)
+
+
+operators.LIBRARY.impl(operators.update_, _update_when_traced, "CompositeImplicitAutograd")

@@ -117,7 +117,7 @@ def _claim(claim: Claim) -> Entry:
 def _kernels() -> list[Entry]:
     import torch
 
-    from ropecore.kernels import backends, native
+    from ropecore.kernels import backends, cpu
 
     kernels = []
     for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
@@ -125,7 +125,7 @@ def _kernels() -> list[Entry]:
         try:
             entry["backend"] = backends.choose(torch.device(device), torch.float32)
             if entry["backend"] == "native":
-                entry["instruction_set"] = native.instruction_set()
+                entry["instruction_set"] = cpu.instruction_set()
         except RopeError as error:
             entry["error"] = str(error)
         kernels.append(entry)

@@ -23,11 +23,12 @@ examples:
   ropecore positions config.json inputs.json
   ropecore positions config.json inputs.json --tokens --plot positions.png
   echo '{"input_ids": [1, 2, 3]}' | ropecore positions config.json - --json
-  ropecore positions transformer/ --grid 3x30x52 --text-length 512 --input fps=24
+  ropecore positions config.json --part vision --grid 1x4x6 --grid 2x4x4
+  ropecore positions transformer/ --grid 64x64 --text-length 512 --plot positions.png
 
 INPUTS holds one object: input_ids, and the processor's other outputs under their own names.
-For a vision tower (--part vision) or a diffusion transformer it is optional, and holds
-grid_thw and the model's other inputs. The flags replace its values."""
+For a vision tower or a diffusion transformer it is optional, and holds grid_thw and the
+model's other inputs. The flags replace its values."""
 
 _AXIAL_FORM = 'It must hold the model\'s inputs, as in {"grid_thw": [[1, 4, 6]]}.'
 _TOKEN_LABELS = {"id": "input_ids", "from": "order"}

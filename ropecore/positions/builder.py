@@ -77,7 +77,8 @@ class PositionBuilder:
             times_at, self._time_count = self._time_count, self._time_count + frames
         self._runs += (start, cursor, frames, height, width, times_at)
         self._media.append((modality, start, stop))
-        self.cursor = cursor + max(extent, height, width)
+        side = height if height > width else width  # Not `max`: a video has thousands of blocks.
+        self.cursor = cursor + (side if side > extent else extent)
         self._done = stop
 
     def place(self, modality: str, start: int, columns: Array, next_position: Any = None) -> None:

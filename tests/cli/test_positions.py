@@ -143,6 +143,11 @@ def test_grids_come_from_flags_or_from_a_file(cli, generator):
     assert cli("positions", generator, inputs, "--input", "fps=2", "--json").json == data
 
 
+def test_a_part_of_a_model(cli, generator):
+    flags = ["--part", "vision", "--grid", "1x2", "--text-length", 0, "--json"]
+    assert cli("positions", {"model_type": "wrapper"}, *flags).json["positions"][2] == [0, 1]
+
+
 def test_an_axial_model_is_shown_and_plotted(cli, generator, tmp_path):
     flags = [
         "--grid",

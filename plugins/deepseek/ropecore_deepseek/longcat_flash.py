@@ -8,6 +8,7 @@ longcat_flash = TwoAttentionsPerBlock(
     layers=28, max_position=131072, defaults={"rope_theta": 10_000_000.0}
 )
 
-NAMES = Names(
-    longcat_flash, "longcat_flash LongcatFlashModel LongcatFlashForCausalLM", verified="run"
-)
+NAMES = [
+    Names(longcat_flash, "longcat_flash LongcatFlashModel LongcatFlashForCausalLM", verified="run"),
+    Names(longcat_flash, "LongcatFlashNgramForCausalLM", verified="run"),
+]

@@ -7,16 +7,9 @@ learned_frequencies = Refusal(
     "config does not hold. Read alpha from the checkpoint, and build ropecore.Rotary("
     "ropecore.RotarySpec(head_dim=..., inv_freq=..., pairing='adjacent'))."
 )
-rotating_linear_layers = Refusal(
-    reason="it shares the model type bailing_hybrid with a later model, but its linear-attention "
-    "layers rotate too. Build its two layers with ropecore.get_rope."
-)
 
-NAMES = [
-    Names(
-        learned_frequencies,
-        "mistral_large4 mistral_large4_text MistralLarge4TextModel MistralLarge4Model",
-        "MistralLarge4ForConditionalGeneration",
-    ),
-    Names(rotating_linear_layers, "BailingMoeV2_5ForCausalLM"),
-]
+NAMES = Names(
+    learned_frequencies,
+    "mistral_large4 mistral_large_4 mistral_large4_text MistralLarge4TextModel MistralLarge4Model",
+    "MistralLarge4ForCausalLM MistralLarge4ForConditionalGeneration",
+)

@@ -14,4 +14,5 @@ NAMES = [
         verified="run",
     ),
     Names(deepseek_v3, "kimi_k2", verified="read"),
+    Names(deepseek_v3, "DeepseekV3BidirectionalModel", verified="run"),
 ]

@@ -52,10 +52,7 @@ def test_dots3_keeps_the_base_of_its_sliding_layers_under_a_scaling():
     [
         ({"model_type": "mistral_large4"}, "frequencies are learned"),
         ({"model_type": "mistral_large4_text"}, "frequencies are learned"),
-        (
-            {"model_type": "bailing_hybrid", "architectures": ["BailingMoeV2_5ForCausalLM"]},
-            "linear-attention layers rotate too",
-        ),
+        ({"architectures": ["MistralLarge4ForCausalLM"]}, "frequencies are learned"),
         ({"model_type": "deepseek_v3", "qk_rope_head_dim": 7}, "qk_rope_head_dim is 7"),
         ({"model_type": "hy_v4", "index_head_dim": 32}, "index_head_dim is 32"),
         ({"model_type": "deepseek_v4", "compress_ratios": [0, 4]}, "compress_ratios has 2"),

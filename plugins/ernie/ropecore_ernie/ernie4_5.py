@@ -18,4 +18,5 @@ ernie4_5_moe = TextModel(
 NAMES = [
     Names(ernie4_5, "ernie4_5 Ernie4_5ForCausalLM Ernie4_5Model", verified="run"),
     Names(ernie4_5_moe, "ernie4_5_moe Ernie4_5_MoeForCausalLM Ernie4_5_MoeModel", verified="run"),
+    Names(ernie4_5, "Ernie4_5_ForCausalLM", verified="run"),
 ]

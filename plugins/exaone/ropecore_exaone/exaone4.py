@@ -32,10 +32,15 @@ exaone4 = TextModel(
     pattern=LayerPattern(usual="sliding_attention", at=_full_layers),
 )
 
-NAMES = Names(
-    exaone4,
-    "exaone4 exaone_moe Exaone4Model Exaone4ForCausalLM Exaone4ForSequenceClassification",
-    "Exaone4ForTokenClassification Exaone4ForQuestionAnswering ExaoneMoeModel",
-    "ExaoneMoeForCausalLM",
-    verified="run",
-)
+NAMES = [
+    Names(
+        exaone4,
+        "exaone4 exaone_moe Exaone4Model Exaone4ForCausalLM Exaone4ForSequenceClassification",
+        "Exaone4ForTokenClassification Exaone4ForQuestionAnswering ExaoneMoeModel",
+        "ExaoneMoeForCausalLM",
+        verified="run",
+    ),
+    # The engines rotate every layer if none slides, whatever `sliding_window` is. SGLang
+    # also misses a base in `rope_parameters`, and uses 1,000,000, as the checkpoints have it.
+    Names(exaone4, "ExaoneMoEForCausalLM", verified="run"),
+]

@@ -98,4 +98,5 @@ NAMES = [
         "T5Gemma2ForSequenceClassification T5Gemma2ForTokenClassification",
         verified="run",
     ),
+    Names(gemma3, "EmbeddingGemmaModel", verified="run"),
 ]

@@ -35,4 +35,5 @@ lfm2_moe = TextModel(
 NAMES = [
     Names(lfm2, "lfm2 Lfm2ForCausalLM Lfm2Model", verified="run"),
     Names(lfm2_moe, "lfm2_moe Lfm2MoeForCausalLM Lfm2MoeModel", verified="run"),
+    Names(lfm2, "ColBERTLfm2Model Lfm2BidirectionalModel", verified="run"),
 ]

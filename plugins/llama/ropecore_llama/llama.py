@@ -4,9 +4,18 @@ from ropecore import Names, TextModel
 
 llama = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
 
-NAMES = Names(
-    llama,
-    "llama LlamaForCausalLM LlamaForQuestionAnswering LlamaForSequenceClassification",
-    "LlamaForTokenClassification LlamaModel LLaMAForCausalLM",
-    verified="run",
-)
+NAMES = [
+    Names(
+        llama,
+        "llama LlamaForCausalLM LlamaForQuestionAnswering LlamaForSequenceClassification",
+        "LlamaForTokenClassification LlamaModel LLaMAForCausalLM",
+        verified="run",
+    ),
+    Names(
+        llama,
+        "llama_bidirec LlamaBidirectionalModel LlamaBidirectionalForSequenceClassification",
+        "LlamaEmbeddingModel LlamaForClassification TorchNativeLlamaForCausalLM",
+        "LlamaForSequenceClassificationWithNormal_Weights",
+        verified="run",
+    ),
+]

@@ -24,9 +24,12 @@ ministral3 = TextModel(
     finish=with_block_scale,
 )
 
-NAMES = Names(
-    ministral3,
-    "ministral3 Ministral3ForCausalLM Ministral3ForQuestionAnswering",
-    "Ministral3ForSequenceClassification Ministral3ForTokenClassification Ministral3Model",
-    verified="run",
-)
+NAMES = [
+    Names(
+        ministral3,
+        "ministral3 Ministral3ForCausalLM Ministral3ForQuestionAnswering",
+        "Ministral3ForSequenceClassification Ministral3ForTokenClassification Ministral3Model",
+        verified="run",
+    ),
+    Names(ministral3, "EmbeddingNemotron3Model NemotronForDecision", verified="run"),
+]

@@ -28,11 +28,14 @@ modernbert = TextModel(
     prepare=_bases,
 )
 
-NAMES = Names(
-    modernbert,
-    "modernbert modernbert-decoder ModernBertModel ModernBertForMaskedLM",
-    "ModernBertForSequenceClassification ModernBertForTokenClassification",
-    "ModernBertForQuestionAnswering ModernBertForMultipleChoice ModernBertDecoderModel",
-    "ModernBertDecoderForCausalLM ModernBertDecoderForSequenceClassification",
-    verified="run",
-)
+NAMES = [
+    Names(
+        modernbert,
+        "modernbert modernbert-decoder ModernBertModel ModernBertForMaskedLM",
+        "ModernBertForSequenceClassification ModernBertForTokenClassification",
+        "ModernBertForQuestionAnswering ModernBertForMultipleChoice ModernBertDecoderModel",
+        "ModernBertDecoderForCausalLM ModernBertDecoderForSequenceClassification",
+        verified="run",
+    ),
+    Names(modernbert, "ColBERTModernBertModel", verified="run"),
+]

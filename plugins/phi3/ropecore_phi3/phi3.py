@@ -46,4 +46,5 @@ NAMES = [
         "phi4_multimodal Phi4MultimodalModel Phi4MultimodalForCausalLM",
         verified="run",
     ),
+    Names(phi3, "TorchNativePhi3ForCausalLM", verified="run"),
 ]

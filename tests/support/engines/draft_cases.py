@@ -139,6 +139,13 @@ def _dflash(**keys):
     return DFLASH | {"dflash_config": DFLASH["dflash_config"] | keys}
 
 
+def _after_permuting(attention, positions, q):
+    """vLLM reorders the weights' adjacent pairs into half pairs as it loads them."""
+    halves = q.unflatten(-1, (-1, 2)).transpose(-1, -2).flatten(-2)
+    out, _ = attention.rotary_emb.forward_native(positions, halves)
+    return out.unflatten(-1, (2, -1)).transpose(-1, -2).flatten(-2)
+
+
 def _keys(config):
     return {key: value for key, value in config.items() if key != "model_type"}
 
@@ -227,7 +234,49 @@ EAGLE = [
     ),
     head("sglang", "eagle", "MistralLarge3ForCausalLMEagle", "deepseek_v3", LATENT | ONE),
 ]
+EAGLE.append(
+    head(
+        "vllm",
+        "eagle",
+        "EagleLlama4ForCausalLM",
+        "llama4_text",
+        WIDE
+        | {
+            "no_rope_layers": [1, 0],
+            "moe_layers": [],
+            "intermediate_size_mlp": 128,
+            "interleave_moe_layer_step": 0,
+            "yoco_global_kv_layer": None,
+            "yoco_local_kv_layer": None,
+        },
+        rotate=_after_permuting,
+    )
+)
 DFLASHES = [
+    head(
+        "sglang",
+        "dflash",
+        "DFlashDraftModel",
+        "qwen3",
+        SCALED_LATENT | _dflash(attention_mode="mla"),
+        "latent",
+    ),
+    head(
+        "vllm",
+        "dflash",
+        "DFlashQwen3XPressModel",
+        "qwen3",
+        DFLASH | {"xpress_rank": 8},
+        "renamed",
+        saved_as="Qwen3XPressModel",
+    ),
+    head(
+        "vllm",
+        "dspark",
+        "K3DSparkModel",
+        "k3_dspark",
+        DFLASH | LATENT | {"rope_theta": ..., "num_target_layers": 2},
+    ),
     *heads("dflash", "DFlashDraftModel", "qwen3", DFLASH | {"rope_scaling": YARN}),
     *heads(
         "dflash",
@@ -331,7 +380,7 @@ DFLASHES = [
         "dspark",
         "MuseSparkDSparkModel",
         "muse_spark_dspark",
-        DFLASH | {"moe": {"is_enabled": False}},
+        DFLASH | {"moe": {"is_enabled": False}, "enable_confidence_head": False},
     ),
     *heads(
         "dspark",
@@ -348,6 +397,37 @@ DFLASHES = [
     ),
 ]
 MTP = [
+    *mtp(
+        "DeepseekV4ForCausalLM",
+        "deepseek_v4",
+        DEEPSEEK_4 | DSPARK,
+        sglang="DeepseekV4ForCausalLMDSpark",
+        method="dspark",
+        sliced=True,
+    ),
+    *mtp(
+        "Ernie5_5_MoeForCausalLM",
+        "ernie5_5_moe",
+        text.ERNIE_5_5 | DSPARK,
+        sglang="Ernie5_5_MoeForCausalLMDSpark",
+        method="dspark",
+        sliced=True,
+    ),
+    Case(
+        "sglang",
+        "Inkling2ForConditionalGenerationMTP",
+        small(
+            "inkling2_mtp",
+            **DFLASH
+            | {
+                "markov_head_type": "rnn_hidden",
+                "padded_vocab_size": 256,
+                "unpadded_vocab_size": 256,
+                "final_logit_softcapping": None,
+            },
+        ),
+        method="DSPARK",
+    ),
     *mtp(
         "DeepseekV3ForCausalLM",
         "deepseek_v3",
@@ -472,7 +552,12 @@ MTP = [
         vllm="HYV3MTPModel",
         sglang="HYV3ForCausalLMNextN",
     ),
-    *mtp("HYV4ForCausalLM", "hy_v4", LATENT | INDEXER, sglang="HYV4ForCausalLMNextN"),
+    *mtp(
+        "HYV4ForCausalLM",
+        "hy_v4",
+        LATENT | INDEXER | {"rope_theta": ..., "rope_parameters": {"rope_type": "default", **BASE}},
+        sglang="HYV4ForCausalLMNextN",
+    ),
     *mtp(
         "LongcatFlashForCausalLM",
         "longcat_flash",

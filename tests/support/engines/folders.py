@@ -35,7 +35,9 @@ def _set_each_key(self, **keys):
             keys[key] = AutoConfig.for_model(**value)
         elif key == "block_configs":
             keys[key] = [_Record({part: _Record(each) for part, each in b.items()}) for b in value]
-    vars(self).update(keys, rope_parameters=dict(block or {}))
+    vars(self).update(keys)
+    if block or "rope_theta" in keys:
+        self.rope_parameters = dict(block or {})
     PreTrainedConfig.__init__(self, **keys)
 
 

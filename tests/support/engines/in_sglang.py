@@ -1,5 +1,6 @@
 """Builds SGLang's own model classes on a CPU, without weights."""
 
+import copy
 import functools
 import os
 import tempfile
@@ -31,7 +32,10 @@ def build(case):
         speculative_algorithm=case.method,
         **case.options,
     )
-    return _initialize_model(settings, LoadConfig()), settings.hf_config
+    rewritten = copy.deepcopy(
+        settings.hf_config
+    )  # Some models change it further as they are built.
+    return _initialize_model(settings, LoadConfig()), rewritten
 
 
 @functools.cache

@@ -1,8 +1,10 @@
 """Builds vLLM's own model classes on a CPU, without weights."""
 
+import copy
 import functools
 import os
 import tempfile
+from unittest.mock import MagicMock
 
 from vllm.config import (
     DeviceConfig,
@@ -15,7 +17,9 @@ from vllm.distributed import init_distributed_environment, initialize_model_para
 from vllm.model_executor.layers import rotary_embedding
 from vllm.model_executor.model_loader.utils import initialize_model
 from vllm.model_executor.models import registry
+from vllm.models.kimi_k3.nvidia import mla as kimi_k3_mla
 from vllm.platforms import current_platform
+from vllm.platforms.interface import DeviceCapability
 from vllm.transformers_utils.config import _CONFIG_REGISTRY
 
 from .folders import model_folder, stand_in_for_remote_code
@@ -47,9 +51,11 @@ def build(case):
             target_parallel_config=config.parallel_config,
         )
         settings = config.speculative_config.draft_model_config
+    rewritten = copy.deepcopy(
+        settings.hf_config
+    )  # Some models change it further as they are built.
     with set_current_vllm_config(config):
-        model = initialize_model(config, model_config=settings)
-    return model, settings.hf_config
+        return initialize_model(config, model_config=settings), rewritten
 
 
 def _folder(config):
@@ -60,7 +66,7 @@ def _folder(config):
 def _settings(config, **options):
     fixed = {
         "skip_tokenizer_init": True,
-        "max_model_len": 256,
+        "max_model_len": 2048,
         "dtype": "float32",
         "enforce_eager": True,
     }
@@ -73,10 +79,13 @@ def _start():
     registry._run_in_subprocess = lambda inspect: inspect()
     # The wheel for GPUs offers no attention on a CPU. This one is named, but never run.
     current_platform.get_attn_backend_cls = lambda *args, **kwargs: _ATTENTION
+    kimi_k3_mla.get_attn_backend = kimi_k3_mla.get_mla_prefill_backend = MagicMock()
     current_platform.current_device = lambda: "cpu"
     current_platform.device_type = "cpu"
+    current_platform.get_device_capability = lambda *args, **kwargs: DeviceCapability(9, 0)
     without_streams()
     make_inert(*_NEED_A_GPU)
+    os.environ["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     with set_current_vllm_config(VllmConfig(device_config=DeviceConfig("cpu"))):
         init_distributed_environment(1, 0, f"file://{_FOLDER.name}/store", 0, "gloo")

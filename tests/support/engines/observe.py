@@ -37,7 +37,7 @@ def observe(case):
         found = []
         for path, attention, rope in _rotaries(block):
             if "index" in path:
-                indexer = indexer or (rope and _seen(rope, 1.0))
+                indexer = indexer or (None if rope is None else _seen(rope, 1.0))
             elif rope is not None and (case.rotates is None or case.rotates(attention)):
                 found.append(_attention(case, attention, rope))
         layers += found or [None]
@@ -49,6 +49,8 @@ def _rotaries(module):
     owners = []
     for path, owner in module.named_modules(remove_duplicate=False):
         held = vars(owner) | owner._modules
+        if "freqs_cis" in owner._buffers:
+            held.setdefault("rotary_emb", owner.freqs_cis)
         if "index" in path or not any(path.startswith(f"{outer}.") for outer in owners):
             for name in filter(held.__contains__, _ATTRIBUTES):
                 # A model that holds the layer for its attentions is not itself an attention.
@@ -73,9 +75,21 @@ def _attention(case, attention, rope):
     factor = 1.0
     if whole_head := getattr(attention, "qk_head_dim", None):
         factor = (getattr(attention, "scaling", None) or attention.scale) * whole_head**0.5
+    if (table := getattr(attention, "freqs_cis", None)) is not None:
+        return _seen_in_table(table)
     if case.rotate:
         return Seen(attention.head_dim, 1, factor, lambda at, q: case.rotate(attention, at[0], q))
     return _seen(rope, factor)
+
+
+def _seen_in_table(table):
+    """SGLang's DeepSeek V4 builds a rotary layer, but its kernels use this complex table."""
+
+    def rotate(positions, q):
+        pairs = torch.view_as_complex(q.unflatten(-1, (-1, 2)).contiguous())
+        return torch.view_as_real(pairs * table[positions[0]]).flatten(-2)
+
+    return Seen(2 * table.shape[1], 1, 1.0, rotate)
 
 
 def _seen(rope, softmax_factor):

@@ -108,6 +108,7 @@ EXAONE = (
     EXPERTS
     | WIDE
     | {
+        "rope_theta": 1e6,  # SGLang uses this base, whatever the config says.
         "layer_types": [SLIDING, FULL],
         "sliding_window": 64,
         "is_moe_layer": [False, False],
@@ -131,6 +132,7 @@ LFM2 = BASE | {
 }
 STEP5 = {
     "num_hidden_layers": 2,
+    "num_attention_heads": 16,
     "num_attention_groups": 4,
     "head_dim": 192,
     "layer_types": [SLIDING, FULL, SLIDING],
@@ -145,6 +147,7 @@ STEP5 = {
     "moe_top_k": 2,
     "use_moe_router_bias": True,
     "need_fp32_gate": True,
+    "use_head_wise_attn_gate": True,
     "moe_intermediate_size": 32,
     "sparse_config": {
         "enabled": True,

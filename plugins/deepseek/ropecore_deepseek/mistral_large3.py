@@ -1,0 +1,27 @@
+"""Mistral Large 3, from its `params.json` or from the config that an engine makes of that."""
+
+from ropecore import Config, Names, RopeLayout, RotarySpec, hookimpl, nested_layout
+
+from .served import ServedLatent
+
+
+class MistralLarge3(ServedLatent):
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        config.ignore("model_type")  # The engines give it DeepSeek V3's.
+        if "dim" in config:
+            return nested_layout(config.with_values(model_type="mistral_params"))
+        return super().rope_config(config)
+
+    def attention(self, config: Config) -> RotarySpec:
+        """`apply_scale: false` becomes an `attention_factor` of 1 in vLLM, and a flag in SGLang."""
+        spec, block = super().attention(config), self.block(config)
+        has_magnitude = block.flag("apply_yarn_scaling", default=True)
+        if has_magnitude and block.number("attention_factor", default=None) != 1:
+            return spec
+        return spec.replace(scale=1.0, softmax_factor=1.0)
+
+
+mistral_large3 = MistralLarge3(layers=61, max_position=128_000)
+
+NAMES = Names(mistral_large3, "MistralLarge3ForCausalLM", verified="run")

@@ -1,0 +1,28 @@
+"""K2 Horizon, and the xLLM models that it is one of.
+
+Half pairs span the whole head, and only the first `rope_head_dim / 2` of them rotate. That is the
+checkpoint's layout: vLLM may permute the weights as it loads them, to rotate one run of channels.
+"""
+
+from ropecore import Config, Names, RopeLayout, head_size, hookimpl, rotary_spec, text_config
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    text = text_config(config)
+    head_dim = head_size(text)
+    width = text.integer("rope_head_dim", default=None, minimum=2, maximum=head_dim) or head_dim
+    spec = rotary_spec(text, rotary_dim=width)
+    if width == head_dim:
+        return RopeLayout.uniform(spec)
+    if spec.scale != 1 or spec.depends_on_length:
+        raise text.error(
+            "rope_head_dim",
+            f"is {width}, less than the head's {head_dim}, and this scaling would also reach the "
+            "unrotated pairs. Rotate the other channels alone, with ropecore.get_rope.",
+        )
+    inv_freq = [*spec.inv_freq, *[0.0] * ((head_dim - width) // 2)]
+    return RopeLayout.uniform(spec.replace(inv_freq=inv_freq, rotary_dim=0, axes=()))
+
+
+NAMES = Names(__name__, "k2_horizon xllm K2HorizonForCausalLM XllmForCausalLM", verified="run")

@@ -1,0 +1,7 @@
+"""Tele-FLM."""
+
+from ropecore import Names, TextModel
+
+teleflm = TextModel()
+
+NAMES = Names(teleflm, "TeleFLM TeleFLMForCausalLM", verified="run")

@@ -1,0 +1,52 @@
+"""Step 5. As Step 3.5, with an indexer in its full-attention layers.
+
+Without `yarn_only_types`, vLLM scales every layer, and SGLang only those with full attention, as
+is done here. The engines' defaults differ, so the head size and the bases have none.
+"""
+
+from dataclasses import replace
+
+from ropecore import (
+    Config,
+    Names,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    rope_block,
+    rotary_spec,
+    text_config,
+)
+
+from . import step3p5
+from .step3p5 import FULL
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    text = text_config(config).with_defaults(num_hidden_layers=92, max_position_embeddings=2**20)
+    head_dim = text.integer("head_dim")
+    if text.get("rope_theta") is None and not text.section("rope_parameters"):
+        raise text.error("rope_theta", "is missing, and has no default. Add it.")
+    other = text.section("attention_other_setting")
+    if other.integer("head_dim", default=None) not in (None, head_dim):
+        raise other.error("head_dim", f"must equal head_dim, {head_dim}, as it does for SGLang.")
+    layout = step3p5.rope_config(text)
+    sparse, full = text.section("sparse_config"), layout.specs.get(FULL)
+    if not (full and sparse and sparse.flag("enabled", default=True)):
+        return layout
+    return replace(layout, specs={**layout.specs, "indexer": _indexer(text, sparse, full)})
+
+
+def _indexer(text: Config, sparse: Config, full: RotarySpec) -> RotarySpec:
+    """It has the base of its layer, fewer pairs, and the scaling whichever layers that is for."""
+    sparse.ignore("sparse_indexer_use_rope")  # vLLM refuses any value but true.
+    text = text.with_values(rope_theta=full.scaling and full.scaling.base)
+    return rotary_spec(
+        text,
+        rope_block(text, FULL).with_values(partial_rotary_factor=None),
+        head_dim=sparse.integer("proxy_dim", default=256),
+        rotary_dim=sparse.integer("sparse_indexer_rope_dim", default=32),
+    )
+
+
+NAMES = Names(__name__, "step5 Step5ForCausalLM", verified="run")

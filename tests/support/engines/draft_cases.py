@@ -248,6 +248,7 @@ EAGLE.append(
             "interleave_moe_layer_step": 0,
             "yoco_global_kv_layer": None,
             "yoco_local_kv_layer": None,
+            "draft_vocab_size": 256,
         },
         rotate=_after_permuting,
     )
@@ -421,6 +422,8 @@ MTP = [
             **DFLASH
             | {
                 "markov_head_type": "rnn_hidden",
+                "q_bias": False,
+                "o_bias": False,
                 "padded_vocab_size": 256,
                 "unpadded_vocab_size": 256,
                 "final_logit_softcapping": None,

@@ -79,7 +79,9 @@ def _start():
     registry._run_in_subprocess = lambda inspect: inspect()
     # The wheel for GPUs offers no attention on a CPU. This one is named, but never run.
     current_platform.get_attn_backend_cls = lambda *args, **kwargs: _ATTENTION
-    kimi_k3_mla.get_attn_backend = kimi_k3_mla.get_mla_prefill_backend = MagicMock()
+    backend = MagicMock()
+    backend().get_impl_cls()().dcp_world_size = 1
+    kimi_k3_mla.get_attn_backend = kimi_k3_mla.get_mla_prefill_backend = backend
     current_platform.current_device = lambda: "cpu"
     current_platform.device_type = "cpu"
     current_platform.get_device_capability = lambda *args, **kwargs: DeviceCapability(9, 0)

@@ -534,7 +534,7 @@ CASES = [
             "max_position_embedding": 2048,
         },
     ),
-    vllm("Step5ForCausalLM", "step5", STEP5),
+    vllm("Step5ForCausalLM", "step5", STEP5, options={"dtype": "bfloat16"}),
     sglang("TeleFLMForCausalLM", "TeleFLM", BASE | {"use_mup": False}),
     sglang("TorchNativeLlamaForCausalLM", "llama", LLAMA),
     sglang(

@@ -1,0 +1,62 @@
+"""Heads with Llama's or Qwen3's layers, which may serve any target, with one axis or three."""
+
+from dataclasses import dataclass, replace
+
+from ropecore import (
+    Config,
+    PositionBuilder,
+    Positions,
+    Prompt,
+    PromptError,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+)
+
+from .head import PAIRING_FLAGS, own_section
+
+LAYER = TextModel(fraction=1.0, axes="config", pairing_flags=PAIRING_FLAGS)
+# The engines fill in a head's config with the class of its model type.
+BY_MODEL_TYPE = {
+    "llama": replace(LAYER, hidden_size=4096, heads=32, max_position=2048),
+    "qwen2": replace(LAYER, hidden_size=4096, heads=32, max_position=32768),
+    "qwen3": replace(LAYER, head_dim=128, max_position=32768),
+    "muse_glimmer_assistant": replace(LAYER, head_dim=128, max_position=131072, base=500_000.0),
+}
+MEDIA = ("image", "video", "audio")
+
+
+@dataclass(frozen=True, eq=False)
+class DenseHead:
+    model_type: str
+    """That of a config which has none."""
+
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        return self.layout(own_section(config))
+
+    @hookimpl
+    def mrope_input_positions(self, config: Config, prompt: Prompt) -> Positions:
+        """Text has the same position on each axis. Media is placed by the target alone."""
+        is_marked = prompt.typed and prompt.media(dict.fromkeys(MEDIA, -1))
+        if is_marked or any(prompt.option(f"{name}_grid_thw") is not None for name in MEDIA):
+            raise PromptError(
+                "This prompt has media, and a draft head's config does not say how to place it. "
+                "Give the head the positions of its target model."
+            )
+        return PositionBuilder(prompt).build()
+
+    def layout(self, text: Config) -> RopeLayout:
+        model_type = text.string("model_type", default=None)
+        if model_type in (None, "eagle"):
+            model_type = text.section("model").string("model_type", default=self.model_type)
+        model = BY_MODEL_TYPE.get(model_type or "", LAYER)
+        text = model.text(text)
+        block = model.block(text)
+        if model is LAYER:
+            block.number("rope_theta")  # Its default is in a class that is not known here.
+        if width := block.integer("rope_dim", default=None):
+            model = replace(model, rotary_dim=width)
+            block = block.with_values(partial_rotary_factor=None)  # Both engines prefer rope_dim.
+        return RopeLayout.uniform(model.spec(text, block), layer_count(text))

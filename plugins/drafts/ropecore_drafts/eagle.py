@@ -1,0 +1,56 @@
+"""EAGLE and EAGLE-3 heads. vLLM makes most of these names by prefixing a checkpoint's own.
+
+SGLang's EAGLE-3 drops a scaling from a config that has sections. vLLM keeps it, as is done here.
+"""
+
+from ropecore import Config, Names
+
+from .dense import DenseHead
+from .head import Like
+
+
+def _cohere(text: Config) -> str:
+    model_type = text.string("model_type", default=None)
+    return model_type if model_type in ("cohere", "cohere2_moe") else "cohere2"
+
+
+def _mistral(text: Config) -> str:
+    """A `params.json` has adjacent pairs. vLLM permutes its weights, and SGLang sets a flag."""
+    return "mistral_params" if "dim" in text else "mistral"
+
+
+llama = DenseHead("llama")
+qwen2 = DenseHead("qwen2")
+qwen3 = DenseHead("qwen3")
+cohere = Like(_cohere)
+deepseek = Like("deepseek_v3")
+# The checkpoint has adjacent pairs. vLLM permutes its weights as it loads them.
+llama4 = Like("llama4_text")
+minicpm = Like("minicpm")
+mistral = Like(_mistral)
+mistral_large3 = Like("MistralLarge3ForCausalLM")
+
+NAMES = [
+    Names(
+        llama,
+        "EagleLlamaForCausalLM LlamaForCausalLMEagle Eagle3LlamaForCausalLM LlamaForCausalLMEagle3",
+        "Eagle3MiniMaxM2ForCausalLM Eagle3Qwen2_5vlForCausalLM Eagle3Qwen3vlForCausalLM",
+        verified="run",
+    ),
+    Names(qwen2, "Qwen2ForCausalLMEagle", verified="run"),
+    Names(qwen3, "Eagle3Qwen3ForCausalLM", verified="run"),
+    Names(cohere, "EagleCohereForCausalLM", verified="run"),
+    Names(
+        deepseek,
+        "EagleDeepSeekMTPModel Eagle3DeepseekV2ForCausalLM Eagle3DeepseekV3ForCausalLM",
+        verified="run",
+    ),
+    Names(llama4, "EagleLlama4ForCausalLM", verified="run"),
+    Names(minicpm, "EagleMiniCPMForCausalLM", verified="run"),
+    Names(mistral, "EagleMistralForCausalLM MistralForCausalLMEagle", verified="run"),
+    Names(
+        mistral_large3,
+        "EagleMistralLarge3ForCausalLM MistralLarge3ForCausalLMEagle",
+        verified="run",
+    ),
+]

@@ -109,7 +109,7 @@ class Model:
 
     def positions(self, input_ids: Any, **processor_outputs: Any) -> Positions:
         """The positions of one unpadded sequence, `[T]` or `[1, T]`."""
-        return batch.sequence_positions(self._place, self.num_axes, input_ids, processor_outputs)
+        return batch.sequence_positions(self._place, input_ids, processor_outputs, self.num_axes)
 
     def batch_positions(
         self,

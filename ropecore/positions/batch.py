@@ -24,7 +24,7 @@ _TYPES = "mm_token_type_ids"
 
 
 def sequence_positions(
-    place: Place, axes: int, input_ids: Any, given: Mapping[str, Any]
+    place: Place, input_ids: Any, given: Mapping[str, Any], axes: int = 1
 ) -> Positions:
     token_ids = one_sequence("input_ids", input_ids)
     types = _like(token_ids, _TYPES, given.get(_TYPES), one_sequence)

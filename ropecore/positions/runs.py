@@ -26,4 +26,7 @@ def runs_fit(
     This quick test skips the runs' insides, which are most of a prompt: the grids check their
     lengths. False asks for a closer look.
     """
+    is_plain = token_ids.dtype is INT64 and token_ids.strides == (8,) and type(placeholders) is dict
+    if is_plain and (native := load_extension()):
+        return native.runs_fit(token_ids, runs, placeholders)  # type: ignore[no-any-return]
     return False

@@ -13,7 +13,7 @@ def placed(shape, times, dtype=np.int64):
         builder.grid("video", 2, *shape, times)
         return builder.build()
 
-    return sequence_positions(place, 3, [0] * (3 + np.prod(shape)), {})
+    return sequence_positions(place, [0] * (3 + np.prod(shape)), {})
 
 
 # The C code copies rows and frames in pieces that double, up to a limit that these straddle.

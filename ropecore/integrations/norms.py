@@ -10,6 +10,7 @@ A `Norm` holds no module and no weight, so it serves every copy of the model.
 from __future__ import annotations
 
 import copy
+import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -93,7 +94,8 @@ class Norm:
 
 def code_name(function: object) -> str:
     """A name for a function that holds in another process, and that `wraps` does not copy."""
-    return str(getattr(getattr(function, "__code__", None), "co_qualname", function))
+    ends = (function, inspect.unwrap(function)) if callable(function) else ()
+    return " ".join(str(getattr(getattr(f, "__code__", None), "co_qualname", f)) for f in ends)
 
 
 def qk_norm(
@@ -102,6 +104,7 @@ def qk_norm(
     q_module: nn.Module,
     k_norm: Norm | None = None,
     k_module: nn.Module | None = None,
+    *,
     after_rotation: bool = False,
 ) -> QKNorm:
     """The kernel's option for `q [..., head_dim]`, with the modules' present weights."""

@@ -1,6 +1,7 @@
 """Small random models of the real transformers classes, and batches for them."""
 
 import copy
+import inspect
 import sys
 
 import torch
@@ -9,6 +10,8 @@ import transformers
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
 LAYERS = 2
 IMAGE, VIDEO, START, END, VIDEO_START, VIDEO_END = range(90, 96)
+_FORWARD = inspect.signature(transformers.Qwen2Model.forward).parameters
+CACHE_KEYWORD = "cache" if "cache" in _FORWARD else "past_key_values"
 
 SIZES = {
     "vocab_size": 96,
@@ -81,6 +84,18 @@ TEXT = {
     "deepseek-v3-yarn": ("deepseek_v3", _MLA | {"rope_parameters": _MLA_YARN}),
     "deepseek-v3-half": ("deepseek_v3", _MLA | {"rope_interleave": False}),
 }
+# Norms of q and k of other kinds: [H, D] weights, after the rotation, no weights, a partial
+# rotation with a gate, and a call of the rotation for each tensor.
+NORMED = {
+    "cohere-norm": ("cohere", {"logit_scale": 1.0, "use_qk_norm": True}),
+    "hunyuan": ("hunyuan_v1_dense", {"head_dim": 16}),
+    "llama4": ("llama4_text", {"head_dim": 16, "intermediate_size_mlp": 32, "moe_layers": []}),
+    "qwen3.5": ("qwen3_5_text", {"head_dim": 256, "layer_types": ["full_attention"] * LAYERS}),
+    "gemma4": (
+        "gemma4_text",
+        {"head_dim": 16, "global_head_dim": 32, "hidden_size_per_layer_input": 0},
+    ),
+}
 
 _TOWER = {"depth": 1, "num_heads": 2, "patch_size": 2, "temporal_patch_size": 1}
 _WIDE_TOWER = _TOWER | {"hidden_size": 16, "intermediate_size": 16, "out_hidden_size": 64}
@@ -102,16 +117,17 @@ VISION = {
 }
 # Its frames use the image token, and its stock code cannot take both kinds in one batch.
 VISION["glm4v-video"] = VISION["glm4v"]
+_MORE_VISION = {"glm_ocr": ({"mrope_section": [2, 3, 3]}, _WIDE_TOWER)}  # Its tower has norms.
 
 
 def config(name, **changes):
-    if name in TEXT:
-        model_type, own = TEXT[name]
+    if name in TEXT | NORMED:
+        model_type, own = (TEXT | NORMED)[name]
         return transformers.AutoConfig.for_model(model_type, **copy.deepcopy(SIZES | own | changes))
-    rope, tower = copy.deepcopy(VISION[name])
+    rope, tower = copy.deepcopy((VISION | _MORE_VISION)[name])
     text = SIZES | {"rope_parameters": {"rope_type": "default", "rope_theta": 1e4, **rope}}
     tokens = {"vision_start_token_id": START, "vision_end_token_id": END}
-    if name.startswith("glm4v"):
+    if name.startswith("glm"):
         tokens = {"image_start_token_id": START, "image_end_token_id": END}
         tokens |= {"video_start_token_id": VIDEO_START, "video_end_token_id": VIDEO_END}
     return transformers.AutoConfig.for_model(
@@ -125,7 +141,7 @@ def config(name, **changes):
 
 
 def auto_class(name):
-    if name in VISION:
+    if name in VISION | _MORE_VISION:
         return transformers.AutoModelForImageTextToText
     return transformers.AutoModelForCausalLM
 
@@ -134,6 +150,35 @@ def build(name, **changes):
     """The same weights on every call."""
     torch.manual_seed(0)
     return auto_class(name).from_config(config(name, **changes)).eval()
+
+
+def with_trained_norms(model):
+    """Weights of one would hide a norm that is applied to the wrong channels."""
+    generator = torch.Generator().manual_seed(3)
+    for name, weight in model.named_parameters():
+        if "norm" in name:
+            weight.data += 0.3 * torch.randn(weight.shape, generator=generator)
+    return model
+
+
+def document(*grids, seed=0):
+    """What a processor gives for text with an image for each grid."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def text():
+        return torch.randint(1, 90, (3,), generator=generator).tolist()
+
+    row = text()
+    for _, height, width in grids:
+        row += [START, *[IMAGE] * (height * width // 4), END, *text()]
+    ids = torch.tensor([row])
+    inputs = {"input_ids": ids, "attention_mask": ids * 0 + 1}
+    inputs["mm_token_type_ids"] = (ids == IMAGE).long()
+    if grids:
+        patches = sum(height * width for _, height, width in grids)
+        inputs["pixel_values"] = torch.randn(patches, 12, generator=generator)
+        inputs["image_grid_thw"] = torch.tensor(grids)
+    return inputs
 
 
 def batch(name="qwen2", length=12, side="left"):
@@ -252,6 +297,6 @@ def snapshot(model):
             name: (value, vars(value).get("forward"))
             for name, value in listed.items()
             if name.startswith("apply_")
-        }
+        } | {"forward": type(module).forward}
 
     return {path: (part, plain(vars(part)), code(part)) for path, part in model.named_modules()}

@@ -2,25 +2,27 @@
 
 Attention layers call those functions as globals of their Python module, whatever hooks or wrappers
 stand around the layer. A dispatcher there passes on every call, except one that holds a `Handle`,
-which only a patched model produces. It stays for as long as some model needs it.
+which only a patched model produces. It reads a call as the attention wrote it, and never by the
+function's signature, since another library may put any function there.
 """
 
 from __future__ import annotations
 
 import functools
 import importlib
-import inspect
 import re
 import sys
-import threading
-import weakref
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
 from torch import nn
 
+from ropecore.integrations.transformers.diversions import Function, Site
+
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
+
 _APPLIES_ROTATION = re.compile(r"_?apply\w*_(rotary|rope)(_\w+)?")
-_ABSENT = object()
 _MISUSE = (
     "cos and sin were used as tensors ({}), but in a model patched by ropecore they can only be "
     "passed to the model's own function that applies them."
@@ -30,7 +32,7 @@ _MISUSE = (
 class Handle:
     """Stands where cos or sin would. It is no tensor, so any use but a diverted one fails."""
 
-    def rotate(self, function: str, stock: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    def rotate(self, function: str, stock: Function, args: Args, kwargs: Kwargs) -> Any:
         raise NotImplementedError
 
     def to(self, *args: Any, **kwargs: Any) -> Handle:
@@ -40,26 +42,17 @@ class Handle:
     def __getattr__(self, name: str) -> NoReturn:
         raise AttributeError(_MISUSE.format(f".{name}"))
 
-    def _refuse(self, *operands: object) -> NoReturn:
-        raise TypeError(_MISUSE.format("indexing or arithmetic"))
+    def __getitem__(self, index: Any) -> Any:
+        refuse("indexing")
 
-    __getitem__ = __neg__ = __mul__ = __rmul__ = _refuse
+    def __mul__(self, *operands: object) -> NoReturn:
+        refuse("arithmetic")
 
-
-class _Installed(NamedTuple):
-    namespace: dict[str, Any]
-    key: str
-    before: object
-    dispatcher: object
-
-    @property
-    def is_in_place(self) -> bool:
-        return self.namespace.get(self.key) is self.dispatcher
+    __neg__ = __rmul__ = __mul__
 
 
-_lock = threading.RLock()
-_installed: dict[str, _Installed] = {}
-_holders: weakref.WeakKeyDictionary[object, frozenset[str]] = weakref.WeakKeyDictionary()
+def refuse(use: str) -> NoReturn:
+    raise TypeError(_MISUSE.format(use))
 
 
 def functions_near(model: nn.Module) -> set[str]:
@@ -73,66 +66,32 @@ def functions_near(model: nn.Module) -> set[str]:
     }
 
 
-def hold(holder: object, functions: Iterable[str]) -> None:
-    """Keep dispatchers on `functions` until `holder` is released or collected."""
-    with _lock:
-        _holders[holder] = needed = frozenset(functions)
-        for function in needed:
-            if function not in _installed or not _is_reached(function):
-                _remove(function)
-                _installed[function] = _install(function)
+def sites(functions: Iterable[str]) -> list[Site]:
+    return [_site(function) for function in functions]
 
 
-def release(holder: object) -> None:
-    with _lock:
-        _holders.pop(holder, None)
-        for function in set(_installed).difference(*_holders.values()):
-            _remove(function)
+def unsqueeze_dim(args: Args, kwargs: Kwargs) -> int | None:
+    return args[-1] if args and type(args[-1]) is int else kwargs.get("unsqueeze_dim")
 
 
-def _slot(function: str) -> tuple[dict[str, Any], str, Callable[..., Any]]:
-    """Where the dispatcher goes, and what is called there now."""
+@functools.cache
+def _site(function: str) -> Site:
     home, _, name = function.partition(":")
-    namespace = vars(importlib.import_module(home))
-    if name not in namespace:
+    if name not in vars(importlib.import_module(home)):
         raise ImportError(
             f"This patched model rotates through {name}, which {home} no longer has. Open it with "
             "the transformers release that stored it, and use save_pretrained."
         )
-    if isinstance(target := namespace[name], nn.Module):
-        # The `kernels` package turns the function into a module, and finds it again by its name.
-        return vars(target), "forward", target.forward
-    return namespace, name, target
+    return Site(home, name, _dispatcher)
 
 
-def _is_reached(function: str) -> bool:
-    """Whether the dispatcher is still what gets called. Other libraries replace these too."""
-    return _slot(function)[2] is _installed[function].dispatcher
+def _dispatcher(site: Site, stock: Function) -> Function:
+    function = f"{site.owner}:{site.name}"
 
-
-def _install(function: str) -> _Installed:
-    namespace, key, stock = _slot(function)
-    signature = inspect.signature(stock)
-    names = tuple(signature.parameters)
-
-    @functools.wraps(stock)
     def dispatcher(*args: Any, **kwargs: Any) -> Any:
         for value in (*args, *kwargs.values()):
             if isinstance(value, Handle):
-                arguments = {names[index]: each for index, each in enumerate(args)}
-                return value.rotate(function, stock, {**arguments, **kwargs})
+                return value.rotate(function, stock, args, kwargs)
         return stock(*args, **kwargs)
 
-    # From a bound method, `wraps` may copy a stored signature that still holds `self`.
-    vars(dispatcher)["__signature__"] = signature
-    installed = _Installed(namespace, key, namespace.get(key, _ABSENT), dispatcher)
-    namespace[key] = dispatcher
-    return installed
-
-
-def _remove(function: str) -> None:
-    if (installed := _installed.pop(function, None)) and installed.is_in_place:
-        if installed.before is _ABSENT:
-            del installed.namespace[installed.key]
-        else:
-            installed.namespace[installed.key] = installed.before
+    return dispatcher

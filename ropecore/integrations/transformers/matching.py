@@ -1,7 +1,7 @@
 """Finds, for each call that a model makes, the spec that rotates as the model's own code does."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import product, takewhile
 from typing import Any
 
@@ -9,12 +9,13 @@ import torch
 from torch import Tensor
 
 from ropecore.errors import ConfigError, TensorError
-from ropecore.integrations.transformers.layer import Route, split_pairs
+from ropecore.integrations.transformers.calls import Call, Part
+from ropecore.integrations.transformers.dispatchers import unsqueeze_dim
+from ropecore.integrations.transformers.layer import Route, find_route, split_pairs
 from ropecore.integrations.transformers.reference import Reference
-from ropecore.integrations.transformers.trial import Call, Part
 from ropecore.model import Model
 from ropecore.rotary import Rotary
-from ropecore.spec import RotarySpec, channels
+from ropecore.spec import RotarySpec, pair_channels
 
 # transformers computes angles in float32, so its error grows with the angle.
 _ERROR = 1e-4
@@ -23,16 +24,19 @@ _PEAKS = (11, 100_000)
 _ROWS, _HEADS, _TOKENS = 2, 3, 8
 
 
-def match(calls: Iterable[Call], reference: Reference, model: Model) -> list[Route]:
-    """A route for every call, checked on random inputs. Without one, the model is refused."""
+def match(
+    calls: Iterable[Call], model: Model, agrees: Callable[[Route, Call], bool]
+) -> list[Route]:
+    """A route for every call, which `agrees` has checked. Without one, the model is refused."""
     routes: list[Route] = []
     for call in calls:
+        layer_type = call.part.layer_type
         # A route that an earlier call took would take this one too, so it has to be right for it.
-        taken = [r for r in routes if r.serves(call.function, call.layer_type, call.arguments)]
-        options = [route for route in taken or _options(call, model) if _fits(route, call)]
-        route = next((route for route in options if _agrees(route, call, reference)), None)
+        taken = find_route(routes, call.function, layer_type, call.args, call.kwargs)
+        options = [taken] if taken else _options(call, model)
+        route = next((r for r in options if _fits(r, call) and agrees(r, call)), None)
         if route is None:
-            layers = f" in its {call.layer_type} layers" if call.layer_type else ""
+            layers = f" in its {layer_type} layers" if layer_type else ""
             raise ConfigError(
                 f"what {call.function.partition(':')[2]} computes{layers} is not the rotation that "
                 f"the plugin for {model.architecture} reads from the config. Was the config, or "
@@ -43,14 +47,49 @@ def match(calls: Iterable[Call], reference: Reference, model: Model) -> list[Rou
     return routes
 
 
+def agrees_at_any_position(reference: Reference, route: Route, call: Call) -> bool:
+    """For a language model, whose rotary module can be asked for the positions of our choice."""
+    if route.tensors(call.args, call.kwargs)[0].dim() != 4:
+        return False
+    spec, generator = route.rotary.spec, torch.Generator().manual_seed(0)
+    for peak in _peaks(spec):
+        positions = _positions(peak, spec.num_axes, generator)
+        values = reference(positions, call.part.layer_type)
+        if not agrees_at(positions, (_ROWS, _TOKENS), values, route, call):
+            return False
+    return True
+
+
+def agrees_at(
+    positions: Tensor, tokens: tuple[int, ...], values: Any, route: Route, call: Call
+) -> bool:
+    """Compare on random q and k, given what the rotary module makes of `positions`."""
+    generator = torch.Generator().manual_seed(0)
+    tensors = route.tensors(call.args, call.kwargs)
+    device = torch.device("cpu") if tensors[0].is_meta else tensors[0].device
+    shape = (*tokens[:-1], _HEADS, tokens[-1]) if route.heads_first else (*tokens, _HEADS)
+    q, k = (
+        None if x is None else _uniform((*shape, route.rotary.head_dim), generator).to(device)
+        for x in tensors
+    )
+    inputs = {key: x for key, x in zip(call.arguments, (q, k), strict=False) if x is not None}
+    try:
+        theirs = call.result(values, inputs)
+    except RuntimeError:  # The function takes heads and tokens in the other order.
+        return False
+    tolerance = _tolerance(route, positions.reshape(-1, *tokens))
+    return q is not None and _is_close(route.rotate(positions, q, k), theirs, tolerance)
+
+
 def _options(call: Call, model: Model) -> Iterator[Route]:
-    inputs = tuple(takewhile(lambda n: not isinstance(call.arguments[n], Part), call.arguments))
-    tensors = {name for name, value in call.arguments.items() if isinstance(value, Tensor)}
+    arguments, layer_type = call.arguments, call.part.layer_type
+    inputs = tuple(takewhile(lambda key: not isinstance(arguments[key], Part), arguments))
+    tensors = {key for key, value in arguments.items() if isinstance(value, Tensor)}
     if len(inputs) not in (1, 2) or inputs[0] not in tensors or tensors - set(inputs):
         return
-    width = call.arguments[inputs[0]].shape[-1]
-    site = call.function, call.layer_type, call.arguments.get("unsqueeze_dim"), inputs
-    for name in sorted(model.specs, key=lambda name: name != call.layer_type):
+    width = arguments[inputs[0]].shape[-1]
+    site = call.function, layer_type, unsqueeze_dim(call.args, call.kwargs), inputs
+    for name in sorted(model.specs, key=lambda name: name != layer_type):
         spec = model.specs[name]
         if spec.rotary_dim > width:
             continue
@@ -62,37 +101,12 @@ def _options(call: Call, model: Model) -> Iterator[Route]:
 
 def _fits(route: Route, call: Call) -> bool:
     """Whether the route accepts the tensors that the model really passed."""
-    if call.arguments[route.inputs[0]].dim() != 4:
-        return False
+    q, k = route.tensors(call.args, call.kwargs)
     try:
-        route.rotate(call.positions, call.arguments)
+        route.rotate(call.part.positions, q, k)
     except TensorError:
         return False
-    return True
-
-
-def _agrees(route: Route, call: Call, reference: Reference) -> bool:
-    spec = route.rotary.spec
-    generator = torch.Generator().manual_seed(0)
-    device = call.arguments[route.inputs[0]].device
-    device = torch.device("cpu") if device.type == "meta" else device
-    shape = (_HEADS, _TOKENS) if route.heads_first else (_TOKENS, _HEADS)
-    for peak in _peaks(spec):
-        positions = _positions(peak, spec.num_axes, generator)
-        inputs = {
-            name: _uniform((_ROWS, *shape, spec.head_dim), generator).to(device)
-            for name in route.inputs
-            if call.arguments[name] is not None
-        }
-        values = reference(positions, call.layer_type)
-        try:
-            theirs = call.with_values(values, **inputs)
-        except RuntimeError:  # The function takes heads and tokens in the other order.
-            return False
-        ours = route.rotate(positions, call.arguments | inputs)
-        if not _is_close(ours, theirs, _tolerance(route, positions)):
-            return False
-    return True
+    return bool(q.dim() > 2)
 
 
 def _peaks(spec: RotarySpec) -> list[int]:
@@ -119,13 +133,13 @@ def _tolerance(route: Route, positions: Tensor) -> Tensor:
     """For each token and channel. A slow pair gets a tight bound even at a far position."""
     spec = route.rotary.spec.at_length(positions.max().item() + 1)
     speeds = torch.zeros(spec.head_dim, device="cpu")
-    first, second = channels(spec)
-    speeds[first] = speeds[second] = torch.tensor(spec.inv_freq, device="cpu").abs()
+    for channels, _, frequencies in pair_channels(spec):
+        speeds[list(channels)] = torch.tensor(frequencies, device="cpu").abs()
     if route.splits_pairs:
         speeds = split_pairs(speeds)
-    angles = positions.reshape(-1, _ROWS, _TOKENS, 1).amax(0) * speeds
+    angles = positions.amax(0).unsqueeze(-1) * speeds
     bound = (_ERROR + _ERROR_PER_RADIAN * angles) * max(spec.scale, 1.0)
-    return bound.unsqueeze(1 if route.heads_first else 2)
+    return bound.unsqueeze(-3 if route.heads_first else -2)
 
 
 def _is_close(ours: Any, theirs: Any, tolerance: Tensor) -> bool:

@@ -1,8 +1,7 @@
 """Asks a model's own rotary module for cos and sin, at full precision and without changing it."""
 
-import contextlib
 import copy
-from collections.abc import Iterator
+from types import MethodType
 from typing import Any
 
 import torch
@@ -51,23 +50,21 @@ class Reference:
     ) -> Any:
         x = torch.zeros(*positions.shape[-2:], 1, dtype=dtype, device="cpu")
         more = () if layer_type is None else (layer_type,)
-        with self._borrowed():
-            # A short call first: dynamic scaling keeps the longest length seen until it gets one.
-            self._stock(x, torch.zeros_like(positions), *more)
-            return self._stock(x, positions, *more)
+        module = self.copy()
+        # A short call first: dynamic scaling keeps the longest length seen until it gets one.
+        module(x, torch.zeros_like(positions), *more)
+        return module(x, positions, *more)
 
-    @contextlib.contextmanager
-    def _borrowed(self) -> Iterator[None]:
-        state = vars(self._stock)
-        before = dict(state)
+    def copy(self) -> nn.Module:
+        """The module with its hooks, and with buffers of its own."""
+        module = copy.copy(self._stock)
+        state = vars(module)
         state["_buffers"] = {name: buffer.clone() for name, buffer in self._buffers.items()}
         if "_old_forward" in state:  # A device hook would move the call off the CPU.
             state["forward"] = state["_old_forward"]
-        try:
-            yield
-        finally:
-            state.clear()
-            state.update(before)
+        if isinstance(state.get("forward"), MethodType):
+            state["forward"] = MethodType(state["forward"].__func__, module)
+        return module
 
 
 def _unrounded(buffer: Tensor, exact: Tensor | None) -> Tensor:

@@ -6,20 +6,19 @@ that follows from a scaling is found, such as the softmax scale of MLA.
 
 import copy
 import math
-import warnings
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import torch
 from torch import nn
 
-from ropecore.errors import ConfigError, RopeWarning, show
+from ropecore.errors import ConfigError, quietly, show
 from ropecore.integrations.transformers import configs
+from ropecore.integrations.transformers.edits import Change
 from ropecore.integrations.transformers.reference import plain_attributes, rebuilt
+from ropecore.integrations.transformers.trial import Seen
 from ropecore.loading import load
 from ropecore.model import Model
-
-Change = tuple[nn.Module, str, object]
 
 _SOFTMAX_SCALE = "scaling"
 
@@ -32,17 +31,17 @@ class Rescaling(NamedTuple):
 def plan_rescaling(
     root: Any,
     decoder: Any,
-    rotaries: Collection[nn.Module],
+    seen: Seen,
     rope_scaling: Mapping[str, Any],
     plain: Model,
     scaled: Model,
 ) -> Rescaling:
-    copies = configs.scaled_copies(root, decoder, rope_scaling, plain, scaled)
+    rotaries = seen.recorders
+    copies = configs.scaled_copies(root, decoder, rope_scaling, seen.keys, plain, scaled)
     before = _twin(decoder, decoder.config)
     after = _twin(decoder, configs.reloaded(copies[id(decoder.config)]))
-    with warnings.catch_warnings(action="ignore", category=RopeWarning):  # They have been issued.
-        if load(copies[id(root.config)]).specs != scaled.specs:
-            raise ConfigError(f"its config cannot store {show(rope_scaling)}.")
+    if quietly(load, copies[id(root.config)]).specs != scaled.specs:
+        raise ConfigError(f"its config cannot store {show(rope_scaling)}.")
     if _shapes(before) != _shapes(after):
         raise ConfigError("the shapes of its weights depend on its scaling or its length.")
 

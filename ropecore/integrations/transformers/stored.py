@@ -1,14 +1,16 @@
 """The version of what a pickled patched model holds.
 
-Stored pickles name `layer.PatchedRotary`, `positions.RopeIndex` and `edits.Undo`, so those must
-stay where they are, and a change to the state of any of them needs a new format.
+Stored pickles name `layer.PatchedRotary`, `positions.RopeIndex` and `edits.Undo`. Since format 2
+they also name `fusing.Fusion`, `norms.Norm`, `towers.PatchedGridRotary`, `turns.Turns` with its
+hooks, and `turns.check_cached_length`. All of these must stay where they are, and a change to the
+state of any of them needs a new format.
 """
 
 from typing import Any
 
 from ropecore.errors import check_format
 
-FORMAT = 1
+FORMAT = 2
 
 
 def stamped(state: dict[str, Any]) -> dict[str, Any]:

@@ -1,92 +1,72 @@
-"""Runs a few tokens through a language model, to see how it really applies its rotation."""
+"""Runs a few tokens through a model, to see how it really applies its rotation.
+
+Whatever stops the run, the model and the process are left as they were.
+"""
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+import copy
+import functools
+from collections import OrderedDict
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from transformers import Cache
 
 from ropecore.errors import ConfigError
-from ropecore.integrations.transformers import dispatchers
-from ropecore.integrations.transformers.edits import swap_modules
-from ropecore.integrations.transformers.reference import Reference, description
+from ropecore.integrations.transformers import dispatchers, diversions, edits
+from ropecore.integrations.transformers.calls import Recorder
+from ropecore.integrations.transformers.dataflow import Tracer, Visit
 
 _TOKENS = 5
 
 
-@dataclass(frozen=True)
-class Call:
-    """One call of a function that applies cos and sin. Its arguments hold them as `Part`s."""
-
-    function: str
-    stock: Callable[..., Any]
-    arguments: dict[str, Any]
-    positions: Tensor
-    layer_type: str | None
-
-    def with_values(self, values: Any, **tensors: Tensor) -> Any:
-        """The stock function's result, given the rotary module's output and other inputs."""
-        arguments = self.arguments | tensors
-        device = next(x.device for x in arguments.values() if isinstance(x, Tensor))
-        for name, part in self.arguments.items():
-            if isinstance(part, Part):
-                arguments[name] = (values if part.index is None else values[part.index]).to(device)
-        return self.stock(**arguments)
+class Seen(NamedTuple):
+    recorders: dict[nn.Module, Recorder]  # each rotary module that was used, and its calls
+    visits: list[Visit]  # each call of a module that rotated
+    keys: set[str]  # those of the config's rope block that other modules read as they ran
 
 
-@dataclass(eq=False)
-class Part(dispatchers.Handle):
-    """One element of a rotary module's output, or with no index, all of it."""
-
-    recorder: Recorder
-    positions: Tensor
-    layer_type: str | None
-    values: Any
-    index: int | None
-
-    def rotate(self, function: str, stock: Callable[..., Any], arguments: dict[str, Any]) -> Any:
-        call = Call(function, stock, arguments, self.positions, self.layer_type)
-        key = function, self.layer_type, *((name, _form(x)) for name, x in arguments.items())
-        self.recorder.calls.setdefault(key, call)
-        return call.with_values(self.values)
-
-
-class Recorder(nn.Module):
-    """Stands in for a rotary module just as a patch will, and keeps each distinct call."""
-
-    def __init__(self, stock: nn.Module) -> None:
-        super().__init__()
-        vars(self).update(description(stock))
-        self.reference = Reference(stock)
-        self.calls: dict[object, Call] = {}
-        self.parts: int | None = None
-        self.was_asked = False
-
-    def forward(self, x: Tensor, position_ids: Tensor, layer_type: str | None = None) -> Any:
-        self.was_asked = True
-        known = torch.zeros_like(position_ids, device="cpu")  # Only the shapes matter here.
-        values = self.reference(known, layer_type, x.dtype)
-        if isinstance(values, Tensor):
-            return Part(self, position_ids, layer_type, values, None)
-        self.parts = len(values)
-        return tuple(Part(self, position_ids, layer_type, values, i) for i in range(self.parts))
-
-
-def observe(decoder: nn.Module) -> dict[nn.Module, Recorder]:
+def observe(decoder: Any) -> Seen:
     """The rotary modules that text passes through, and what became of their outputs.
 
     Those of a vision tower see no text, so they are not among them.
     """
-    recorders = {part: Recorder(part) for part in decoder.modules() if _is_rotary(part)}
+    recorders = {part: Recorder(part) for part in decoder.modules() if is_rotary(part)}
     if not recorders:
         raise ConfigError(f"{type(decoder).__name__} has no rotary embedding module.")
-    with _recording(decoder, recorders), torch.no_grad():
-        _prefill_and_decode(decoder)
+    keys: set[str] = set()
+    config = copy.copy(decoder.config)
+    if isinstance(block := vars(config).get("rope_parameters"), dict):
+        vars(config)["rope_parameters"] = _Watched(block, keys)
+    readers = [
+        (vars(part), "config", config)
+        for part in decoder.modules()
+        if part not in recorders and vars(part).get("config") is decoder.config
+    ]
+    seen = edits.meanwhile(readers, lambda: run(decoder, recorders, _prefill_and_decode))
+    return seen._replace(keys=keys)
+
+
+def run(
+    model: nn.Module, recorders: Mapping[nn.Module, Recorder], forward: Callable[[Any], object]
+) -> Seen:
+    tracer = Tracer()
+    modules = [module for module in model.modules() if module not in recorders]
+    writes = [*edits.swapped(model, recorders), *_unsharded(modules)]
+    writes += [(vars(module), "training", False) for module in modules]  # Dropout draws numbers.
+    writes += [(vars(recorder), "run", tracer.rotation) for recorder in recorders.values()]
+
+    def traced() -> None:
+        hooks = [w for module in modules for w in edits.hooked(module, tracer.enter, tracer.leave)]
+        diversions.hold(tracer, dispatchers.sites(functions))
+        edits.meanwhile(hooks, lambda: _eagerly(tracer, lambda: forward(model)))
+
+    functions = dispatchers.functions_near(model)
+    edits.always(lambda: edits.meanwhile(writes, traced), lambda: diversions.release(tracer))
+
     used = {stock: recorder for stock, recorder in recorders.items() if recorder.was_asked}
     if not any(recorder.calls for recorder in used.values()):
         raise ConfigError("it rotated nothing in a trial run, so a patch would have no effect.")
@@ -96,44 +76,84 @@ def observe(decoder: nn.Module) -> dict[nn.Module, Recorder]:
                 f"its {type(stock).__name__} holds {names[0]} as a weight, so a checkpoint and "
                 "not the config decides its rotation."
             )
-    return used
+    return Seen(used, tracer.visits, set())
 
 
-def _is_rotary(module: nn.Module) -> bool:
+def is_rotary(module: nn.Module) -> bool:
     names = (*module._buffers, *module._parameters)
     return any(name.endswith("inv_freq") for name in names)
 
 
-@contextlib.contextmanager
-def _recording(decoder: nn.Module, recorders: dict[nn.Module, Recorder]) -> Iterator[None]:
-    modes = {module: module.training for module in decoder.modules()}
-    holder = next(iter(recorders.values()))
-    try:
-        dispatchers.hold(holder, dispatchers.functions_near(decoder))
-        for module in modes:
-            module.training = False  # Dropout would draw random numbers.
-        swap_modules(decoder, recorders)
-        yield
-    finally:
-        swap_modules(decoder, {recorder: stock for stock, recorder in recorders.items()})
-        for module, training in modes.items():
-            module.training = training
-        dispatchers.release(holder)
+def input_device(model: nn.Module, weight: torch.Tensor) -> torch.device:
+    if weight.is_meta and any(hasattr(part, "_hf_hook") for part in model.modules()):
+        return torch.device("cpu")  # The weights are offloaded, and hooks will fetch them.
+    return weight.device
+
+
+class _Watched(dict[str, Any]):
+    """A rope block that notes which keys are looked up."""
+
+    def __init__(self, block: Mapping[str, Any], read: set[str]) -> None:
+        super().__init__(
+            {key: _Watched(x, read) if isinstance(x, dict) else x for key, x in block.items()}
+        )
+        self.read = read
+
+    def __getitem__(self, key: str) -> Any:
+        self.read.add(key)
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.read.add(key)
+        return super().get(key, default)
+
+
+def _unsharded(modules: list[nn.Module]) -> Iterator[edits.Write]:
+    """Take FSDP out of the run, and put zeros in place of its shards.
+
+    FSDP takes the first module that runs for its root, and does not recover from a forward pass
+    that fails. This way it notices nothing, and no rank waits for another.
+    """
+    if not any("_is_fsdp_managed_module" in vars(module) for module in modules):
+        return
+    from torch.distributed.tensor import DTensor
+
+    zeros = functools.cache(torch.zeros)
+    for module in modules:
+        for table in ("_forward_pre_hooks", "_forward_hooks"):
+            yield vars(module), table, OrderedDict()
+        yield vars(module), "forward", edits.ABSENT
+        for name, x in module._parameters.items():
+            if isinstance(x, DTensor):
+                device = "meta" if x.is_meta else x.device_mesh.device_type
+                yield module._parameters, name, zeros(x.shape, dtype=x.dtype, device=device)
+
+
+def _eagerly(tracer: Tracer, work: Callable[[], object]) -> None:
+    """The compiler's stance is the process's own, so the caller holds the lock."""
+    modes = torch.overrides._get_current_function_mode_stack
+    # Making a stance sets it. The usual one is made first, so that no interrupt loses the old one.
+    had_grad, stance = torch.is_grad_enabled(), torch.compiler.set_stance("default")
+
+    def run() -> None:
+        torch.compiler.set_stance("force_eager")
+        torch.set_grad_enabled(False)
+        tracer.__enter__()
+        work()
+
+    def restore() -> None:
+        if tracer in modes():
+            tracer.__exit__(None, None, None)
+        torch.set_grad_enabled(had_grad)
+        stance.__exit__(None, None, None)
+
+    edits.always(run, restore)
 
 
 def _prefill_and_decode(decoder: Any) -> None:
-    device = decoder.get_input_embeddings().weight.device
-    if device.type == "meta" and any(hasattr(part, "_hf_hook") for part in decoder.modules()):
-        device = torch.device("cpu")  # The weights are offloaded, and hooks will fetch them.
+    device = input_device(decoder, decoder.get_input_embeddings().weight)
     tokens = torch.ones(1, _TOKENS, dtype=torch.long, device=device)
-    with torch.compiler.set_stance("force_eager"):
-        output = decoder(input_ids=tokens, use_cache=True, return_dict=True)
-        # The cache goes back in under the name that it came out with, which differs by release.
-        if cache := {name: value for name, value in output.items() if isinstance(value, Cache)}:
-            decoder(input_ids=tokens[:, :1], use_cache=True, **cache)
-
-
-def _form(value: object) -> object:
-    if isinstance(value, Tensor):
-        return value.shape
-    return value.index if isinstance(value, Part) else repr(value)
+    output = decoder(input_ids=tokens, use_cache=True, return_dict=True)
+    # The cache goes back in under the name that it came out with, which differs by release.
+    if cache := {name: value for name, value in output.items() if isinstance(value, Cache)}:
+        decoder(input_ids=tokens[:, :1], use_cache=True, **cache)

@@ -19,7 +19,7 @@ def test_logits(name, side, kernel_runs):
     patch(model)
     kernel_runs.clear()
     tiny.assert_close(tiny.logits(model, inputs), expected)
-    assert kernel_runs == [False] * tiny.LAYERS  # So a vision tower keeps its own rotation.
+    assert kernel_runs() == [False] * tiny.LAYERS
 
 
 @every_model
@@ -32,8 +32,8 @@ def test_gradients(name, reentrant, kernel_runs):
     patch(model)
     kernel_runs.clear()
     tiny.assert_close(tiny.gradients(model, inputs), expected)
-    assert kernel_runs.count(True) == tiny.LAYERS
-    assert kernel_runs.count(False) == tiny.LAYERS * (1 if reentrant is None else 2)
+    assert kernel_runs().count(True) == tiny.LAYERS
+    assert kernel_runs().count(False) == tiny.LAYERS * (1 if reentrant is None else 2)
 
 
 @every_model
@@ -43,7 +43,7 @@ def test_greedy_generation(name, kernel_runs):
     patch(model)
     kernel_runs.clear()
     tiny.assert_close(tiny.generate(model, inputs, tokens=5), expected)
-    assert len(kernel_runs) == 5 * tiny.LAYERS
+    assert len(kernel_runs()) == 5 * tiny.LAYERS
 
 
 @pytest.mark.parametrize("name", ["qwen2", "qwen2_vl"])

@@ -32,7 +32,7 @@ def test_unpatch_restores_exactly(name, kernel_runs, no_other_patches):
     assert tiny.snapshot(unpatch(model)) == before
     kernel_runs.clear()
     assert torch.equal(tiny.logits(model.eval(), inputs), expected)
-    assert not kernel_runs
+    assert not kernel_runs()
 
 
 @some_models
@@ -43,7 +43,7 @@ def test_other_models_behave_as_before(name, kernel_runs):
     kernel_runs.clear()
     for model in (other, tiny.build(name), pickle.loads(pickle.dumps(other))):
         assert torch.equal(tiny.logits(model, inputs), expected)
-    assert not kernel_runs
+    assert not kernel_runs()
     tiny.assert_differ(tiny.logits(patched, inputs), expected)
 
 
@@ -57,7 +57,7 @@ def test_a_copy_is_patched_and_independent(name, duplicate, kernel_runs):
     unpatch(model)
     kernel_runs.clear()
     assert torch.equal(tiny.logits(twin, inputs), scaled)
-    assert len(kernel_runs) == tiny.LAYERS
+    assert len(kernel_runs()) == tiny.LAYERS
     assert torch.equal(tiny.logits(unpatch(twin), inputs), stock)
     assert twin.config.to_dict() == model.config.to_dict()
 
@@ -75,11 +75,15 @@ def test_a_pickle_opens_in_a_fresh_process(tmp_path):
 
 
 def test_pickles_name_only_what_stays_in_place():
-    data = pickle.dumps(patch(tiny.build("qwen2_vl"), YARN), protocol=2)
+    data = pickle.dumps(patch(tiny.build("qwen3_vl"), {"rope_type": "dynamic", "factor": 2}), 2)
     named = {arg for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"}
     assert {name for name in named if name.startswith("ropecore")} == {
         "ropecore.integrations.transformers.edits Undo",
+        "ropecore.integrations.transformers.fusing Fusion",
         "ropecore.integrations.transformers.layer PatchedRotary",
+        "ropecore.integrations.transformers.turns Turns",
+        "ropecore.integrations.transformers.turns check_cached_length",
+        "ropecore.integrations.norms Norm",
         "ropecore.integrations.transformers.positions RopeIndex",
         "ropecore.model restore",
         "ropecore.rotary Rotary",
@@ -93,7 +97,7 @@ def test_a_later_format_is_refused(monkeypatch):
         with monkeypatch.context() as later:
             later.setattr(stored, "FORMAT", stored.FORMAT + 1)
             data = pickle.dumps(part)
-        with pytest.raises(ConfigError, match=r"format 2.*Upgrade ropecore"):
+        with pytest.raises(ConfigError, match=r"format 3.*Upgrade ropecore"):
             pickle.loads(data)
 
 
@@ -159,7 +163,7 @@ def test_under_device_hooks(steps, kernel_runs):
     kernel_runs.clear()
     tiny.assert_close(tiny.logits(model, inputs), expected)
     assert torch.equal(tiny.logits(unpatch(model), inputs), expected)
-    assert len(kernel_runs) == tiny.LAYERS
+    assert len(kernel_runs()) == tiny.LAYERS
 
 
 def test_offloaded_by_accelerate(tmp_path, kernel_runs):
@@ -170,7 +174,7 @@ def test_offloaded_by_accelerate(tmp_path, kernel_runs):
     patch(model, tiny.YARN | {"rope_theta": 1e6})
     kernel_runs.clear()
     tiny.assert_close(tiny.generate(model, inputs), expected)
-    assert kernel_runs
+    assert kernel_runs()
 
 
 def test_a_wrapper_or_a_base_model_may_be_passed(kernel_runs):
@@ -180,15 +184,8 @@ def test_a_wrapper_or_a_base_model_may_be_passed(kernel_runs):
         assert patch(target) is target
         kernel_runs.clear()
         tiny.assert_close(tiny.logits(model, inputs), expected)
-        assert len(kernel_runs) == tiny.LAYERS
+        assert len(kernel_runs()) == tiny.LAYERS
         unpatch(model)
-
-
-@pytest.fixture
-def fresh_compiler():
-    torch.compiler.reset()
-    yield
-    torch.compiler.reset()
 
 
 def recording_backend(graphs):
@@ -236,4 +233,4 @@ def test_trains_under_inductor(fresh_compiler, kernel_runs):
     patch(model).compile(fullgraph=True)
     kernel_runs.clear()
     tiny.assert_close(tiny.gradients(model, inputs), expected)
-    assert kernel_runs == [False, True]
+    assert kernel_runs() == [False, True]

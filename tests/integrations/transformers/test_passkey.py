@@ -45,7 +45,7 @@ def test_patched_and_stock_generate_the_same_tokens(factor, folder, tokenizer, k
     model = patch(load(), scaling)
     kernel_runs.clear()
     assert passkey.ask(model, prompt) == expected
-    assert len(kernel_runs) == len(expected) * config.num_hidden_layers
+    assert len(kernel_runs()) == len(expected) * config.num_hidden_layers
     assert "60494" in tokenizer.decode(expected)
 
 

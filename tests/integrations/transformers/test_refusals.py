@@ -1,7 +1,5 @@
 """A model that cannot be patched is refused, with the reason, and is left as it was."""
 
-import sys
-
 import pytest
 import torch
 import transformers
@@ -31,12 +29,14 @@ def test_an_unknown_model():
     assert_refused(model, "no rotary embedding module")
 
 
+@pytest.mark.filterwarnings("ignore:.*which rotates differently")
 def test_a_plugin_with_the_other_pairing():
     model = tiny.build("cohere")
     model.config.architectures = ["Qwen2ForCausalLM"]
     assert_refused(model, MISMATCH)
 
 
+@pytest.mark.filterwarnings("ignore:.*which rotates differently")
 def test_a_plugin_with_the_other_axis_layout():
     model = tiny.build("qwen3_vl")
     model.config.architectures = ["Qwen2VLForConditionalGeneration"]
@@ -154,18 +154,3 @@ def test_a_call_that_was_never_checked_fails():
     model.config.rope_interleave = other.config.rope_interleave
     with pytest.raises(RopeError, match="patch did not see"):
         tiny.logits(model, tiny.batch())
-
-
-def test_another_library_that_replaces_the_function(monkeypatch):
-    model, inputs = patch(tiny.build("cohere")), tiny.batch()
-    code = sys.modules[type(model).__module__]
-    expected = tiny.logits(model, inputs)
-
-    def theirs(q, k, cos, sin):
-        return [x * cos.unsqueeze(1) + code.rotate_half(x) * sin.unsqueeze(1) for x in (q, k)]
-
-    monkeypatch.setattr(code, "apply_rotary_pos_emb", lambda q, k, c, s: tuple(theirs(q, k, c, s)))
-    with pytest.raises(AttributeError, match="patched by ropecore"):
-        tiny.logits(model, inputs)
-    tiny.assert_close(tiny.logits(patch(unpatch(model)), inputs), expected)
-    unpatch(model)

@@ -77,6 +77,23 @@ def test_a_config_whose_head_dim_is_null(tmp_path):
     assert unpatch(model).config.head_dim is None
 
 
+@pytest.mark.parametrize("scaling", [{"rope_type": "linear", "factor": 2.0}, {"type": "default"}])
+def test_a_scaling_keeps_the_keys_that_the_attention_reads(scaling, tmp_path):
+    def built(block):
+        torch.manual_seed(0)
+        block = block | {"rope_theta": 1e4, "llama_4_scaling_beta": 0.5}
+        block["original_max_position_embeddings"] = 4
+        config = transformers.Ministral3Config(**tiny.SIZES, head_dim=16, rope_parameters=block)
+        return transformers.Ministral3ForCausalLM(config).eval()
+
+    model, inputs = built({"rope_type": "yarn", "factor": 16.0, "beta_fast": 9.0}), tiny.batch()
+    patch(model, scaling).save_pretrained(tmp_path)
+    assert "beta_fast" not in model.config.rope_parameters
+    for stock in (built(scaling), type(model).from_pretrained(tmp_path)):
+        tiny.assert_close(tiny.logits(model, inputs), tiny.logits(stock, inputs))
+    ropecore.load(tmp_path)  # It does not warn of the key that was kept.
+
+
 def test_generation_runs_past_the_trained_length():
     model, inputs = tiny.build("qwen2"), tiny.batch(length=60)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # of the default length

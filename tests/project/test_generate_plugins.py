@@ -1,5 +1,6 @@
 """scripts/generate_plugins.py."""
 
+import json
 import subprocess
 import sys
 import tomllib
@@ -92,3 +93,16 @@ def test_a_wrong_declaration_is_named_and_nothing_is_written(names, message, pac
     done = generate("--root", tmp_path)
     assert done.returncode == 2 and message in done.stderr and "other.py" in done.stderr
     assert [path.name for path in package.parent.iterdir()] == [package.name]
+
+
+def test_a_readme_ends_with_what_the_vectors_leave_unproven(package, tmp_path):
+    (readme := package.parent / "README.md").write_text("By hand.\n")
+    (package / "vectors").mkdir()
+    gaps = [{"architecture": "acme", "what": what, "why": "no code"} for what in ("base", "scale")]
+    (package / "vectors" / "text.json").write_text(json.dumps({"unproven": gaps}))
+    generate("--root", tmp_path)
+    assert readme.read_text().startswith("By hand.\n\n## Unproven\n")
+    assert readme.read_text().endswith("\n- `acme`, `base`, `scale`: no code\n")
+    (package / "vectors" / "text.json").write_text("{}")
+    generate("--root", tmp_path)
+    assert readme.read_text() == "By hand.\n"

@@ -34,7 +34,7 @@ CASES = [
 ]
 
 
-def inputs(case: Case, config: Any) -> dict[str, torch.Tensor]:
+def inputs(case: Case, config: Any) -> dict[str, Any]:
     grids = torch.tensor(case.grids)
     block = grids.prod(1).sum() // 4 // case.blocks
     types = torch.tensor([([0] * 8 + [TYPES[case.modality]] * block) * case.blocks + [0] * 8])
@@ -72,10 +72,11 @@ def compare_video() -> None:
     """81 frames at 480p. diffusers builds cos and sin tables for it, in every denoising step."""
     frames, rows, columns = grid = 21, 30, 52
     model = ropecore.load({"_class_name": "WanTransformer3DModel", "attention_head_dim": 128})
+    rope = ropecore.Rotary(model.specs["default"])
     stock = WanRotaryPosEmbed(128, (1, 2, 2), max_seq_len=1024)
     ours = partial(model.axial_positions, [grid])
     theirs = partial(stock, torch.empty(1, 0, frames, 2 * rows, 2 * columns))
-    for got, table in zip(model.rotary(0).cos_sin(ours().ids), theirs(), strict=True):
+    for got, table in zip(rope.cos_sin(ours().ids), theirs(), strict=True):
         torch.testing.assert_close(got, table[0, :, 0].float())
     report("Wan's video, beside diffusers", frames * rows * columns, lambda: ours().ids, theirs, 20)
 

@@ -196,3 +196,13 @@ def test_a_plugin_without_a_builder_is_checked_too_and_one_axis_takes_prompts():
         model.axial_positions(fps=3)
     with pytest.raises(PluginError, match="2 axes"):
         model.axial_positions(axes=2)
+
+
+def test_a_long_video_takes_only_its_result_and_nothing_is_kept(load):
+    model = load()
+    model.axial_positions([[1, 1, 1]], text_length=0)
+    tracemalloc.start()
+    size = model.axial_positions([[400, 30, 52]], text_length=0).ids.nbytes
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1.05 * size and kept < 10_000

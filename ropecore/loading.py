@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from ropecore import identify
@@ -59,13 +59,13 @@ def load(
     plugin = identify.find_plugin(Config(data, Origin(name)), architecture, part)
     origin = Origin(name, plugin.claim.name, override, part=identify.part_of(plugin, part))
 
-    layout, reading = _read(plugin, data, origin)
+    layout, reading = read(plugin, data, origin)
     log = reading.log
     refuse_foreign(reading.config, log, identify.other_format(reading.config, plugin))
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     if architecture is None and "model_type" not in log.read:
-        _compare_names(plugin, layout, reading, part)
+        identify.compare_names(reading.config, plugin, layout, part)
     messages = report(reading)
     for message in messages:
         warn(message)
@@ -141,12 +141,16 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
     origin = section._origin._replace(architecture=plugin.claim.name)
     inner = Config(section._data, origin, section._prefix, section._defaults)
     try:
-        return _completed(plugin.rope_config(inner), inner)
+        layout = _completed(plugin.rope_config(inner), inner)
     except RecursionError:
         raise section.error("model_type", "names a wrapper, not a language model.") from None
+    if origin.log and inner._prefix and inner.path("model_type") not in origin.log.ignored:
+        identify.compare_names(inner, plugin, layout, None)
+    return layout
 
 
-def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
+def read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
+    """What a plugin makes of a config, and the record of it. Nothing is reported yet."""
     log = ReadLog()
     config = Config(data, origin._replace(log=log))
     try:
@@ -161,43 +165,13 @@ def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[Rope
 
     def reread(edited: Mapping[str, Any]) -> Reading | None:
         try:
-            return _read(plugin, edited, origin)[1]
+            return read(plugin, edited, origin)[1]
         except RopeError:
             return None
 
     in_layers = dict.fromkeys(layout.layers or layout.specs)
     specs = [spec for name in in_layers if name and (spec := layout.specs[name])]
     return layout, Reading(config, log, specs, SCALING_KEYS, reread)
-
-
-def _compare_names(plugin: Plugin, layout: RopeLayout, reading: Reading, part: str | None) -> None:
-    """Engines go by `architectures` and transformers by `model_type`, so the two must agree."""
-    config = reading.config
-    for key, other in identify.rivals(config._unlogged(), plugin, part):
-        origin = config._origin._replace(architecture=other.claim.name)
-        try:
-            theirs = _read(other, config._data, origin)[0]
-            if all(ours == its for ours, its in _by_layer(layout, theirs)):
-                continue
-        except ConfigError:
-            pass
-        except RopeError:  # A broken plugin has no say in another's model.
-            continue
-        config.warn(
-            key,
-            f"names {show(other.claim.name)}, which rotates differently from "
-            f"{show(plugin.claim.name)}, which was used. Correct the wrong name, or choose one "
-            "with architecture=....",
-        )
-
-
-def _by_layer(*layouts: RopeLayout) -> Iterator[tuple[RotarySpec | None, ...]]:
-    """The specs of the layers that all layouts have: their default counts may differ."""
-    each = [
-        [None if name is None else layout.specs[name] for name in layout.layers or layout.specs]
-        for layout in layouts
-    ]
-    return zip(*each, strict=False)
 
 
 def _completed(layout: RopeLayout, config: Config) -> RopeLayout:

@@ -6,6 +6,7 @@ plugins' vectors, and by the config values that it reads, which a short prompt m
 
 from __future__ import annotations
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -17,7 +18,7 @@ from ropecore.cli.prompts import place_sequences
 from ropecore.config.rope_block import BLOCK_KEYS
 from ropecore.config.values import same
 from ropecore.config.view import Config, ReadLog
-from ropecore.errors import PromptError, RopeWarning
+from ropecore.errors import ConfigError, PromptError, RopeWarning
 from ropecore.model import Model
 from ropecore.positions.result import Positions
 
@@ -46,6 +47,14 @@ class _Watched:
         except PromptError as error:
             return error
 
+    def place_axial(self, inputs: Mapping[str, Any], layer: str | None) -> list[Any] | None:
+        """Each token's position, or None if the model refuses the inputs."""
+        try:
+            ids = self.model.axial_positions(**{"layer": layer, **inputs}).ids
+        except (PromptError, ConfigError):
+            return None
+        return list(ids.T.tolist())
+
     def settings(self, more_paths: set[str]) -> dict[str, Any]:
         """The values read, by bare key, so that flat and nested configs compare."""
         found = dict(self.log.defaults)
@@ -68,6 +77,8 @@ class Comparison(NamedTuple):
 def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
     if a.num_axes != b.num_axes:
         return Comparison([Difference(_WHERE, "number of axes", a.num_axes, b.num_axes)])
+    if a._plugin.has_axial_positions or b._plugin.has_axial_positions:
+        return _compare_axial(a, b, given)
     if not (a.supports_mrope or b.supports_mrope):
         return Comparison([])
     one_rule = a._plugin.implementation is b._plugin.implementation
@@ -95,12 +106,51 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
             raise PromptError(f"{name} fits neither model. For A: {mine}")
 
     settings = watched_a.settings(paths), watched_b.settings(paths)
-    differences = [*_unlike_settings(*settings, one_rule), *(unlike or refused)[:1]]
+    differences = _explained(list(_unlike_settings(*settings, one_rule)), unlike or refused)
     if one_rule:  # The samples showed which values it reads, even if these configs refuse them.
         conclusive = bool(cases) or same(watched_a.data, watched_b.data)
     else:
         conclusive = bool(with_media) and placed.issuperset(cases)
     return Comparison(differences, len(placed), conclusive or not with_media.isdisjoint(given))
+
+
+def _compare_axial(a: Model, b: Model, given: Prompts) -> Comparison:
+    """Each kind of layer places the inputs of both plugins' vectors."""
+    axial = a._plugin.has_axial_positions, b._plugin.has_axial_positions
+    if not all(axial):
+        return Comparison([Difference(_WHERE, "axial", *axial)])
+    one_rule = a._plugin.implementation is b._plugin.implementation
+    calls = [inputs for sample in _samples(a) + _samples(b) for inputs in sample.calls]
+    watched = _Watched(a), _Watched(b)
+    unlike, placed = [], set()
+    for name, inputs in {**given, **{json.dumps(each): each for each in calls}}.items():
+        for layer in a.specs.keys() & b.specs.keys() or [None]:
+            mine, theirs = (each.place_axial(inputs, layer) for each in watched)
+            if mine is not None and theirs is not None:
+                placed.add(name)
+            if mine != theirs:
+                unlike.append(_unlike_ids(name, mine, theirs))
+    settings = list(
+        _unlike_settings(watched[0].settings(set()), watched[1].settings(set()), one_rule)
+    )
+    is_copy = one_rule and same(watched[0].data, watched[1].data)
+    return Comparison(_explained(settings, unlike), len(placed), bool(placed) or is_copy)
+
+
+def _unlike_ids(name: str, a: list[Any] | None, b: list[Any] | None) -> Difference:
+    detail = f"for the inputs {name}"
+    if a is None or b is None:
+        return Difference(_WHERE, "takes the inputs", a is not None, b is not None, detail)
+    if len(a) != len(b):
+        return Difference(_WHERE, "tokens", len(a), len(b), detail)
+    token = next(index for index in range(len(a)) if a[index] != b[index])
+    return Difference(_WHERE, f"token {token}", a[token], b[token], detail)
+
+
+def _explained(settings: list[Difference], found: list[Difference]) -> list[Difference]:
+    """The unlike settings, and one example of what they do."""
+    keys = [each.what for each in settings]
+    return [*settings, *(example._replace(keys=keys) for example in found[:1])]
 
 
 def _samples(model: Model) -> list[Sample]:
@@ -149,4 +199,4 @@ def _unlike_settings(a: dict[str, Any], b: dict[str, Any], one_rule: bool) -> It
             own, other = (a, b) if key in a else (b, a)
             is_unlike = one_rule and not any(same(own[key], other[k]) for k in other.keys() - own)
         if is_unlike:
-            yield Difference(_WHERE, key, a.get(key), b.get(key))
+            yield Difference(_WHERE, key, a.get(key), b.get(key), keys=[key])

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from ropecore.cli.layers import layer_names, layers_by_spec
+from ropecore.cli.layers import layer_names, layer_types, layers_by_spec, query_scale
 from ropecore.cli.output import ranges
-from ropecore.spec import RotarySpec, channels
+from ropecore.spec import RotarySpec, pair_channels
 
 if TYPE_CHECKING:
     from ropecore.model import Model
@@ -23,6 +24,9 @@ class Difference(NamedTuple):
     a: object
     b: object
     detail: str | None = None
+    keys: Sequence[str] = ()
+    """The config keys behind it."""
+    specs: tuple[str | None, str | None] = (None, None)
 
 
 class _Field(NamedTuple):
@@ -31,18 +35,24 @@ class _Field(NamedTuple):
     b: object
     detail: str | None = None
 
+    def at(self, length: int) -> _Field:
+        when = f"in a sequence of {length} tokens" if length > 2 else None
+        return self._replace(detail=", ".join(filter(None, (self.detail, when))) or None)
+
 
 def compare_layers(a: Model, b: Model) -> Iterator[Difference]:
     """Layers are matched by index, whatever their specs are called, and other specs by name."""
     most = max(len(a.layers or ()), len(b.layers or ()), 1)
-    names_a, names_b = layer_names(a, most), layer_names(b, most)
+    names_a, names_b = layer_types(a, most), layer_types(b, most)
     groups: dict[tuple[str | None, str | None], list[int]] = {}
     for index, names in enumerate(zip(names_a, names_b, strict=False)):
         groups.setdefault(names, []).append(index)
     for (name_a, name_b), layers in groups.items():
-        where = "all layers" if len(groups) == 1 else f"layers {ranges(layers)}"
-        for field in _compare(_named(a, name_a), _named(b, name_b)):
-            yield Difference(where, *field)
+        fields = list(_compare(_named(a, name_a), _named(b, name_b)))
+        if (scales := [query_scale(a, name_a), query_scale(b, name_b)])[0] != scales[1]:
+            fields.append(_Field("query scale", *scales))
+        for field in fields:
+            yield Difference(where(layers, len(groups)), *field, specs=(name_a, name_b))
 
     if len(names_a) != len(names_b) and not (_uniform(a) and _uniform(b)):
         extra = range(min(len(names_a), len(names_b)), most)
@@ -51,7 +61,11 @@ def compare_layers(a: Model, b: Model) -> Iterator[Difference]:
     unused = {name for m in (a, b) for name, layers in layers_by_spec(m).items() if not layers}
     for name in sorted(unused):
         for field in _compare(_named(a, name), _named(b, name)):
-            yield Difference(f"spec {name}", *field)
+            yield Difference(f"spec {name}", *field, specs=(name, name))
+
+
+def where(layers: Sequence[int], groups: int) -> str:
+    return "all layers" if groups == 1 else f"layers {ranges(layers)}"
 
 
 def _named(model: Model, name: str | None) -> RotarySpec | None:
@@ -69,11 +83,10 @@ def _compare(a: RotarySpec | None, b: RotarySpec | None) -> Iterator[_Field]:
         return
     seen = set()
     for length in _telling_lengths(a, b):
-        for field in _compare_fixed(a.at_length(length), b.at_length(length)):
+        for field in compare_fixed(a.at_length(length), b.at_length(length)):
             if field.what not in seen:
                 seen.add(field.what)
-                when = f"in a sequence of {length} tokens" if length > 1 else None
-                yield field._replace(detail=", ".join(filter(None, (field.detail, when))) or None)
+                yield field.at(length)
 
 
 def _telling_lengths(a: RotarySpec, b: RotarySpec) -> list[int]:
@@ -84,42 +97,32 @@ def _telling_lengths(a: RotarySpec, b: RotarySpec) -> list[int]:
     return sorted((ends | {1}) - {0})
 
 
-def _compare_fixed(a: RotarySpec, b: RotarySpec) -> Iterator[_Field]:
-    if not _same(a.softmax_factor, b.softmax_factor):
+def compare_fixed(a: RotarySpec, b: RotarySpec, tolerance: float = TOLERANCE) -> Iterator[_Field]:
+    """The fields in which two specs differ that do not follow the length."""
+    same = partial(math.isclose, rel_tol=tolerance)
+    if not same(a.softmax_factor, b.softmax_factor):
         yield _Field("softmax_factor", a.softmax_factor, b.softmax_factor)
-    if a.head_dim == b.head_dim and all(map(_same, _action(a), _action(b))):
+    if a.head_dim == b.head_dim and (a == b or all(map(same, _action(a), _action(b)))):
         return
-    for name in ("head_dim", "rotary_dim", "offset", "pairing"):
-        if getattr(a, name) != getattr(b, name):
-            yield _Field(name, getattr(a, name), getattr(b, name))
-    if not _same(a.scale, b.scale):
-        yield _Field("scale", a.scale, b.scale)
-    if a.rotary_dim == b.rotary_dim:
-        yield from _per_pair("inv_freq", a.inv_freq, b.inv_freq)
-        yield from _per_pair("axes", a.axes, b.axes)
-        if a.second_axes or b.second_axes:
-            yield from _per_pair("second_axes", a.second_axes or a.axes, b.second_axes or b.axes)
+    for name in ("head_dim", "rotary_dim", "offset", "pairing", "blocks", "scale"):
+        mine, theirs = getattr(a, name), getattr(b, name)
+        if not same(mine, theirs) if name == "scale" else mine != theirs:
+            yield _Field(name, mine, theirs)
+    for name in ("inv_freq", "second_inv_freq", "axes", "second_axes"):
+        if a.rotary_dim != b.rotary_dim or not (getattr(a, name) or getattr(b, name)):
+            continue
+        first = name.removeprefix("second_")
+        mine, theirs = (getattr(spec, name) or getattr(spec, first) for spec in (a, b))
+        if pairs := [pair for pair in range(len(mine)) if not same(mine[pair], theirs[pair])]:
+            others = f" (pairs {ranges(pairs)} differ)" if len(pairs) > 1 else ""
+            yield _Field(name, mine[pairs[0]], theirs[pairs[0]], f"at pair {pairs[0]}{others}")
 
 
 def _action(spec: RotarySpec) -> list[float]:
     """Each channel's scale, frequency, partner and axis. Unlike specs may have one action."""
     actions = [(1.0, 0.0, 0, 0)] * spec.head_dim
-    firsts, seconds = (range(spec.head_dim)[part] for part in channels(spec))
-    for pair, (f, first, second) in enumerate(zip(spec.inv_freq, firsts, seconds, strict=True)):
-        if f:
-            actions[first] = (spec.scale, -f, second, spec.axes[pair])
-            actions[second] = (spec.scale, f, first, (spec.second_axes or spec.axes)[pair])
-        else:
-            actions[first] = actions[second] = (spec.scale, 0.0, 0, 0)
+    first, second = pair_channels(spec)
+    for own, other, sign in ((first, second, -1), (second, first, 1)):
+        for channel, axis, f, partner in zip(*own, other.indices, strict=True):
+            actions[channel] = (spec.scale, sign * f, partner, axis) if f else (spec.scale, 0, 0, 0)
     return [value for action in actions for value in action]
-
-
-def _per_pair(what: str, a: Sequence[float], b: Sequence[float]) -> Iterator[_Field]:
-    if pairs := [pair for pair in range(len(a)) if not _same(a[pair], b[pair])]:
-        first = pairs[0]
-        others = f" (pairs {ranges(pairs)} differ)" if len(pairs) > 1 else ""
-        yield _Field(what, a[first], b[first], f"at pair {first}{others}")
-
-
-def _same(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=TOLERANCE)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Iterator
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ropecore.cli import options
 from ropecore.cli.compare_specs import Difference, compare_layers
 from ropecore.cli.output import Report, cell, count, table
-from ropecore.cli.prompts import read_prompt
+from ropecore.cli.prompts import read_inputs, read_prompt
 from ropecore.errors import RopeError
 
 if TYPE_CHECKING:
+    from ropecore.cli.settings import Change, Changes
     from ropecore.model import Model
 
 SUMMARY = "say whether two configs rotate alike, and if not, where"
@@ -40,21 +42,28 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Report:
     from ropecore.cli.compare_positions import compare_positions
+    from ropecore.cli.settings import Changes
 
     a, b = options.load_model(args, "a"), options.load_model(args, "b")
-    prompts = {name: read_prompt(name) for name in args.prompt}
+    is_axial = a._plugin.has_axial_positions
+    form = 'It must hold the inputs, as in {"grid_thw": [[1, 4, 6]]}.'
+    prompts = {n: read_inputs(n, form) if is_axial else read_prompt(n) for n in args.prompt}
     in_positions, compared, conclusive = compare_positions(a, b, prompts)
-    differences = [*compare_layers(a, b), *in_positions]
+    changes = Changes(a, b)
+    differences, key_lines = _with_keys([*compare_layers(a, b), *in_positions], changes)
     if not (differences or conclusive):
         raise RopeError(
             "The specs are alike, but the plugins' sample prompts are missing or fit neither "
             "model, so the position rules cannot be compared. Pass one with media, with --prompt."
         )
-    notes = [note for note in _notes(a, b) if all(note[1:] != d[1:] for d in differences)]
+    said = {(each.what, repr(each.a), repr(each.b)) for each in differences}
+    notes = [note for note in _notes(a, b) if (note.what, repr(note.a), repr(note.b)) not in said]
+    notes += _grown_context(a, b, changes, differences)
 
     lines = [f"A: {args.model_a}", f"B: {args.model_b}", ""]
     if differences:
         lines += ["They rotate differently.", "", *_table(differences)]
+        lines += ["", "The keys behind that:", "", *key_lines] if key_lines else []
     else:
         agree = f", and place {count(compared, 'prompt')} alike" if compared else ""
         lines.append(f"They rotate alike{agree}.")
@@ -62,11 +71,48 @@ def run(args: argparse.Namespace) -> Report:
         lines += ["", "Also unlike, which alone does not count:", "", *_table(notes)]
     data = {
         "alike": not differences,
-        "differences": [difference._asdict() for difference in differences],
-        "notes": [note._asdict() for note in notes],
+        "differences": list(map(_as_json, differences)),
+        "notes": list(map(_as_json, notes)),
         "prompts_compared": compared,
     }
     return Report(data, lines, 1 if differences else 0)
+
+
+def _with_keys(
+    differences: list[Difference], changes: Changes
+) -> tuple[list[Difference], list[str]]:
+    """The differences with the keys behind them, and a table of those keys."""
+    explained = []
+    by_path: dict[str, tuple[Change, dict[str, None]]] = {}
+    for each in differences:
+        causes = [] if each.keys else changes.behind(each.what, *each.specs)
+        for cause in causes:
+            by_path.setdefault(cause.path, (cause, {}))[1][each.what] = None
+        explained.append(each._replace(keys=each.keys or [cause.path for cause in causes]))
+    rows = [
+        (path, *(shorten(text, 40) for text in _told_apart(change.a, change.b)), list(effects))
+        for path, (change, effects) in by_path.items()
+    ]
+    return explained, table([("key", "A", "B", "changes"), *rows], "  ") if rows else []
+
+
+def _as_json(difference: Difference) -> dict[str, object]:
+    return {key: value for key, value in difference._asdict().items() if key != "specs"}
+
+
+def _grown_context(
+    a: Model, b: Model, changes: Changes, differences: list[Difference]
+) -> Iterator[Difference]:
+    """A larger maximum position alone extends nothing."""
+    longer = changes.of("max_position_embeddings")
+    if not (longer and longer.a and longer.b) or any(d.what == "inv_freq" for d in differences):
+        return
+    side, model = ("B", b) if longer.b > longer.a else ("A", a)
+    scalings = [spec.scaling for spec in model.specs.values() if spec.scaling]
+    covered = (round((s.trained_length or 0) * s.factor) for s in scalings if s.factor)
+    if max(longer.a, longer.b) > max(covered, default=0):
+        detail = f"{side}'s context grew with no scaling to cover it"
+        yield Difference("model", longer.path, longer.a, longer.b, detail, [longer.path])
 
 
 def _notes(a: Model, b: Model) -> Iterator[Difference]:

@@ -21,6 +21,19 @@ def layer_names(model: Model, count: int = 1) -> Sequence[str | None]:
     return [first if first in model.specs else None] * count
 
 
+def layer_types(model: Model, count: int = 1) -> Sequence[str | None]:
+    """As `layer_names`, but a type with no rotary keeps its name, for its query scale."""
+    return model._layout.layers or [next(iter(model._layout.specs))] * count
+
+
+def query_scale(model: Model, layer_type: str | None) -> str | None:
+    """The factor on that type's queries, in words that tell any two apart."""
+    if (scale := model._layout.query_scales.get(layer_type)) is None or not scale.strength:
+        return None
+    offset = f", offset {scale.offset}" if scale.offset else ""
+    return f"{scale.curve}, length {scale.length}, strength {float(scale.strength)!r}{offset}"
+
+
 def layers_by_spec(model: Model) -> dict[str, list[int]]:
     """The layers of each spec, in the order of first use. Specs that no layer uses come last."""
     layers: dict[str, list[int]] = {}

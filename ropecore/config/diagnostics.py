@@ -141,6 +141,8 @@ def _in_block(reading: Reading, entry: Unread, used: str) -> str | None:
     asked = reading.log.asked
     if entry.key.startswith("mrope") and "mrope_section" not in asked:
         return "was ignored: this model declares no M-RoPE, so one position axis was used."
+    if entry.key == "attn_factor" and f"{entry.prefix}attention_factor" in reading.log.written:
+        return "was ignored: attention_factor, which is the whole scale, was used. Remove it."
     is_ours = entry.key in _OUTSIDE_KEYS or any(
         entry.key in k for k in reading.scaling_keys.values()
     )
@@ -198,19 +200,22 @@ def _is_stray(reading: Reading, entry: Unread) -> bool:
 
 def _is_idle(key: str, value: Any) -> bool:
     parts = words(key)
-    is_off = value in ([], {}, "") or (value is False and parts[0] in ("use", "enable"))
+    is_option = parts[0] in ("use", "enable") and not {"rope", "rotary"} & set(parts)
+    is_off = value in ([], {}, "") or (value is False and is_option)
     return is_off or not _HOW.isdisjoint(parts) or (parts[-1] == "dim" and "nope" in parts)
 
 
 def _mistyped(key: str, known: Sequence[str]) -> str | None:
-    # A key that adds a word, as "local_rope_theta" does, is another key and not a typing error.
-    others = {k.replace("_", ""): k for k in known if k != key and f"_{k}_" not in f"_{key}_"}
+    # "local_rope_theta" and "scale" are other keys, and no mistypings of rope_theta and mscale.
+    own = set(words(key))
+    others = {k.replace("_", ""): k for k in known if not (k.endswith(key) or own > set(words(k)))}
     near = difflib.get_close_matches("".join(words(key)), others, 1, _LIKENESS)
     return others[near[0]] if near else None
 
 
 def _statements(reading: Reading, entry: Unread) -> list[tuple[Statement, RotarySpec]]:
-    said = ((statements.statement(entry.key, entry.value, spec), spec) for spec in reading.specs)
+    specs = reading.specs if statements.is_known(entry.key) else ()
+    said = ((statements.statement(entry.key, entry.value, spec), spec) for spec in specs)
     return [(each, spec) for each, spec in said if each]
 
 

@@ -97,6 +97,10 @@ def rope_block(
     prefix = prefix.removesuffix("type").removesuffix("rope_")
     block = Config(data, config._origin, prefix, defaults, paths, scope)
     block.ignore("rope_type")
+    # Where to add a base that is missing. A new block could displace the family's scaling.
+    is_outside = base_keys and not keyed
+    home = config.path(base_keys[0] if is_outside else f"rope_parameters.{scope}rope_theta")
+    log.homes[scope] = home
     return block
 
 

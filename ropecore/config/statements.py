@@ -7,6 +7,7 @@ known, though, so it can be silent where it agrees with the specs, and exact whe
 import math
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from ropecore.config.rope_block import ORIGINAL_LENGTH
@@ -140,17 +141,19 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
     (ROTATES, "", f"((use|enable|apply)_)?{_ROPE}", _ON),
     (ROTATES, "", f"(use_)?(alibi|nope)|(no|disable)_{_ROPE}", _OFF),
     (_AXES, "", "(use_)?(mrope|[23]d_rope|rope_?[23]d)", _ON),
-    (_SCALED, "", "(use|enable)_(scaled_rope|rope_scaling|yarn|(dynamic_)?ntk)", _ON),
+    (_SCALED, "", "(use|enable)_(scaled_rope|rope_scaling)", _ON),
+    (_TYPE, "", "(use|enable)_yarn", _flag("yarn", None)),
+    (_TYPE, "", "(use|enable)_dynamic_ntk", _flag("dynamic", None)),
     (
         _TYPE,
         f"{_ROPE}_scaling_type",
-        "rope_type",
+        "rope_type|scaling_type",
         lambda value, spec: re.sub("^(none|axial|mrope)$", "default", to_string(value).lower()),
     ),
     (
         _BASE,
         f"{_ROPE}_(theta|base|base_freq(uency)?|freq_base|max_(wavelength|timescale))",
-        "theta|base|freq_base|max_wavelength",
+        "theta|base|freq_base(_train)?|base_freq(uency)?|embedding_base|max_(wavelength|timescale)",
         _number,
     ),
     (
@@ -159,31 +162,33 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
         "",
         lambda share, spec: float(int(spec.head_dim * _number(share, spec))),
     ),
-    (_WIDTH, f"{_ROPE}_(n?dims?|head_dim|dimension_count)", "n_rot", _number),
+    (_WIDTH, f"{_ROPE}_(n?dims?|head_dim|dimension_count)", "n_rot|rot(_emb)?_dim", _number),
     (_HEAD, "", "kv_channels|head_size|attention_head_dim|d_head|dim_head|d_kv", _number),
     (
         _FACTOR,
         f"{_ROPE}_(scale|factor|scal(e|ing)_factor|condense_ratio)|interpolation_factor",
-        "scaling_factor|compress_pos_emb",
+        "(linear_)?scaling_factor|context_extension_factor|compress_pos_emb|condense_ratio",
         _number,
     ),
     (
         _FACTOR,
         f"{_ROPE}_(freq|position)_scale",
-        "freq_scale|position_interpolation_scale",
+        "freq_scale|position(_interpolation)?_scale",
         lambda value, spec: 1 / _number(value, spec),
     ),
+    # These have no counterpart here, so only the value that changes nothing is understood.
     (
         _SCALED,
         "",
-        "rope_ratio|rope_alpha|ntk_alpha|alpha_value",
-        lambda value, spec: {1.0: None}[_number(value, spec)],  # They multiply the base.
+        "rope_ratio|(rope|ntk)_alpha|alpha_value|(yarn_)?(ext|extrapolation)_factor|inv_freq"
+        "|scale_base",
+        lambda value, spec: {1.0: None}[_number(value, spec)],
     ),
     (
         _TRAINED,
-        r"(orig(inal)?|initial|old|(pre)?train(ed|ing)?)_(max_)?"
-        r"(ctx(_len)?|(context|seq|sequence)_len(gth)?|position_embeddings|positions)",
-        "n_ctx_(orig(_yarn)?|train)",
+        "(orig(inal)?|initial|old|(pre)?train(ed|ing)?)_(max_)?"
+        "((ctx|context|seq|sequence)(_len(gth)?)?|length|pos|positions?|position_embeddings)",
+        "(n_ctx|max_position_embeddings)_(orig(inal|_yarn)?|train)",
         _length,
     ),
     # It multiplies the scale that the scaling gives, whereas attention_factor replaces it.
@@ -205,6 +210,11 @@ def is_known(key: str) -> bool:
     return bool(_readings(key))
 
 
+def names_the_base(key: str) -> bool:
+    return any(fact is _BASE for fact, _, _ in _readings(key))
+
+
+@lru_cache(maxsize=256)
 def _readings(key: str) -> list[tuple[Fact, bool, Reader]]:
     name = key[:100] if key.islower() and key.isidentifier() else "_".join(words(key))
     return [

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ropecore.config import values
 from ropecore.errors import ConfigError, show, warn
 from ropecore.limits import MAX_INTEGER
+from ropecore.spec import ScalingInfo
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -20,6 +21,15 @@ class Required:
 
 REQUIRED = Required()
 _NOTHING: Mapping[str, Any] = {}
+
+
+class Built(NamedTuple):
+    """What one spec was built from."""
+
+    block: Config
+    scaling: ScalingInfo
+    pairs: int
+    max_position: int | None
 
 
 @dataclass
@@ -40,6 +50,10 @@ class ReadLog:
     ignored: set[str] = field(default_factory=set)  # the part of `read` that was declared harmless
     assumed: dict[str, Any] = field(default_factory=dict)  # `defaults` again, by path
     nulls: dict[str, Any] = field(default_factory=dict)  # the defaults that replaced a null
+    # By layer type and key: each value that was used, with its path.
+    values: dict[str, dict[str, dict[Any, str]]] = field(default_factory=dict)
+    homes: dict[str, str] = field(default_factory=dict)  # by layer type: the base's usual path
+    built: list[Built] = field(default_factory=list)
 
 
 class Origin(NamedTuple):
@@ -178,9 +192,11 @@ class Config(Mapping[str, Any]):
             if said is not None:
                 said.add(message)
 
-    def _unlogged(self) -> Config:
+    def _unlogged(self, architecture: str = "") -> Config:
         """A view whose reads do not count, and whose warnings are dropped."""
-        origin = self._origin._replace(log=ReadLog())
+        origin = self._origin._replace(
+            architecture=architecture or self.architecture, log=ReadLog()
+        )
         return Config(self._data, origin, self._prefix, self._defaults, self._paths, self._scope)
 
     def _message(self, key: str, problem: str) -> str:
@@ -200,23 +216,28 @@ class Config(Mapping[str, Any]):
             if found is None:
                 found, value = key, written
             elif not values.same(value, written):
-                used = f"{self.path(found)} is {show(value)}, which was used"
-                self.warn(key, f"is {show(written)}, but {used}. Make them agree.")
+                first = f"{self.path(found)} is {show(value)}, which was used"
+                self.warn(key, f"is {show(written)}, but {first}. Make them agree.")
+        is_fallback = False
         if found is None:
             found = next((key for key in keys if self._defaults.get(key) is not None), keys[0])
             if (value := self._defaults.get(found, default)) is None:
                 value = default
+            is_fallback = value is default
             if value is REQUIRED:
                 raise self.error(keys[0], "is missing, and has no default. Add it.")
             if log and value is not None:
                 log.defaults[self._scope + keys[0]] = log.assumed[self.path(keys[0])] = value
                 log.nulls |= {self.path(key): value for key in keys if self._is_null(key)}
-            if value is default:
-                return cast(D, value)
         try:
-            return convert(value, *bounds)
+            result = value if is_fallback else convert(value, *bounds)
         except ValueError as expected:
             raise self.error(found, f"is {show(value)}; it must be {expected}.") from None
+        if log:
+            used = tuple(result) if isinstance(result, list) else result
+            known = log.values.setdefault(self._scope, {}).setdefault(keys[0], {})
+            known.setdefault(used if isinstance(used, Hashable) else None, self.path(found))
+        return cast("T | D", result)
 
     def _is_null(self, key: str) -> bool:
         return self._data.get(key) is None and (key in self._data or key in self._paths)

@@ -89,7 +89,7 @@ def unread_keys(data: Mapping[str, Any], log: ReadLog, part: str | None) -> Iter
             elif on and not names_another_part(key) and key not in TEXT_SECTIONS:
                 if names_rope(key) or is_scaling_block(value):
                     yield Unread(prefix, key, section)
-                elif not _is_network(value):
+                elif not _is_network(value) or {"attn", "attention"} & set(words(key)):
                     yield from walk(value, inner, on, False)
 
     return walk(data, "", "" in own, False)

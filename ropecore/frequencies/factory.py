@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ropecore.config.rope_block import DEFAULT_BASE, ORIGINAL_LENGTH, rope_block
 from ropecore.config.shape import head_size, max_position
-from ropecore.config.view import Config
+from ropecore.config.view import Built, Config
 from ropecore.errors import ConfigError, did_you_mean, show
 from ropecore.frequencies.axes import chunked_axes, fit_interleaved, interleaved_axes
 from ropecore.frequencies.scalings import SCALINGS, Unscaled, rotated_fraction, yarn_magnitude
@@ -73,6 +73,15 @@ def rotary_spec(
         block.warn("factor", f"is {scaled.factor:g}, and was used. It shortens the context.")
     # Harmless where the scaling has no use for them, and configs often repeat them in the block.
     block.ignore(ORIGINAL_LENGTH, "max_position_embeddings")
+    info = ScalingInfo(
+        rope_type,
+        base,
+        scaled.factor,
+        scaled.trained_length or plain.max_position,
+        scaled.context_length or plain.max_position,
+    )
+    if log := block._origin.log:
+        log.built.append(Built(block, info, plain.pairs, plain.max_position))
     return RotarySpec(
         head_dim=head_dim,
         inv_freq=scaled.inv_freq,
@@ -83,13 +92,7 @@ def rotary_spec(
         num_axes=len(sections),
         steps=scaled.steps,
         dynamic_ntk=scaled.dynamic_ntk,
-        scaling=ScalingInfo(
-            rope_type,
-            base,
-            scaled.factor,
-            scaled.trained_length or plain.max_position,
-            scaled.context_length or plain.max_position,
-        ),
+        scaling=info,
     )
 
 

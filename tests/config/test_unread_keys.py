@@ -71,6 +71,8 @@ def test_another_runtimes_key_warns_only_where_it_disagrees(place):
         ({"rope": {"theta": 5}}, "rope"),
         ({"yarn": {"factor": 4, "alpha": 1, "beta": 32}}, "yarn"),
         ({"attn_config": {"rope_scaling": {"type": "linear"}}}, "attn_config.rope_scaling.type"),
+        ({"attention": {"dim": 64, "use_qk_rope": False}}, "attention.use_qk_rope"),
+        ({"rope_scaling": YARN | {"scale": 2}}, "rope_scaling.scale"),
         ({"rope_local_base_freq": 1e4}, "rope_local_base_freq"),
     ],
 )
@@ -133,6 +135,11 @@ def after_every_remedy(config):
 def test_the_remedy_for_attn_factor_keeps_the_scale_that_was_meant():
     config = TEXT | {"rope_scaling": YARN | {"attn_factor": 0.8782488562869419}}
     assert after_every_remedy(config).scale == pytest.approx(1, abs=1e-9)
+
+
+def test_once_the_scale_is_written_attn_factor_is_not_applied_to_it_again():
+    (message,) = said(TEXT | {"rope_scaling": YARN | {"attn_factor": 0.878, "attention_factor": 1}})
+    assert message.endswith("was used. Remove it.")
 
 
 def test_the_remedy_for_two_blocks_keeps_the_base():

@@ -1,7 +1,7 @@
 """Configs that are read as another model than the one that they describe."""
 
 import pytest
-from support.small_configs import TEXT
+from support.small_configs import TEXT, VISION
 
 import ropecore
 from ropecore import ConfigError, RopeWarning
@@ -51,6 +51,16 @@ def test_names_that_rotate_differently_warn_until_one_is_chosen(names):
     with pytest.warns(RopeWarning, match="rotates differently from 'LlamaForCausalLM'"):
         model = ropecore.load(TEXT | names)
     assert model.specs == ropecore.load(TEXT | names, architecture="llama").specs
+
+
+def test_names_with_the_same_specs_and_another_position_rule_warn():
+    with pytest.warns(RopeWarning, match="names 'qwen2_vl', which rotates differently"):
+        ropecore.load(VISION | {"model_type": "qwen2_vl"})
+
+
+def test_names_in_the_language_models_section_are_compared_too():
+    with pytest.warns(RopeWarning, match=r"text_config\.architectures names 'Qwen2ForCausalLM'"):
+        ropecore.load({"model_type": "llava", "text_config": TEXT | {"model_type": "cohere"}})
 
 
 @pytest.mark.parametrize("model_type", ["mistral", "qwen2", "unknown_to_all"])

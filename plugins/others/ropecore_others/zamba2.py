@@ -5,6 +5,7 @@ from ropecore import Config, LayerPattern, Names, TextModel
 
 def _wide_attention(config: Config) -> Config:
     """The attention sees the hidden state and the embedding side by side."""
+    config.ignore("kv_channels")  # transformers saves it, but no attention reads it.
     if config.flag("use_long_context", default=False):
         config = config.with_values(max_position_embeddings=16384)
     return config.with_values(hidden_size=2 * config.integer("hidden_size"))

@@ -1,0 +1,150 @@
+"""Finds what is legal in a config, but probably a mistake."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from ropecore.cli.layers import layer_names, wavelength
+from ropecore.cli.output import cell
+from ropecore.cli.settings import MAX_POSITION
+from ropecore.config.rope_block import ORIGINAL_LENGTH
+from ropecore.config.statements import names_the_base
+from ropecore.config.view import Built, ReadLog
+from ropecore.frequencies.scalings import yarn_magnitude
+from ropecore.loading import read
+
+if TYPE_CHECKING:
+    from ropecore.model import Model
+
+# Lengths are often rounded, as in 160000 for 163840.
+_SLACK = 1.03
+_FROM_THE_ORIGINAL_LENGTH = ("yarn", "llama3", "longrope")
+
+
+class Finding(NamedTuple):
+    key: str
+    message: str
+
+
+def findings(model: Model) -> list[Finding]:
+    if not model.specs:
+        return []
+    log = read(model._plugin, model._config._data, model._config._origin)[1].log
+    found = [*_assumed_bases(log)]
+    for built in log.built:
+        for check in (_lengths, _idle_scaling, _swapped_factors, _stale_scale):
+            found += check(built)
+    if len(model.specs) == 1 and None not in layer_names(model) and len(log.built) == 1:
+        found += _short_wavelengths(log.built[0])
+    return list(dict.fromkeys(found))
+
+
+def _assumed_bases(log: ReadLog) -> Iterator[Finding]:
+    # A plugin may pass a base that it read from a key of its own as the block's default.
+    stated = {
+        value
+        for keys in log.values.values()
+        for key, values in keys.items()
+        for value, path in values.items()
+        if key != "rope_theta" and names_the_base(key) and path not in log.assumed
+    }
+    for name, base in log.defaults.items():
+        key = name.rpartition(".")[2]
+        scope = name.removesuffix(key)
+        path = next(iter(log.values.get(scope, {}).get(key, {}).values()), name)
+        home = log.homes.get(scope, path) if key == "rope_theta" else path
+        # A key that was declared harmless stands for a base that the model's code fixes.
+        if names_the_base(key) and base not in stated and home not in log.ignored:
+            yield Finding(
+                home,
+                f"is not given, so the family's default, {cell(base)}, was assumed. Conversions "
+                "often lose it. Copy it from the original model's config.",
+            )
+
+
+def _lengths(built: Built) -> Iterator[Finding]:
+    block, scaling, longest = built.block, built.scaling, built.max_position
+    original = block.integer(ORIGINAL_LENGTH, default=None)
+    if original is None and scaling.rope_type in _FROM_THE_ORIGINAL_LENGTH:
+        yield Finding(
+            block.path(ORIGINAL_LENGTH),
+            f"is not given, so {MAX_POSITION}, {longest}, was taken for the trained length. If "
+            "that was raised for the scaling, the extension counts twice. Add the length that the "
+            "model was trained on.",
+        )
+    if original is None or longest is None:
+        return
+    factor = scaling.factor or 1.0
+    if original > longest * _SLACK and scaling.rope_type != "default":
+        yield Finding(
+            block.path(ORIGINAL_LENGTH),
+            f"is {original}, which is more than {MAX_POSITION}, {longest}. If the two were "
+            "swapped, swap them back.",
+        )
+    elif longest > original * _SLACK and scaling.rope_type == "default":
+        yield Finding(
+            block.path(ORIGINAL_LENGTH),
+            f"is {original} and {MAX_POSITION} is {longest}, but there is no scaling. Restore the "
+            f"rope_scaling block, or set {MAX_POSITION} to {original}.",
+        )
+    # llama3's factor is smaller than its extension by design: the models were trained on after it.
+    elif longest > original * factor * _SLACK and scaling.rope_type in (
+        "yarn",
+        "linear",
+        "longrope",
+    ):
+        yield Finding(
+            block.path("factor"),
+            f"is {cell(factor)}, which extends {original} tokens to {round(original * factor)}, "
+            f"but {MAX_POSITION} is {longest}. Set the factor to {cell(longest / original)}, or "
+            f"lower {MAX_POSITION}.",
+        )
+
+
+def _idle_scaling(built: Built) -> Iterator[Finding]:
+    if built.scaling.factor == 1 and built.scaling.rope_type in ("linear", "ntk", "yarn", "llama3"):
+        yield Finding(
+            built.block.path("factor"),
+            f"is 1, so the {built.scaling.rope_type} scaling changes no frequency. Set it to the "
+            "length that you need over the trained length.",
+        )
+
+
+def _swapped_factors(built: Built) -> Iterator[Finding]:
+    if built.scaling.rope_type != "longrope":
+        return
+    short, long = (sum(built.block.numbers(key)) for key in ("short_factor", "long_factor"))
+    if short > long * _SLACK:
+        yield Finding(
+            built.block.path("short_factor"),
+            "slows the pairs more than long_factor does, so short sequences are stretched more "
+            "than long ones. Swap the two lists.",
+        )
+
+
+def _stale_scale(built: Built) -> Iterator[Finding]:
+    """A scale that is YaRN's own for another whole factor was left behind by an edit."""
+    written = built.block.number("attention_factor", default=None)
+    if built.scaling.rope_type != "yarn" or not written or not 1 < written < 2:
+        return
+    factor, implied = built.scaling.factor or 1.0, round(math.exp((written - 1) * 10))
+    if math.isclose(written, yarn_magnitude(implied), abs_tol=1e-6) and implied != factor:
+        yield Finding(
+            built.block.path("attention_factor"),
+            f"is {cell(written)}, which is YaRN's scale for a factor of {implied}, but the factor "
+            f"is {cell(factor)}. Set it to {yarn_magnitude(factor):.10g}, or remove it.",
+        )
+
+
+def _short_wavelengths(built: Built) -> Iterator[Finding]:
+    """Where every layer shares one rotation, its slowest pair must outlast the context."""
+    slowest = wavelength(built.scaling.base ** (1 / built.pairs - 1))
+    if built.scaling.rope_type == "default" and (built.max_position or 0) > 2 * slowest:
+        yield Finding(
+            MAX_POSITION,
+            f"is {built.max_position}, but with rope_theta {cell(built.scaling.base)} and no "
+            f"scaling, even the slowest pair repeats after {round(slowest)} positions. Check the "
+            f"base, add a scaling, or lower {MAX_POSITION}.",
+        )

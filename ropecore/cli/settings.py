@@ -1,0 +1,116 @@
+"""The values that a plugin took from a config, and which of them explain a difference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from ropecore.config.rope_block import BASE_KEYS, ORIGINAL_LENGTH, OVERRIDE
+from ropecore.config.source import NAMING_KEYS
+from ropecore.frequencies.scalings import SCALING_KEYS
+from ropecore.loading import read
+
+if TYPE_CHECKING:
+    from ropecore.model import Model
+
+MAX_POSITION = "max_position_embeddings"
+
+_SIZES = ("head_dim", "hidden_size", "num_attention_heads")
+_MAGNITUDES = ("attention_factor", "mscale", "mscale_all_dim", "short_mscale", "long_mscale")
+_SCALING = ("rope_type", "factor", ORIGINAL_LENGTH, MAX_POSITION)
+# What the keys that the core reads can change. Any other key is a plugin's, and may change all.
+_CAUSES = {
+    "head_dim": {*_SIZES},
+    "rotary_dim": {*_SIZES, "partial_rotary_factor", "rope_type"},
+    "scale": {*_MAGNITUDES, "rope_type", "factor"},
+    "softmax_factor": {"mscale_all_dim", "rope_type", "factor"},
+    "inv_freq": {*BASE_KEYS, *_SCALING, "partial_rotary_factor"}.union(*SCALING_KEYS.values())
+    - {*_MAGNITUDES},
+    "axes": {"mrope_section", "mrope_interleaved"},
+    "layer count": {"num_hidden_layers"},
+    "query scale": {ORIGINAL_LENGTH},
+}
+_CAUSES["second_axes"], _CAUSES["second_inv_freq"] = _CAUSES["axes"], _CAUSES["inv_freq"]
+_CAUSES["number of axes"] = _CAUSES["axes"]
+_OURS = set(NAMING_KEYS).union(*_CAUSES.values())
+# What the core takes an absent key for.
+_ABSENT = {
+    "rope_type": "default",
+    "partial_rotary_factor": 1.0,
+    "beta_fast": 32.0,
+    "beta_slow": 1.0,
+    "truncate": True,
+}
+
+
+class Change(NamedTuple):
+    key: str
+    path: str
+    """Where the key stands: in A if B lacks it, and otherwise in B."""
+    a: Any
+    b: Any
+    is_written: bool = True
+
+
+class Changes:
+    """The keys that two models read with different values, whatever the files' spellings."""
+
+    def __init__(self, a: Model, b: Model) -> None:
+        self._logs = [read(m._plugin, m._config._data, m._config._origin)[1].log for m in (a, b)]
+        self._configs = a._config._data, b._config._data
+        self._shared = list(self._between("", ""))
+        self._one_plugin = a._plugin.implementation is b._plugin.implementation
+        first, second = self._configs
+        names = (Change(key, key, first.get(key), second.get(key)) for key in NAMING_KEYS)
+        self._names = [change for change in names if change.a != change.b]
+        trained = [
+            {
+                spec.scaling.trained_length
+                for spec in model.specs.values()
+                if spec.scaling and spec.scaling.rope_type not in ("default", "linear", "ntk")
+            }
+            for model in (a, b)
+        ]
+        self._length_matters = all(trained) and trained[0] != trained[1]
+
+    def of(self, key: str) -> Change | None:
+        return next((change for change in self._shared if change.key == key), None)
+
+    def behind(self, what: str, spec_a: str | None, spec_b: str | None) -> list[Change]:
+        """The changes that can cause a difference in the field `what` of two layers."""
+        changes = [*self._between(f"{spec_a}.", f"{spec_b}."), *self._shared]
+        causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
+        known = [change for change in changes if change.key in causes]
+        written = [change for change in known if change.is_written]
+        own = [change for change in changes if change.key not in _OURS and change.is_written]
+        if not self._one_plugin:
+            return known or self._names
+        # A value that no file holds was derived by the plugin, from one of its own keys.
+        is_explained = written and written == known and what != "query scale"
+        return written if is_explained else [*written, *own] or known
+
+    def _between(self, scope_a: str, scope_b: str) -> Iterator[Change]:
+        a, b = self._logs[0].values.get(scope_a, {}), self._logs[1].values.get(scope_b, {})
+        for key in {**a, **b}:
+            mine, theirs = _values(key, a), _values(key, b)
+            if list(mine) != list(theirs):
+                values = _first_own(mine, theirs), _first_own(theirs, mine)
+                paths = mine[values[0]], theirs[values[1]]
+                written = list(filter(None, map(_if_written, self._configs, paths)))
+                yield Change(key, (written or [paths[1] or paths[0]])[-1], *values, bool(written))
+
+
+def _if_written(data: Any, path: str) -> str | None:
+    for key in path.split("."):
+        data = data.get(key) if isinstance(data, dict) else None
+    return path if data is not None or path.startswith(OVERRIDE) else None
+
+
+def _values(key: str, found: Mapping[str, Mapping[Any, str]]) -> dict[Any, str]:
+    """Each value that the key had, with its path."""
+    values = found.get(key) or {None: ""}
+    return {_ABSENT.get(key) if value is None else value: path for value, path in values.items()}
+
+
+def _first_own(values: Mapping[Any, str], others: Mapping[Any, str]) -> Any:
+    return next((value for value in values if value not in others), next(iter(values)))

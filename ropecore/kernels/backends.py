@@ -25,6 +25,7 @@ Launch = Callable[[Sequence[Any], bytes], None]
 
 _MODULES = {"native": "cpu", "triton": "triton.launch", "torch": "reference"}
 _SETTINGS = ("ROPECORE_BACKEND", "ROPECORE_CPU_ISA")
+_warned: set[str] = set()
 
 
 class Backend(Protocol):
@@ -60,8 +61,13 @@ def choose(device: torch.device, dtype: torch.dtype) -> BackendName:
     return name
 
 
-def warn_of_fallback(obstacle: str) -> None:
-    _warn_once(f"ropecore uses its slower torch kernel, because {obstacle}.")
+def warn_of_fallback(obstacle: str, detail: str = "") -> None:
+    """Warn once of each obstacle, whatever its details."""
+    if obstacle not in _warned:
+        _warned.add(obstacle)
+        warn(
+            f"ropecore uses its slower torch kernel, because {obstacle}{detail and f' ({detail})'}."
+        )
 
 
 def backend(name: BackendName) -> Backend:
@@ -94,9 +100,6 @@ def _gpu_obstacle(device: torch.device) -> str | None:
     except Exception as error:
         return f"Triton cannot start ({type(error).__name__}: {error})"
     return None
-
-
-_warn_once = cache(warn)
 
 
 def read_settings() -> object:

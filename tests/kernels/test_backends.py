@@ -5,7 +5,6 @@ import sys
 import threading
 import tracemalloc
 import warnings
-from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -15,7 +14,6 @@ from support.rotations import AWKWARD, SPECS, inputs
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from ropecore import RopeError, RopeWarning, Rotary
-from ropecore.errors import warn
 from ropecore.extension import load_extension
 from ropecore.kernels import angles, backend_for, backends, cpu, launch_cache, reference
 from ropecore.kernels.operands import Operands, Options
@@ -24,7 +22,7 @@ from ropecore.kernels.operands import Operands, Options
 @pytest.fixture
 def cold(monkeypatch):
     """Nothing has been prepared or warned of yet."""
-    monkeypatch.setattr(backends, "_warn_once", cache(warn))
+    monkeypatch.setattr(backends, "_warned", set())
     launch_cache.forget_calls()
     yield
     launch_cache.forget_calls()

@@ -5,9 +5,9 @@ import subprocess
 
 import pytest
 import torch
-from support.rotations import SPECS, inputs, normal, plain, split_fused
+from support.rotations import SPECS, STEPPED, inputs, normal, plain, split_fused
 
-from ropecore import Rotary
+from ropecore import KVWrite, QKNorm, Rotary
 
 triton = pytest.importorskip("triton")
 absent_gpu = pytest.importorskip("support.absent_gpu")
@@ -35,7 +35,36 @@ def backward(rope, positions, q, k):
     torch.autograd.backward(rope(positions, q.requires_grad_(), k.requires_grad_()), (q, k))
 
 
+def served(rope, positions, q, k, cache_dtype=None, **fields):
+    """Norm, rotation and paged cache write, on a fused qkv."""
+    q, k, v = normal(6, 48, rope.head_dim, dtype=q.dtype).split([32, 8, 8], 1)
+    weight = normal(rope.head_dim, dtype=q.dtype)
+    caches = torch.zeros(2, 4, 16, 8, rope.head_dim, dtype=cache_dtype or q.dtype)
+    write = KVWrite(torch.arange(6), caches[0], v, caches[1], **fields)
+    rope.rotate_(positions.flatten(1), q, k, norm=QKNorm(weight, weight), write=write)
+
+
+def trained(rope, positions, q, k, shape=(), **fields):
+    weights = [normal(*(x.shape[-2:] if shape else x.shape[-1:]), dtype=q.dtype) for x in (q, k)]
+    norm = QKNorm(*(weight.requires_grad_() for weight in weights), **fields)
+    torch.autograd.backward(rope(positions, q, k, norm=norm), (q, k))
+
+
+def trained_across_heads(rope, positions, q, k):
+    trained(rope, positions, q, k, shape="by head", across_heads=True)
+
+
+def shifted(rope, positions, q, k):
+    cache = torch.zeros(4, 16, 8, rope.head_dim, dtype=q.dtype)
+    rope.shift_(positions, positions + 1, cache, slots=torch.arange(6).view(2, 3))
+
+
 COMMON = [
+    (SPECS["half"], torch.bfloat16, served),
+    (SPECS["half"], torch.bfloat16, trained),
+    (SPECS["adjacent"], torch.bfloat16, trained_across_heads),
+    (plain(256, 32, axes=[0, 1, 2, 0] * 8), torch.bfloat16, served),
+    (plain(128, blocks=2), torch.float16, shifted),
     (SPECS["half"], torch.bfloat16, in_place),
     (SPECS["half"], torch.float32, heads_first),
     (SPECS["sections"], torch.bfloat16, backward),
@@ -84,12 +113,16 @@ def access_widths(binary):
 )
 def test_common_shapes_have_wide_accesses_and_no_spills(gpu, spec, dtype, call, tmp_path):
     call(Rotary(spec), *inputs(spec, 2, 3, heads=(32, 8), dtype=dtype))
-    binary = gpu.binary(gpu.launches[-1])
-    assert spilled(binary, tmp_path) == 0
-    loads, stores = access_widths(binary)
-    assert set(stores) == {128}
-    # Every value that is stored was loaded as widely. Positions and frequencies take 64 bits.
-    assert loads.count(128) >= len(stores) and min(loads) >= 64
+    for binary in map(gpu.binary, gpu.launches):
+        assert spilled(binary, tmp_path) == 0
+        if binary.name == "add_parts":  # It stores a few hundred values.
+            continue
+        loads, stores = access_widths(binary)
+        # A backward program ends by storing its sums, one value for each thread.
+        narrow = [width for width in stores if width < 128]
+        assert len(narrow) <= (4 if call is trained and binary.name == "backward" else 0)
+        # Every value that is stored was loaded as widely, in float32 or a narrower type.
+        assert loads.count(128) >= stores.count(128) // 2 > 0
 
 
 def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
@@ -99,12 +132,29 @@ def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
 
 @pytest.mark.parametrize("gpu", ["sm_90", "gfx942"], indirect=True)
 def test_the_rarer_branches_compile_without_spills(gpu, tmp_path):
-    """Several tiles of pairs, float32 and int32 positions, strided channels and no k."""
+    """Wide heads, other position types, strided channels, steps, float8 and every norm option."""
     spec = plain(608, 296, offset=8, pairing="adjacent")
     positions, q, k = inputs(spec, 2, dtype=torch.bfloat16)
     Rotary(spec)(positions.float(), q, k)
     Rotary(plain(304)).rotate_(positions.int(), q[..., ::2])
-    assert [spilled(gpu.binary(launch), tmp_path) for launch in gpu.launches] == [0, 0]
+    Rotary(STEPPED)(*inputs(STEPPED, 2))
+    rope, tensors = Rotary(SPECS["half"]), inputs(SPECS["half"], 2, 3, dtype=torch.bfloat16)
+    served(rope, *tensors, torch.float8_e4m3fn, k_scale=0.5, v_scale=torch.ones(8))
+    biases = {"q_bias": normal(128), "k_bias": normal(128)}
+    trained(rope, *tensors, kind="layer", after_rotation=True, weight_offset=1.0, **biases)
+    assert [spilled(gpu.binary(launch), tmp_path) for launch in gpu.launches] == [0] * 7
+
+
+@pytest.mark.parametrize("gpu", ["sm_80", "sm_90"], indirect=True)
+@pytest.mark.parametrize("asked", [False, True])
+def test_early_launch_waits_before_its_first_load(gpu, monkeypatch, asked):
+    if asked:
+        monkeypatch.setenv("ROPECORE_EARLY_LAUNCH", "1")
+    served(Rotary(SPECS["half"]), *inputs(SPECS["half"], 2, 3, dtype=torch.bfloat16))
+    binary = gpu.binary(gpu.launches[-1])
+    before, wait, _ = binary.asm["ptx"].partition("griddepcontrol.wait")
+    assert binary.metadata.launch_pdl == bool(wait) == (asked and gpu.target.arch == 90)
+    assert not wait or "ld.global" not in before
 
 
 @pytest.mark.parametrize(("dtype", "name"), [(torch.bfloat16, "bf16"), (torch.float16, "f16")])

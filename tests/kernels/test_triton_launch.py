@@ -7,18 +7,21 @@ import weakref
 
 import pytest
 import torch
+from support.backends import interpreted_launcher
 from support.float64 import assert_rotated
-from support.rotations import AWKWARD, SPECS, assert_same_bits, inputs, normal, plain
+from support.rotations import AWKWARD, SPECS, STEPPED, assert_same_bits, inputs, normal, plain
 
-from ropecore import RopeError, Rotary
-from ropecore.kernels import launch_cache
+from ropecore import RopeError, RopeWarning, Rotary
+from ropecore.kernels import backends, launch_cache
 from ropecore.kernels.geometry import describe
-from ropecore.kernels.operands import TensorLayout
+from ropecore.kernels.operands import Operands, Options, TensorLayout
 
 pytest.importorskip("triton")
 from support import absent_gpu
 
-from ropecore.kernels import triton_constants, triton_launch
+from ropecore.kernels.triton import constants as triton_constants
+from ropecore.kernels.triton import forward
+from ropecore.kernels.triton import launch as triton_launch
 
 SPEC = SPECS["half"]
 
@@ -34,25 +37,25 @@ def grid_for(tokens):
         return TensorLayout(shape, torch.empty(shape, device="meta").stride(), dtype, "cuda")
 
     q, k = (described((tokens, heads, 128), torch.bfloat16) for heads in (32, 8))
-    geometry = describe(SPEC, described((tokens,), torch.int64), q, k, None, False, False)
-    return triton_launch.plan(SPEC, geometry)[0]
+    layouts = Operands(described((tokens,), torch.int64), q, k)
+    (only,), _ = triton_launch.plan(SPEC, describe(SPEC, Options(""), layouts))
+    return only.grid, only.warps
 
 
-def test_few_tokens_are_split_over_heads():
-    assert [grid_for(n) for n in (1, 2048, 4096)] == [(1, 1, 5), (2048, 1, 2), (4096, 1, 1)]
+def test_one_warp_takes_one_tile_of_eight_heads_at_every_size():
+    assert [grid_for(n) for n in (1, 4096)] == [((5, 1, 1), 1), ((5, 4096, 1), 1)]
 
 
 def test_billions_of_tokens_fit_the_limits_of_a_grid():
-    x, y, z = grid_for(2**33 + 1)
-    assert 0 <= x * y * z - (2**33 + 1) < y
-    assert x * 64 < 2**32 and y < 2**16
+    (_, y, z), _ = grid_for(2**31 + 1)
+    assert 0 <= y * z - (2**31 + 1) < z
+    assert y < 2**16 and z < 2**16
 
 
 @pytest.mark.parametrize("backend", ["triton-interpreted"], indirect=True)
-@pytest.mark.parametrize(("programs", "width"), [(1, 2), (6, 3), (9, 3), (4096, 3)])
-def test_any_grid_rotates_every_head_once(backend, monkeypatch, programs, width):
-    monkeypatch.setattr(triton_launch, "ENOUGH_PROGRAMS", programs)
-    monkeypatch.setattr(triton_launch, "MAX_GRID_WIDTH", width)
+@pytest.mark.parametrize("height", [2, 3])
+def test_any_grid_rotates_every_head_once(backend, monkeypatch, height):
+    monkeypatch.setattr(interpreted_launcher(), "MAX_GRID_HEIGHT", height)
     launch_cache.forget_calls()
     positions, q, k = inputs(SPEC, 4, heads=(9, 6))
     q_out, k_out = q.clone(), k.clone()
@@ -72,11 +75,11 @@ def test_positions_beyond_the_phase_give_nan(backend):
 def test_a_repeated_call_skips_the_look_up_and_launches_the_same(gpu, monkeypatch):
     positions, q, k = inputs(SPEC, 3, dtype=torch.bfloat16)
     Rotary(SPEC).rotate_(positions, q, k)
-    monkeypatch.setattr(triton_launch.triton_kernel.rotate, "run", None)
+    monkeypatch.setattr(forward.forward, "run", None)
     Rotary(SPEC).rotate_(positions, q, k)
     first, second = gpu.launches
     assert first == second
-    assert first.values[:5] == [x.data_ptr() for x in (positions, q, k, q, k)]
+    assert first.values[:3] == [x.data_ptr() for x in (positions, q, k)]
 
 
 @pytest.mark.slow
@@ -114,7 +117,9 @@ def test_frequencies_are_freed_unless_a_graph_holds_their_address(gpu, captured)
     for gpu.capturing in (False, captured):
         Rotary(spec).rotate_(*inputs(spec, 2, dtype=torch.bfloat16))
     tensor = weakref.ref(triton_constants.constants_for(spec, torch.device("cpu")).tensor)
-    assert gpu.launches[-1].values[5] == tensor().data_ptr()
+    assert (
+        gpu.launches[-1].values[forward.forward.arg_names.index("constants")] == tensor().data_ptr()
+    )
     launch_cache.forget_calls()
     gc.collect()
     assert (tensor() is not None) == captured
@@ -146,4 +151,30 @@ def test_specs_that_differ_only_in_axes_have_their_own_constants():
     specs = (AWKWARD, AWKWARD.replace(axes=[2] * 4), AWKWARD.replace(second_axes=[2] * 4))
     held = [triton_constants.constants_for(spec, torch.device("cpu")) for spec in specs]
     for spec, constants in zip(specs, held, strict=True):
-        assert constants.tensor[2:].tolist() == [list(spec.axes), list(spec.second_axes)]
+        assert constants.tensor[0, :-2].view(2, 3, -1)[:, 2].tolist() == [
+            list(spec.axes),
+            list(spec.second_axes),
+        ]
+
+
+@pytest.mark.slow
+def test_steps_are_chosen_on_the_device_so_a_graph_can_hold_the_call(gpu, monkeypatch):
+    rope, (positions, q, k) = Rotary(STEPPED), inputs(STEPPED, 2)
+    rope.rotate_(positions, q, k)
+    gpu.capturing = True
+    monkeypatch.setattr(torch.Tensor, "item", None)
+    rope.rotate_(positions + 1000, q, k)
+    assert len(gpu.launches) == 2 and gpu.launches[0].hash == gpu.launches[1].hash
+
+
+def test_a_call_that_cannot_be_compiled_takes_the_torch_kernel_with_one_warning(gpu, monkeypatch):
+    def fail(*arguments, **options):
+        raise RuntimeError("no such architecture")
+
+    monkeypatch.setattr(forward.forward, "run", fail)
+    monkeypatch.setattr(backends, "_warned", set())
+    with pytest.warns(RopeWarning, match="cannot compile .*no such architecture") as caught:
+        for spec in (SPEC, STEPPED):
+            positions, q, k = inputs(spec, 2)
+            assert_rotated(Rotary(spec)(positions, q, k)[0], spec, positions, q)
+    assert len(caught) == 1 and not gpu.launches

@@ -11,8 +11,10 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from ropecore.kernels import backends, launch_cache, triton_kernel
+from ropecore.kernels import backends, launch_cache
+from ropecore.kernels.triton import backward, forward
 
+KERNELS = (forward.forward, backward.backward, backward.add_parts)
 TARGETS = {
     "sm_80": GPUTarget("cuda", 80, 32),
     "sm_90": GPUTarget("cuda", 90, 32),
@@ -63,18 +65,20 @@ class Driver:
         self.device = before
 
     def binary(self, launch):
-        compiled = triton_kernel.rotate.device_caches[launch.device][0].values()
+        compiled = [x for each in KERNELS for x in each.device_caches[launch.device][0].values()]
         return next(binary for binary in compiled if binary.metadata.hash == launch.hash)
 
 
 @contextlib.contextmanager
 def pretend(target, monkeypatch):
-    driver, kernel = Driver(TARGETS[target]), triton_kernel.rotate
+    driver = Driver(TARGETS[target])
     with monkeypatch.context() as patch:
         patch.setattr(triton.runtime.driver, "_active", driver)
-        patch.setattr(kernel, "device_caches", defaultdict(kernel.create_binder))
+        for kernel in KERNELS:
+            patch.setattr(kernel, "device_caches", defaultdict(kernel.create_binder))
         patch.setattr(backends, "choose", lambda device, dtype: "triton")
         patch.setattr(torch.cuda, "device", driver.on_device)
+        patch.setattr(torch.cuda, "current_device", driver.get_current_device)
         patch.setattr(torch.cuda, "current_stream", lambda: driver.stream)
         patch.setattr(torch.cuda, "is_current_stream_capturing", lambda: driver.capturing)
         patch.setattr(torch.Tensor, "record_stream", lambda _, s: driver.recorded_streams.append(s))
@@ -83,6 +87,6 @@ def pretend(target, monkeypatch):
             yield driver
         finally:
             launch_cache.forget_calls()
-            for binaries, *_ in kernel.device_caches.values():
+            for binaries, *_ in (x for each in KERNELS for x in each.device_caches.values()):
                 for binary in binaries.values():
                     binary.module = None  # Or Triton would ask the real driver to unload it.

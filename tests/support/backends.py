@@ -1,8 +1,10 @@
 """Runs each test that asks for `backend` or `device` on every kernel that this machine has."""
 
 import importlib
-import importlib.util
+import os
+import sys
 from functools import cache
+from unittest import mock
 
 import pytest
 import torch
@@ -10,6 +12,7 @@ import torch
 from ropecore.extension import load_extension
 from ropecore.kernels import angles, backend_for, cpu
 
+_LAUNCHER = "ropecore.kernels.triton.launch"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 BACKENDS = [
     "torch",
@@ -40,11 +43,8 @@ def backend(request, monkeypatch, default_settings):
         monkeypatch.setattr(angles, "FLOAT64_DEVICES", ())
     elif variant == "interpreted":
         pytest.importorskip("triton")
-        launcher = importlib.import_module("ropecore.kernels.triton_launch")
         monkeypatch.setenv("TRITON_INTERPRET", "1")
-        monkeypatch.setattr(launcher, "triton_kernel", _interpreted_kernel())
-        # Then the few tokens that the interpreter has time for are not all split over heads.
-        monkeypatch.setattr(launcher, "ENOUGH_PROGRAMS", 2)
+        monkeypatch.setitem(sys.modules, _LAUNCHER, interpreted_launcher())
     assert backend_for(torch.empty(0, device="cuda" if variant == "cuda" else "cpu")) == kernel
     return request.param
 
@@ -62,9 +62,16 @@ def set_threads():
 
 
 @cache
-def _interpreted_kernel():
+def interpreted_launcher():
     """Triton chooses to interpret at import, so a second import leaves the first for GPUs."""
-    spec = importlib.util.find_spec("ropecore.kernels.triton_kernel")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
+    importlib.import_module(_LAUNCHER)
+    package = _LAUNCHER.rpartition(".")[0]
+    compiled = {name: sys.modules[name] for name in sys.modules if name.startswith(package)}
+    for name in compiled:
+        del sys.modules[name]
+    try:
+        with mock.patch.dict(os.environ, TRITON_INTERPRET="1"):
+            return importlib.import_module(_LAUNCHER)
+    finally:
+        sys.modules.update(compiled)
+        sys.modules["ropecore.kernels"].triton = compiled[package]

@@ -35,7 +35,8 @@ def channels(spec):
     pair = np.arange(len(spec.inv_freq))
     if spec.pairing == "adjacent":
         return spec.offset + 2 * pair, spec.offset + 2 * pair + 1
-    return spec.offset + pair, spec.offset + pair + len(pair)
+    blocks = spec.offset + np.arange(2 * len(pair)).reshape(spec.blocks, 2, -1)
+    return blocks[:, 0].ravel(), blocks[:, 1].ravel()
 
 
 def _rotate(spec, positions, x, heads_first, transpose):
@@ -52,7 +53,9 @@ def _rotate(spec, positions, x, heads_first, transpose):
     at = np.broadcast_to(at, (spec.num_axes, *tokens))
     at = np.moveaxis(at, 0, -1)[..., None, :]
     angle_1 = at[..., list(spec.axes)] * np.array(spec.inv_freq)
-    angle_2 = at[..., list(spec.second_axes or spec.axes)] * np.array(spec.inv_freq)
+    angle_2 = at[..., list(spec.second_axes or spec.axes)] * np.array(
+        spec.second_inv_freq or spec.inv_freq
+    )
 
     (a, b), (c, d) = (np.cos(angle_1), -np.sin(angle_1)), (np.sin(angle_2), np.cos(angle_2))
     if transpose:

@@ -28,6 +28,8 @@ SPECS = {
     "sections": plain(128, axes=[0] * 16 + [1] * 24 + [2] * 24),
     "second-axes": plain(80, axes=[0, 1, 2, 3] * 10, second_axes=[1, 1, 0, 2] * 10),
     "odd": plain(37, 11, offset=3, axes=[1] * 11, second_axes=[0] * 11, pairing="adjacent"),
+    "blocks": plain(72, blocks=2, axes=[0] * 18 + [1] * 18),
+    "second-frequencies": plain(64, 30, pairing="adjacent", second_inv_freq=frequencies(30, 7.0)),
 }
 # Small, and with every feature that makes the matrix differ from a plain rotation's.
 AWKWARD = plain(12, 4, offset=1, scale=1.25, axes=[0, 1, 2, 0], second_axes=[1, 1, 0, 2])
@@ -60,7 +62,9 @@ def split_fused(qkv, head_dim, heads=(3, 2)):
 
 def bits(x):
     """x as integers, so that a comparison tells NaNs and the two zeros apart."""
-    return x.detach().view({2: torch.int16, 4: torch.int32, 8: torch.int64}[x.itemsize])
+    return x.detach().view(
+        {1: torch.int8, 2: torch.int16, 4: torch.int32, 8: torch.int64}[x.itemsize]
+    )
 
 
 def assert_same_bits(got, expected):

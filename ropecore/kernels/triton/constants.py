@@ -5,16 +5,22 @@ from functools import cache
 from threading import Thread
 from weakref import WeakValueDictionary
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ropecore.errors import RopeError
 from ropecore.kernels.phase import FRACTION_BITS, fixed_point_turns
-from ropecore.spec import RotarySpec
+from ropecore.spec import RotarySpec, pair_channels
 
 
 class Constants:
-    """`tensor` has the rows that `triton_kernel.rotate` describes."""
+    """`tensor` has a table for the spec, and one for each of its steps.
+
+    For the pairs' first channels and then for their second, a table has a row each for the phases
+    of whole positions, the phases of their fractions, and the axes. It ends with the bits of the
+    scale, and the length above which it holds.
+    """
 
     def __init__(self, tensor: Tensor) -> None:
         self.tensor = tensor
@@ -36,15 +42,23 @@ _CAPTURED: set[Constants] = set()
 
 
 def constants_for(spec: RotarySpec, device: torch.device) -> Constants:
-    key = (spec.inv_freq, spec.axes, spec.second_axes, device)
-    constants = _UPLOADED.get(key)
+    constants = _UPLOADED.get((spec, device))
     if constants is None:
-        phases = (fixed_point_turns(spec.inv_freq, bits) for bits in (0, FRACTION_BITS))
-        rows = (*phases, spec.axes, spec.second_axes or spec.axes)
-        tensor = torch.tensor(rows, dtype=torch.int64, device="cpu")
+        tables = [_table(spec.at_length(0), 0)]
+        tables += [_table(spec.at_length(step.above + 1), step.above) for step in spec.steps]
+        tensor = torch.tensor(tables, dtype=torch.int64, device="cpu")
         constants = Constants(_upload(tensor, device) if device.type == "cuda" else tensor)
-        _UPLOADED[key] = constants
+        _UPLOADED[spec, device] = constants
     return constants
+
+
+def _table(spec: RotarySpec, above: int) -> list[int]:
+    table = []
+    for channels in pair_channels(spec):
+        for bits in (0, FRACTION_BITS):
+            table += fixed_point_turns(channels.inv_freq, bits)
+        table += channels.axes
+    return [*table, np.float32(spec.scale).view(np.int32).item(), above]
 
 
 def _upload(tensor: Tensor, device: torch.device) -> Tensor:

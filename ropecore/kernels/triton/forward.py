@@ -1,200 +1,223 @@
-"""The GPU kernel. A program is one warp: it finds a token's angles, then walks tiles of its heads.
-
-Only Triton's builtins are called: library functions cannot run under the interpreter unless it was
-on when Triton was imported. Every multiply-add is written out, and the launcher forbids fusing
-others, so all compiled variants give the same bits.
-"""
+"""The forward kernel: norm, rotation and cache write. A program takes one tile, with no loop."""
 
 # mypy: allow-untyped-decorators
-
-import math
 
 import triton
 import triton.language as tl
 
-from ropecore.kernels.phase import FRACTION_BITS
-
-INTERPRETED = tl.constexpr(triton.knobs.runtime.interpret)
-_FRACTION_STEPS = tl.constexpr(2.0**FRACTION_BITS)
-_RADIANS_PER_STEP = tl.constexpr(math.pi / 2 / 2**32)
+from ropecore.kernels.triton.angles import matrices, table_for, turn
+from ropecore.kernels.triton.tiles import (
+    begin,
+    each,
+    load,
+    load_parameter,
+    narrowed,
+    place,
+    plus,
+    rows_of,
+    standardized,
+    store,
+    times,
+    widen,
+    widened,
+)
 
 # Triton would compile again whenever one of these became 1 or a multiple of 16.
-_VARYING = ["positions", "token_count", "tokens", "q_heads", "k_heads"]
-_VARYING += [f"position_{dim}" for dim in ("axis", "batch", "token")]
-_VARYING += [f"{x}_{dim}" for x in ("q", "k", "qo", "ko") for dim in ("batch", "token", "head")]
+VARYING = ["token_count", "tokens", "q_heads", "k_heads", "slot_count", "cache_slots"]
+VARYING += ["positions", "old_positions", "slots", "peak", "k_scale", "v_scale"]
+VARYING += ["group_tokens", "groups", "slots_batch", "slots_token"]
+VARYING += [
+    f"{name}_{dim}"
+    for name in ("positions", "old_positions", "q", "k", "q_out", "k_out", "v", "q_grad", "k_grad")
+    for dim in ("batch", "token", "head")
+]
 
 
 # fmt: off
-@triton.jit(do_not_specialize=_VARYING)
-def rotate(
+@triton.jit(do_not_specialize=VARYING)
+def forward(
     positions: tl.tensor, q: tl.tensor, k: tl.tensor, q_out: tl.tensor, k_out: tl.tensor,
-    constants: tl.tensor, scale: tl.tensor,
-    token_count: tl.tensor, tokens: tl.tensor, q_heads: tl.tensor, k_heads: tl.tensor,
-    position_axis: tl.tensor, position_batch: tl.tensor, position_token: tl.tensor,
+    q_weight: tl.tensor, k_weight: tl.tensor, q_bias: tl.tensor, k_bias: tl.tensor,
+    slots: tl.tensor, k_cache: tl.tensor, v: tl.tensor, v_cache: tl.tensor,
+    k_scale: tl.tensor, v_scale: tl.tensor, peak: tl.tensor, old_positions: tl.tensor,
+    constants: tl.tensor, token_count: tl.tensor, tokens: tl.tensor,
+    q_heads: tl.tensor, k_heads: tl.tensor, slot_count: tl.tensor, cache_slots: tl.tensor,
+    positions_batch: tl.tensor, positions_token: tl.tensor, positions_head: tl.tensor,
+    old_positions_batch: tl.tensor, old_positions_token: tl.tensor, old_positions_head: tl.tensor,
+    slots_batch: tl.tensor, slots_token: tl.tensor,
     q_batch: tl.tensor, q_token: tl.tensor, q_head: tl.tensor, q_channel: tl.tensor,
     k_batch: tl.tensor, k_token: tl.tensor, k_head: tl.tensor, k_channel: tl.tensor,
-    qo_batch: tl.tensor, qo_token: tl.tensor, qo_head: tl.tensor, qo_channel: tl.tensor,
-    ko_batch: tl.tensor, ko_token: tl.tensor, ko_head: tl.tensor, ko_channel: tl.tensor,
-    UNIT: tl.constexpr, HEAD_DIM: tl.constexpr, OFFSET: tl.constexpr, PAIRS: tl.constexpr,
-    ADJACENT: tl.constexpr, AXIS_MAPS: tl.constexpr, IN_PLACE: tl.constexpr,
-    TRANSPOSE: tl.constexpr, TILE_HEADS: tl.constexpr, TILE_PAIRS: tl.constexpr,
+    q_out_batch: tl.tensor, q_out_token: tl.tensor, q_out_head: tl.tensor, q_out_channel: tl.tensor,
+    k_out_batch: tl.tensor, k_out_token: tl.tensor, k_out_head: tl.tensor, k_out_channel: tl.tensor,
+    v_batch: tl.tensor, v_token: tl.tensor, v_head: tl.tensor, v_channel: tl.tensor,
+    V: tl.constexpr,
 ) -> None:
     # fmt: on
-    """The grid's first two dimensions number the tokens, and its third shares out their heads.
-
-    Batch, token and head strides count `UNIT` elements, which proves the alignment of every head.
-    `constants` has a row each for the phases of whole and fractional steps and for the axes of
-    first and second channels. `AXIS_MAPS` says how many of those last two matter.
-    """
-    index = tl.program_id(1).to(tl.int64) * tl.num_programs(0) + tl.program_id(0)
+    """The launcher fills the arguments by their names. Absent operands are None."""
+    index = begin(V).to(tl.int64)
     if index >= token_count:
         return
-    batch = index // tokens
-    token = index - batch * tokens
-    positions += batch * position_batch + token * position_token
-    q += (batch * q_batch + token * q_token) * UNIT
-    k += (batch * k_batch + token * k_token) * UNIT
-    q_out += (batch * qo_batch + token * qo_token) * UNIT
-    k_out += (batch * ko_batch + token * ko_token) * UNIT
-    first_head = tl.program_id(2).to(tl.int64) * TILE_HEADS
-    step = tl.num_programs(2).to(tl.int64) * TILE_HEADS
+    at = place(index, tokens)
+    positions += at[0] * positions_batch + at[1] * positions_token
+    if old_positions is not None:
+        old_positions += at[0] * old_positions_batch + at[1] * old_positions_token
+    table = table_for(constants, peak, V)
+    first = tl.program_id(0).to(tl.int64) * V.tile_heads
+    q_end = (q_heads + V.tile_heads - 1) // V.tile_heads * V.tile_heads
+    within = tl.arange(0, V.tile_heads)[:, None]
 
-    for start in range(0, PAIRS, TILE_PAIRS):
-        pair = start + tl.arange(0, TILE_PAIRS)
-        column = constants + tl.minimum(pair, PAIRS - 1)
-        at = positions
-        if AXIS_MAPS > 0:
-            at = positions + tl.load(column + 2 * PAIRS) * position_axis
-        cos_1, sin_1 = _waves(tl.load(at), column, scale, PAIRS)
-        cos_2, sin_2 = cos_1, sin_1
-        if AXIS_MAPS > 1:
-            at = positions + tl.load(column + 3 * PAIRS) * position_axis
-            cos_2, sin_2 = _waves(tl.load(at), column, scale, PAIRS)
-        matrix = (cos_1, sin_2, -sin_1, cos_2) if TRANSPOSE else (cos_1, -sin_1, sin_2, cos_2)
-
-        # k's tiles are dealt out after q's, so that few tokens still give each program work.
-        head = _rotate_heads(
-            (q, q_head, q_channel), (q_out, qo_head, qo_channel), q_heads, first_head, step,
-            matrix, start, UNIT, HEAD_DIM, OFFSET, PAIRS, ADJACENT, IN_PLACE, TILE_HEADS, TILE_PAIRS
-        )  # fmt: skip
-        head -= (q_heads + TILE_HEADS - 1) // TILE_HEADS * TILE_HEADS
-        _rotate_heads(
-            (k, k_head, k_channel), (k_out, ko_head, ko_channel), k_heads, head, step,
-            matrix, start, UNIT, HEAD_DIM, OFFSET, PAIRS, ADJACENT, IN_PLACE, TILE_HEADS, TILE_PAIRS
-        )  # fmt: skip
-
-
-@triton.jit
-def _waves(
-    position: tl.tensor, column: tl.tensor, scale: tl.tensor, PAIRS: tl.constexpr
-) -> tl.tensor:
-    """Scaled cos and sin. Whole and quarter turns drop out of the phase exactly, as integers."""
-    if position.dtype.is_floating():
-        countable = tl.abs(position) < 2.0**63
-        position = tl.where(countable, position, 0.0)
-        whole = position.to(tl.int64)
-        fraction = ((position - whole.to(position.dtype)) * _FRACTION_STEPS).to(tl.int64)
-        phase = whole * tl.load(column) + fraction * tl.load(column + PAIRS)
-        scale = tl.where(countable, scale, float("nan"))
-    else:
-        phase = position.to(tl.int64) * tl.load(column)
-    quarter = ((phase + 2**61) >> 62).to(tl.int32)
-    x = ((phase << 2) >> 32).to(tl.int32).to(tl.float32) * _RADIANS_PER_STEP
-
-    # Taylor series, for at most an eighth of a turn. tl.sin would bring a slow path and a stack.
-    square = x * x
-    odd = tl.fma(tl.fma(tl.fma(square, 1 / 362880, -1 / 5040), square, 1 / 120), square, -1 / 6)
-    even = tl.fma(tl.fma(tl.fma(square, -1 / 3628800, 1 / 40320), square, -1 / 720), square, 1 / 24)
-    sin = tl.fma(x * square, odd, x) * scale
-    cos = tl.fma(tl.fma(even, square, -0.5), square, 1.0) * scale
-    swapped = (quarter & 1) != 0
-    cos, sin = tl.where(swapped, -sin, cos), tl.where(swapped, cos, sin)
-    opposite = (quarter & 2) != 0
-    return tl.where(opposite, -cos, cos)[None, :], tl.where(opposite, -sin, sin)[None, :]
+    if first < q_end:
+        if q is not None:
+            head = first + within
+            live = head < q_heads
+            rows = rows_of((q, q_batch, q_token, q_head), at, head, V)
+            x = load(rows, q_channel, live, V)
+            matrix = matrices(table, positions, positions_head, None, 0, V)
+            y = _norm_and_turn(
+                x, q, matrix, q_weight, V.q_weight, q_bias, V.q_bias, head, q_heads, V
+            )
+            if V.in_place:
+                store(rows, q_channel, live, y, V)
+            else:
+                rows = rows_of((q_out, q_out_batch, q_out_token, q_out_head), at, head, V)
+                store(rows, q_out_channel, live, y, V)
+    elif k is not None:
+        first -= q_end
+        head = first + within
+        live = head < k_heads
+        if slots is not None:
+            named = slots + at[0] * slots_batch + at[1] * slots_token
+            slot = tl.load(named, index < slot_count, -1)
+            # The end of the heads that have a place in the cache.
+            last = tl.minimum(first + V.tile_heads, k_heads)
+            last = tl.where((slot >= 0) & (slot < cache_slots), last, 0)
+        if slots is not None and k_cache is None:  # A shift within a cache.
+            rows = _cache_rows(k, slot, head, V.k_cache)
+            live = head < last
+        else:
+            rows = rows_of((k, k_batch, k_token, k_head), at, head, V)
+        x = load(rows, k_channel, live, V)
+        if v is not None:  # Loaded now, v arrives while k is at work.
+            values = (v, v_batch, v_token, v_head, v_channel)
+            early = _load_values(values, at, first, last, 0, V)
+        matrix = matrices(table, positions, positions_head, old_positions, old_positions_head, V)
+        y = _norm_and_turn(x, k, matrix, k_weight, V.k_weight, k_bias, V.k_bias, head, k_heads, V)
+        if V.in_place:
+            store(rows, k_channel, live, y, V)
+        else:
+            rows = rows_of((k_out, k_out_batch, k_out_token, k_out_head), at, head, V)
+            store(rows, k_out_channel, live, y, V)
+        if k_cache is not None:
+            stored = (
+                _as_stored(y[0], k_scale, V.k_scale, head, live, V.k_float8),
+                _as_stored(y[1], k_scale, V.k_scale, head, live, V.k_float8),
+                _as_stored(y[2], k_scale, V.k_scale, head, live, V.k_float8),
+            )
+            cached = _cache_rows(k_cache, slot, head, V.k_cache)
+            store(cached, V.k_cache[4], head < last, stored, V)
+        if v is not None:
+            _store_values(early, v_cache, v_scale, slot, first, last, 0, V)
+            _copy_other_values(values, v_cache, v_scale, at, slot, first, last, V)
 
 
 # fmt: off
 @triton.jit
-def _rotate_heads(
-    source: tl.tuple, target: tl.tuple, heads: tl.tensor, head: tl.tensor, step: tl.tensor,
-    matrix: tl.tuple, start: tl.tensor,
-    UNIT: tl.constexpr, HEAD_DIM: tl.constexpr, OFFSET: tl.constexpr, PAIRS: tl.constexpr,
-    ADJACENT: tl.constexpr, IN_PLACE: tl.constexpr, TILE_HEADS: tl.constexpr,
-    TILE_PAIRS: tl.constexpr,
+def _norm_and_turn(
+    x: tl.tuple, like: tl.tensor, matrix: tl.tuple,
+    weight: tl.tensor, WEIGHT: tl.constexpr, bias: tl.tensor, BIAS: tl.constexpr,
+    head: tl.tensor, heads: tl.tensor, V: tl.constexpr,
+) -> tl.tuple:
+    # fmt: on
+    y = widened(x)
+    if V.norm == "":
+        y = narrowed(turn(matrix, y, V.transpose), like)
+        y = y[0], y[1], x[2]
+    else:
+        live = head < heads
+        if V.after_rotation:
+            y = turn(matrix, y, False)
+        y, _ = standardized(y, heads, live, V)
+        if weight is not None:
+            factors = load_parameter(weight, WEIGHT, head, live, V)
+            y = times(y, plus(factors, each(V.weight_offset)) if V.weight_offset != 0 else factors)
+        if bias is not None:
+            y = plus(y, load_parameter(bias, BIAS, head, live, V))
+        y = narrowed(y if V.after_rotation else turn(matrix, y, False), like)
+    if V.in_place and V.warps > 1:  # Two warps may hold one value, and both must have loaded it.
+        tl.debug_barrier()
+    return y
+
+
+@triton.jit
+def _cache_rows(
+    cache: tl.tensor, slot: tl.tensor, head: tl.tensor, PAGING: tl.constexpr
+) -> tl.tensor:
+    page = slot.to(tl.int64) // PAGING[0]
+    return cache + page * PAGING[1] + (slot - page * PAGING[0]) * PAGING[2] + head * PAGING[3]
+
+
+# fmt: off
+@triton.jit
+def _as_stored(
+    x: tl.tensor, scale: tl.tensor, STRIDE: tl.constexpr, head: tl.tensor, live: tl.tensor,
+    FRACTION: tl.constexpr,
 ) -> tl.tensor:
     # fmt: on
-    """Rotate pairs from `start` on, in the tiles at `head`, `head + step`... Return the next one.
-
-    `source` and `target` each hold a token's address and the strides of its heads and channels.
-    """
-    if ADJACENT:  # Loads with a stride of 2 are scalar, so pairs are split in registers.
-        within = 2 * start + tl.arange(0, 2 * TILE_PAIRS)[None, :]
-        exists = within < 2 * PAIRS
-    else:
-        within = start + tl.arange(0, TILE_PAIRS)[None, :]
-        exists = within < PAIRS
-    channel = OFFSET + within.to(tl.int64)
-
-    while head < heads:
-        tile = head + tl.arange(0, TILE_HEADS)[:, None]
-        reads = source[0] + tile * source[1] * UNIT
-        writes = target[0] + tile * target[1] * UNIT
-        mask = (tile < heads) & exists
-        x = tl.load(reads + channel * source[2], mask)
-        if ADJACENT:
-            x_1, x_2 = tl.split(tl.reshape(x, (TILE_HEADS, TILE_PAIRS, 2)))
-            y_1, y_2 = _multiply(matrix, x_1, x_2)
-            y = tl.reshape(tl.join(y_1, y_2), (TILE_HEADS, 2 * TILE_PAIRS))
-            tl.store(writes + channel * target[2], y, mask)
-        else:
-            y_1, y_2 = _multiply(matrix, x, tl.load(reads + (channel + PAIRS) * source[2], mask))
-            tl.store(writes + channel * target[2], y_1, mask)
-            tl.store(writes + (channel + PAIRS) * target[2], y_2, mask)
-
-        if not IN_PLACE and start == 0:
-            ends = (reads, source[2]), (writes, target[2])
-            if OFFSET > 0:
-                _copy(*ends, tile < heads, 0, OFFSET, 2 * TILE_PAIRS)
-            if OFFSET + 2 * PAIRS < HEAD_DIM:
-                _copy(*ends, tile < heads, OFFSET + 2 * PAIRS, HEAD_DIM, 2 * TILE_PAIRS)
-        head += step
-    return head
+    """For a float8 cache, the bytes. Integers make them, as not every GPU has these two formats."""
+    if FRACTION:
+        x = widen(x)
+        if scale is not None:
+            divisor = scale if STRIDE < 0 else widen(tl.load(scale + head * STRIDE, live, 1))
+            x = tl.math.div_rn(x, tl.full(x.shape, 1.0, tl.float32) * divisor)
+        BIAS: tl.constexpr = 7 if FRACTION == 3 else 15
+        DROPPED: tl.constexpr = 23 - FRACTION
+        size = tl.minimum(tl.abs(x), 448.0 if FRACTION == 3 else 57344.0)
+        bits = size.to(tl.int32, bitcast=True)
+        normal = bits - ((127 - BIAS) << 23) + (1 << (DROPPED - 1)) - 1 + ((bits >> DROPPED) & 1)
+        # Beside this number, float32's last place is float8's smallest step, so adding it rounds.
+        subnormal = (size + 2.0 ** (24 - BIAS - FRACTION)).to(tl.int32, bitcast=True) & 0xFF
+        byte = tl.where(size < 2.0 ** (1 - BIAS), subnormal, normal >> DROPPED)
+        sign = (x.to(tl.int32, bitcast=True) >> 24) & 0x80
+        x = (tl.where(x == x, byte, 0x7F) | sign).to(tl.uint8)
+    return x
 
 
 @triton.jit
-def _copy(
-    source: tl.tuple,
-    target: tl.tuple,
-    exists: tl.tensor,
-    START: tl.constexpr,
-    STOP: tl.constexpr,
-    WIDTH: tl.constexpr,
+def _value_lanes(first: tl.tensor, last: tl.tensor, start: tl.tensor, V: tl.constexpr) -> tl.tuple:
+    head = first + tl.arange(0, V.v_tile_heads)[:, None]
+    channel = (start + tl.arange(0, V.v_tile_channels)[None, :]).to(tl.int64)
+    return head, channel, (head < last) & (channel < V.v_dim)
+
+
+@triton.jit
+def _load_values(
+    v: tl.tuple, at: tl.tuple, first: tl.tensor, last: tl.tensor, start: tl.tensor, V: tl.constexpr
+) -> tl.tensor:
+    head, channel, mask = _value_lanes(first, last, start, V)
+    return tl.load(rows_of(v, at, head, V) + channel * v[4], mask, 0)
+
+
+# fmt: off
+@triton.jit
+def _store_values(
+    x: tl.tensor, cache: tl.tensor, scale: tl.tensor, slot: tl.tensor,
+    first: tl.tensor, last: tl.tensor, start: tl.tensor, V: tl.constexpr,
 ) -> None:
-    """Copy channels that do not rotate. Each end is a tile's addresses and its channel stride."""
-    for first in range(START, STOP, WIDTH):
-        channel = first + tl.arange(0, WIDTH)[None, :]
-        mask = exists & (channel < STOP)
-        x = tl.load(source[0] + channel.to(tl.int64) * source[1], mask)
-        tl.store(target[0] + channel.to(tl.int64) * target[1], x, mask)
+    head, channel, mask = _value_lanes(first, last, start, V)
+    stored = _as_stored(x, scale, V.v_scale, head, head < last, V.v_float8)
+    tl.store(_cache_rows(cache, slot, head, V.v_cache) + channel * V.v_cache[4], stored, mask)
 
 
 @triton.jit
-def _multiply(matrix: tl.tuple, x_1: tl.tensor, x_2: tl.tensor) -> tl.tensor:
-    """The matrix times each pair, computed in float32 and rounded once, to nearest even."""
-    BY_BITS: tl.constexpr = INTERPRETED and x_1.dtype == tl.bfloat16
-    if BY_BITS:  # The interpreter's own conversions truncate, and lose subnormals.
-        a = (x_1.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
-        b = (x_2.to(tl.uint16, bitcast=True).to(tl.uint32) << 16).to(tl.float32, bitcast=True)
-    else:
-        a, b = x_1.to(tl.float32), x_2.to(tl.float32)
-    y_1, y_2 = tl.fma(a, matrix[0], b * matrix[1]), tl.fma(b, matrix[3], a * matrix[2])
-    if BY_BITS:
-        y_1, y_2 = _round_to_bfloat16(y_1), _round_to_bfloat16(y_2)
-    return y_1.to(x_1.dtype), y_2.to(x_1.dtype)
-
-
-@triton.jit
-def _round_to_bfloat16(x: tl.tensor) -> tl.tensor:
-    bits = x.to(tl.uint32, bitcast=True)
-    rounded = tl.where(x == x, (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16, 0x7FC0)
-    return rounded.to(tl.uint16).to(tl.bfloat16, bitcast=True)
+def _copy_other_values(
+    v: tl.tuple, cache: tl.tensor, scale: tl.tensor, at: tl.tuple, slot: tl.tensor,
+    first: tl.tensor, last: tl.tensor, V: tl.constexpr,
+) -> None:
+    # fmt: on
+    """v's heads may be wider than k's, and then take more than one load."""
+    ACROSS: tl.constexpr = (V.v_dim + V.v_tile_channels - 1) // V.v_tile_channels
+    for part in range(1, V.tile_heads // V.v_tile_heads * ACROSS):
+        head = first + part // ACROSS * V.v_tile_heads
+        start = part % ACROSS * V.v_tile_channels
+        x = _load_values(v, at, head, last, start, V)
+        _store_values(x, cache, scale, slot, head, last, start, V)

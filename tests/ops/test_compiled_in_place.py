@@ -1,0 +1,141 @@
+"""In-place calls in compiled code: no copies where offsets are constant, and right everywhere."""
+
+import io
+import warnings
+
+import pytest
+import torch
+from support.kernel_runs import recorded_launches
+from support.rotations import AWKWARD, assert_same_bits, inputs, normal, plain
+from torch._inductor.utils import run_and_get_code
+
+from ropecore import KVWrite, QKNorm, RopeWarning, Rotary
+
+ROPE, WEIGHT = Rotary(plain(16)), normal(16)
+
+
+@pytest.fixture(autouse=True)
+def fresh_compiler():
+    torch.compiler.reset()
+
+
+def step(positions, q, k, v, k_cache, v_cache, **scales):
+    write = KVWrite(positions, k_cache, v, v_cache, **scales)
+    ROPE.rotate_(positions, q, k, norm=QKNorm(WEIGHT, WEIGHT), write=write)
+
+
+def fused_projection(positions, qkv, kv):
+    step(positions, *qkv.split([4, 2, 2], 1), *kv.unbind())
+
+
+def flat_projection(positions, qkv, kv):
+    step(positions, *qkv.flatten(1).split([64, 32, 32], 1), *kv.unbind())
+
+
+def plain_rotation(positions, qkv, kv):
+    ROPE.rotate_(positions, qkv[:, :4], qkv[:, 4:6])
+
+
+def shift(positions, qkv, kv):
+    ROPE.shift_(positions, positions + 5, kv[1], slots=positions)
+
+
+def stacked_projection(positions, qkv, kv):
+    """The offsets follow the token count."""
+    q, k, v, _ = (qkv.view(-1, 4, 2, 16).transpose(0, 1).contiguous() * 2).unbind()
+    step(positions, q, k, v, *kv.unbind())
+    return q + k
+
+
+def float8_view_of_bytes(positions, qkv, kv):
+    caches = kv.view(torch.float8_e4m3fn)[..., :16].unbind()
+    step(positions, *qkv.split([4, 2, 2], 1), *caches, k_scale=0.5, v_scale=WEIGHT[:2].abs())
+
+
+def assert_as_eager(compiled, function, tokens, mark=False, layer=0):
+    results = []
+    for call in (function, compiled):
+        positions, qkv, kv = torch.arange(tokens), normal(tokens, 8, 16), normal(2, 2, 3, 4, 2, 16)
+        for x in (positions, qkv) if mark else ():
+            torch._dynamo.mark_dynamic(x, 0)
+        results.append([call(positions, qkv, kv[layer]), qkv, kv])
+    for got, expected in zip(*results, strict=True):
+        if expected is not None:
+            assert_same_bits(got, expected)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("function", [fused_projection, flat_projection, plain_rotation])
+def test_constant_offsets_add_no_copy(function, mode):
+    compiled = torch.compile(function, fullgraph=True)
+    with mode():
+        _, (code,) = run_and_get_code(assert_as_eager, compiled, function, 5, mark=True)
+        with torch.compiler.set_stance("fail_on_recompile"):
+            assert_as_eager(compiled, function, 7, mark=True)
+    call = code[
+        code.index("def call(") : code.index(
+            "def get_args" if "def get_args" in code else "def bench"
+        )
+    ]
+    assert "update_directly_" in call and "empty_strided" not in call and "cpp_fused" not in call
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("function", "dynamic", "mark", "layer", "mode"),
+    [
+        (fused_projection, True, False, 1, torch.no_grad),
+        (fused_projection, None, False, 1, torch.inference_mode),
+        (stacked_projection, None, True, 0, torch.no_grad),
+        (stacked_projection, True, False, 0, torch.inference_mode),
+        (float8_view_of_bytes, None, True, 0, torch.no_grad),
+        (float8_view_of_bytes, None, False, 1, torch.inference_mode),
+        (shift, True, False, 1, torch.no_grad),
+    ],
+)
+def test_other_views_are_right(function, dynamic, mark, layer, mode):
+    compiled = torch.compile(function, fullgraph=True, dynamic=dynamic)
+    with mode():
+        for tokens in (5, 7):
+            assert_as_eager(compiled, function, tokens, mark, layer)
+
+
+def test_an_exported_step_is_one_launch_at_any_length():
+    class Step(torch.nn.Module):
+        def forward(self, positions, qkv, kv):
+            fused_projection(positions, qkv, kv)
+            return qkv.sum()
+
+    tokens, file = torch.export.Dim("tokens"), io.BytesIO()
+    example = torch.arange(5), normal(5, 8, 16), normal(2, 3, 4, 2, 16)
+    shapes = ({0: tokens}, {0: tokens}, None)
+    torch.export.save(torch.export.export(Step(), example, dynamic_shapes=shapes), file)
+    with recorded_launches() as launches:
+        assert_as_eager(torch.export.load(file).module(), Step(), 7)
+    assert len(launches) == 2
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("tracked", [False, True])
+def test_a_tensor_that_overlaps_itself_is_refused(dynamic, tracked):
+    memory = normal(3, 24).requires_grad_(tracked) * 1
+    before = memory.clone()
+    with pytest.raises(Exception, match="share memory"):
+        call = torch.compile(lambda p, x: ROPE.rotate_(p, x.unfold(1, 16, 8)), dynamic=dynamic)
+        call(torch.arange(3), memory)
+    assert_same_bits(memory, before)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, lambda f: torch.compile(f, backend="eager", fullgraph=True)]
+)
+def test_three_rows_for_three_sequences_and_three_axes_warn_once(wrap):
+    rope, (positions, q, _) = Rotary(AWKWARD), inputs(AWKWARD, 3, 5)
+    call = wrap(lambda positions, q: rope(positions, q)[0])
+    expected = call(positions[:1], q)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for tokens in (5, 4, 5):
+            assert_same_bits(call(positions[0, :, :tokens], q[:, :tokens]), expected[:, :tokens])
+    assert [each.category for each in caught].count(RopeWarning) == 1

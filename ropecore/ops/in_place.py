@@ -10,8 +10,9 @@ from ropecore.errors import TensorError
 from ropecore.kernels import launch_cache, memory
 from ropecore.kernels.operands import Operands, Options, TensorLayout
 from ropecore.kernels.shapes import check_are_tensors, check_call
-from ropecore.ops import autograd, operators, torch_private
+from ropecore.ops import autograd, operators, torch_private, views
 from ropecore.ops.operators import is_sharded
+from ropecore.ops.torch_private import base_of, is_functional, may_get_a_symbolic_offset
 from ropecore.spec import RotarySpec, decode
 
 
@@ -44,7 +45,7 @@ def _needs_functional_operator(tensors: list[Tensor]) -> bool:
 
 
 def _update_when_traced(*arguments: Any) -> None:
-    """`update_`. Unlike code that Dynamo reads, this can tell constant sizes from symbolic ones."""
+    """`update_`. Unlike code that Dynamo reads, this can see the example's strides, and bases."""
     options, x = operators.update_call(*arguments)
     examples = {name: _example_layout(each) for name, each in x.written()}
     memory.check_writes(Operands(None, None)._replace(**examples), {})
@@ -77,21 +78,18 @@ def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
 
 
 def _mutate(options: Options, x: Operands) -> None:
-    """Call the mutating operator, with copies in place of the tensors that it cannot be given."""
-    copies = {name: y.clone() for name, y in x.written() if y.is_neg() or not _is_safe_view(y)}
-    resolved = {
+    copies = {
         name: y.resolve_neg() for name, y in x.present() if isinstance(y, Tensor) and y.is_neg()
     }
-    operators.update_directly_(
-        *operators.update_arguments(options, x._replace(**resolved | copies))
-    )
-    for name, copy in copies.items():
-        getattr(x, name).copy_(copy)
-
-
-def _is_safe_view(x: Tensor) -> bool:
-    """Inductor takes a symbolic offset for 0 when it makes a view for a mutating operator."""
-    return torch_private.view_base(x) is None or isinstance(x.storage_offset(), int)
+    for name, y in x.written():
+        # Where Inductor has to copy a base, it takes that base's symbolic offset for 0.
+        if is_functional(y) and may_get_a_symbolic_offset(base_of(y)):
+            copies[name] = operators.opaque_clone(y)
+    bases, numbers = views.as_bases(x._replace(**copies))
+    operators.update_bases_(numbers, *operators.update_arguments(options, bases))
+    for name, y in x.written():
+        if name in copies:
+            y.copy_(copies[name])
 
 
 def _check_writable(x: Operands) -> None:

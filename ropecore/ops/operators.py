@@ -6,7 +6,7 @@ Exported programs hold these schemas, with their argument names, so new work get
 The functional operators take positions `[axes or 1, B or 1, T]`, and q and k `[B, T, H, D]`; a
 missing k has no heads. `peak` is the largest position, for specs that follow the length. It is an
 argument so that shards of one sequence can agree on it. The mutating ones take the layer's own
-layouts: `update_` decides how a call can be compiled, and `update_directly_` runs the kernel.
+layouts: `update_` decides how a call can be compiled, and `update_bases_` runs the kernel.
 """
 
 from typing import Any
@@ -17,6 +17,7 @@ from torch.autograd.graph import increment_version
 
 from ropecore.kernels import launch_cache
 from ropecore.kernels.operands import Norm, Operands, Options
+from ropecore.ops import views
 
 _PARAMETERS = "Tensor? q_weight, Tensor? k_weight, Tensor? q_bias, Tensor? k_bias"
 _NORM = "float eps, str kind, float weight_offset, bool across_heads, bool after_rotation"
@@ -35,8 +36,8 @@ _NO_NORM = Norm(0.0, "", 0.0, False, False)
 LIBRARY = torch.library.Library("ropecore", "DEF")
 
 
-def _define(schema: str) -> Any:
-    LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+def _define(schema: str, layouts: torch.Tag = torch.Tag.needs_exact_strides) -> Any:
+    LIBRARY.define(schema, tags=(torch.Tag.pt2_compliant_tag, layouts))
     return getattr(torch.ops.ropecore, schema.partition("(")[0]).default
 
 
@@ -50,7 +51,12 @@ norm_rotate_backward = _define(
     " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
 )
 update_ = _define(f"update_({_UPDATE}) -> ()")
-update_directly_ = _define(f"update_directly_({_UPDATE}) -> ()")
+# With exact strides, Inductor would also trust the offsets that it traced, which it then changes.
+update_bases_ = _define(
+    f"update_bases_(SymInt[] views, {_UPDATE}) -> ()", torch.Tag.needs_fixed_stride_order
+)
+# A clone that no compiler can drop.
+opaque_clone = _define("opaque_clone(Tensor x) -> Tensor")
 
 
 def no_heads(like: Tensor) -> Tensor:
@@ -112,6 +118,12 @@ def update_now(options: Options, operands: Operands) -> None:
     increment_version([x for _, x in operands.written()])
 
 
+def _update_bases(numbers: list[int], *arguments: Any) -> None:
+    options, bases = update_call(*arguments)
+    with views.restored(bases, numbers) as operands:
+        update_now(options, operands)
+
+
 def _outputs(options: Options, operands: Operands) -> tuple[Tensor, Tensor | None]:
     if operands.k.numel():
         return launch_cache.with_outputs(options, operands)
@@ -142,7 +154,8 @@ for _operator, _real, _fake in (
     (rotate, lambda *arguments: _outputs(*rotate_call(*arguments)), _fake_outputs),
     (norm_rotate, lambda *arguments: _outputs(*norm_rotate_call(*arguments)), _fake_outputs),
     (norm_rotate_backward, _gradients, _fake_gradients),
-    (update_directly_, lambda *arguments: update_now(*update_call(*arguments)), lambda *_: None),
+    (update_bases_, _update_bases, lambda *_: None),
+    (opaque_clone, torch.clone, torch.empty_like),
 ):
     LIBRARY.impl(_operator, _real, "CompositeExplicitAutograd")
     torch.library.register_fake(_operator, _fake, lib=LIBRARY)

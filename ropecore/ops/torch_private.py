@@ -13,6 +13,7 @@ from torch._C import (
     _len_torch_dispatch_stack,
 )
 from torch._functorch.utils import enable_single_level_autograd_function
+from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
@@ -87,9 +88,47 @@ def autograd_allows_writes(x: Tensor) -> bool:
     return not x._base.is_leaf and autograd._get_creation_meta(x) == autograd.CreationMeta.DEFAULT
 
 
-def view_base(x: Tensor) -> Tensor | None:
-    """The tensor of which `x` is a view, as a compiler's functionalization will see it."""
-    return getattr(x, "_inference_mode_base", None) if x._base is None else x._base
+def is_functional(x: Tensor) -> bool:
+    """Whether a compiler is removing the mutations from the graph that holds `x`."""
+    return isinstance(x, FunctionalTensor)
+
+
+def base_of(x: Tensor) -> Tensor:
+    """The tensor of which `x` is a view, as that compiler sees it, or `x` itself."""
+    base = (
+        getattr(x, "_inference_mode_base", None) if torch.is_inference_mode_enabled() else x._base
+    )
+    return x if base is None else base
+
+
+def may_get_a_symbolic_offset(x: Any) -> bool:
+    """Whether `x` has one, or is made from a tensor that has one and could take its place.
+
+    Inductor drops a clone, or a product with 1, whose input has the same shape and strides.
+    """
+    from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
+
+    mode: Any = get_proxy_mode()
+    traced = mode and get_proxy_slot(x.from_functional(), mode.tracer, None)
+    nodes, seen = [traced.proxy.node] if traced else [], set()
+    while nodes:
+        node = nodes.pop()
+        value = node.meta.get("val")
+        if (
+            node in seen
+            or not isinstance(value, Tensor)
+            or _traced_layout(value) != _traced_layout(x)
+        ):
+            continue
+        if not isinstance(value.storage_offset(), int):
+            return True
+        seen.add(node)
+        nodes += node.all_input_nodes
+    return not isinstance(x.storage_offset(), int)
+
+
+def _traced_layout(x: Tensor) -> list[int | None]:
+    return [*example_values(x.shape), *example_values(x.stride())]
 
 
 def example_values(sizes: Any) -> Iterator[int | None]:

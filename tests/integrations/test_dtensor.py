@@ -35,6 +35,6 @@ def test_a_program_without_dtensors_does_not_import_them():
 import sys, torch, ropecore
 q = torch.ones(2, 8, requires_grad=True)
 ropecore.get_rope(head_dim=8)(torch.arange(2), q)[0].sum().backward()
-assert q.grad is not None and "ropecore.integrations.dtensor" not in sys.modules
+assert q.grad is not None and "torch.distributed.tensor" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, timeout=300)

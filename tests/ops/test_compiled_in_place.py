@@ -1,4 +1,4 @@
-"""In-place calls in compiled code: no copies where offsets are constant, and right everywhere."""
+"""In-place calls in compiled code: right for every view, and no copies of the usual ones."""
 
 import io
 import warnings
@@ -10,6 +10,9 @@ from support.rotations import AWKWARD, assert_same_bits, inputs, normal, plain
 from torch._inductor.utils import run_and_get_code
 
 from ropecore import KVWrite, QKNorm, RopeWarning, Rotary
+from ropecore.kernels.operands import Operands, Options
+from ropecore.ops import operators
+from ropecore.spec import encode
 
 ROPE, WEIGHT = Rotary(plain(16)), normal(16)
 
@@ -47,6 +50,26 @@ def stacked_projection(positions, qkv, kv):
     return q + k
 
 
+def cloned_slices(positions, qkv, kv):
+    """Inductor drops these clones, and the operator then meets the slices themselves."""
+    q, both = kv[1, 1].clone(), kv[1, 2].clone()
+    ROPE.rotate_(positions[:4], q)
+    ROPE.rotate_(positions[:4], both[:, :1], both[:, 1:])
+    return q + both
+
+
+def old_values_still_needed(positions, qkv, kv):
+    before = qkv.clone(), kv.clone()
+    fused_projection(positions, qkv, kv)
+    return (qkv - before[0])[:3] + (kv - before[1]).flatten()[-384:].view(3, 8, 16)
+
+
+def transposed_intermediate(positions, qkv, kv):
+    x = (qkv.transpose(0, 1) * 2).detach()
+    ROPE.rotate_(positions, x[1:4], x[5:], heads_first=True)
+    return x.transpose(0, 1) + 0
+
+
 def float8_view_of_bytes(positions, qkv, kv):
     caches = kv.view(torch.float8_e4m3fn)[..., :16].unbind()
     step(positions, *qkv.split([4, 2, 2], 1), *caches, k_scale=0.5, v_scale=WEIGHT[:2].abs())
@@ -78,7 +101,7 @@ def test_constant_offsets_add_no_copy(function, mode):
             "def get_args" if "def get_args" in code else "def bench"
         )
     ]
-    assert "update_directly_" in call and "empty_strided" not in call and "cpp_fused" not in call
+    assert "update_bases_" in call and "empty_strided" not in call and "cpp_fused" not in call
 
 
 @pytest.mark.slow
@@ -91,6 +114,10 @@ def test_constant_offsets_add_no_copy(function, mode):
         (stacked_projection, True, False, 0, torch.inference_mode),
         (float8_view_of_bytes, None, True, 0, torch.no_grad),
         (float8_view_of_bytes, None, False, 1, torch.inference_mode),
+        (cloned_slices, None, False, 0, torch.no_grad),
+        (cloned_slices, True, False, 1, torch.inference_mode),
+        (old_values_still_needed, True, False, 1, torch.no_grad),
+        (transposed_intermediate, True, False, 0, torch.no_grad),
         (shift, True, False, 1, torch.no_grad),
     ],
 )
@@ -133,9 +160,21 @@ def test_a_tensor_that_overlaps_itself_is_refused(dynamic, tracked):
 def test_three_rows_for_three_sequences_and_three_axes_warn_once(wrap):
     rope, (positions, q, _) = Rotary(AWKWARD), inputs(AWKWARD, 3, 5)
     call = wrap(lambda positions, q: rope(positions, q)[0])
-    expected = call(positions[:1], q)
+    expected, _ = rope(positions[:1], q)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for tokens in (5, 4, 5):
             assert_same_bits(call(positions[0, :, :tokens], q[:, :tokens]), expected[:, :tokens])
     assert [each.category for each in caught].count(RopeWarning) == 1
+
+
+def test_a_base_whose_strides_the_compiler_changed():
+    positions, qkv = torch.arange(3), normal(3, 8, 16)
+    base = qkv.transpose(0, 1).contiguous().transpose(0, 1)
+    numbers = []
+    for operand, head in ((1, 0), (2, 4)):
+        numbers += [operand, 1, 3, 0, 64 * head, 3, 2, 16, *qkv.stride(), *qkv.stride()]
+    arguments = operators.update_arguments(Options(encode(ROPE.spec)), Operands(positions, base))
+    operators.update_bases_(numbers, *arguments)
+    ROPE.rotate_(positions, qkv[:, :2], qkv[:, 4:6])
+    assert_same_bits(base, qkv)

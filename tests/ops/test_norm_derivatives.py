@@ -113,7 +113,7 @@ def test_opcheck(spec):
     for operator, values in (
         (operators.norm_rotate, arguments),
         (operators.norm_rotate_backward, (normal(*q.shape), normal(*k.shape), *arguments)),
-        (operators.update_directly_, operators.update_arguments(options, x)),
+        (operators.update_bases_, ([], *operators.update_arguments(options, x))),
     ):
         assert set(torch.library.opcheck(operator, values).values()) == {"SUCCESS"}
 

@@ -265,6 +265,48 @@ def refusals(mesh):
             rope(*call)
 
 
+def compare_norms(mesh, by, weight_shape, weight_by=None, wrap=lambda call: call, **fields):
+    """A norm's results and all of its gradients, against one process."""
+    rope, (positions, q, k) = ROPES["dynamic"], make(ROPES["dynamic"], "rthc")
+    weights = [torch.randn(weight_shape(x)) for x in (q, k)]
+
+    def call(q, k, q_weight, k_weight):
+        return rope.forward(positions, q, k, norm=ropecore.QKNorm(q_weight, k_weight, **fields))
+
+    whole, seeds = [x.requires_grad_() for x in (q, k, *weights)], (q.detach(), k.detach())
+    expected = call(*whole)
+    expected += torch.autograd.grad(expected, whole, seeds)
+    placements = [Partial()] if by == "+" else placed("rthc", by)
+    shards = [
+        DTensor.from_local(x.detach() / 2, mesh, placements)
+        if by == "+"
+        else split(x, mesh, placements)
+        for x in (q, k)
+    ]
+    shards += [split(x, mesh, weight_by) if weight_by else x.detach() for x in weights]
+    got = wrap(call)(*(x.requires_grad_() for x in shards))
+    assert by == "+" or got[0].placements == shards[0].placements
+    got += torch.autograd.grad(got, shards, [split(x, mesh, got[0].placements) for x in seeds])
+    for result, want in zip(got, expected, strict=True):
+        assert_close(result.full_tensor() if isinstance(result, DTensor) else result, want)
+
+
+@case
+def norms(mesh):
+    for by in "-rthc+":
+        compare_norms(mesh, by, lambda x: [D], [Replicate()])
+    compare_norms(mesh, "t", lambda x: [D])
+    compare_norms(mesh, "h", lambda x: x.shape[-2:], [Shard(0)], kind="layer")
+    compare_norms(mesh, "h", lambda x: [x.shape[-2] * D], [Shard(0)], across_heads=True)
+    compiled = partial(torch.compile, backend="aot_eager", fullgraph=True)
+    compare_norms(mesh, "h", lambda x: [D], [Replicate()], wrap=compiled)
+
+
+@partial(case, ranks=4)
+def norms_on_two_mesh_dimensions(mesh):
+    compare_norms(mesh, "th", lambda x: x.shape[-2:], [Replicate(), Shard(0)])
+
+
 def run(rank, ranks, folder):
     store = dist.FileStore(str(folder / f"store-{ranks}"), ranks)
     dist.init_process_group(

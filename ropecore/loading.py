@@ -23,6 +23,7 @@ from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
 from ropecore.model import Model, create_model
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
+from ropecore.rival_names import compare_names
 from ropecore.spec import Pairing, RotarySpec, whole
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ def load(
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     if architecture is None and "model_type" not in log.read:
-        identify.compare_names(reading.config, plugin, layout, part)
+        compare_names(reading.config, plugin, layout, part)
     messages = report(reading)
     for message in messages:
         warn(message)
@@ -145,7 +146,7 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
     except RecursionError:
         raise section.error("model_type", "names a wrapper, not a language model.") from None
     if origin.log and inner._prefix and inner.path("model_type") not in origin.log.ignored:
-        identify.compare_names(inner, plugin, layout, None)
+        compare_names(inner, plugin, layout, None)
     return layout
 
 

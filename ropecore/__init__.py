@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ropecore.blocks.names import Names
     from ropecore.blocks.refusal import Refusal
     from ropecore.blocks.text import TextModel
+    from ropecore.blocks.tower import VisionTower
     from ropecore.blocks.wrapper import Wrapper
     from ropecore.config.rope_block import rope_block
     from ropecore.config.shape import head_size, layer_count, text_config
@@ -83,6 +84,7 @@ __all__ = [
     "TensorError",
     "TextModel",
     "UnknownArchitectureError",
+    "VisionTower",
     "Wrapper",
     "axial_spec",
     "chunked_axes",
@@ -109,6 +111,7 @@ _NAMES_BY_MODULE = {
     "blocks.names": "Names",
     "blocks.refusal": "Refusal",
     "blocks.text": "TextModel",
+    "blocks.tower": "VisionTower",
     "blocks.wrapper": "Wrapper",
     "config.rope_block": "rope_block",
     "config.shape": "head_size layer_count text_config",

@@ -20,7 +20,7 @@ def names(config: Config) -> list[str]:
 
 
 def find_plugin(config: Config, architecture: str | None, part: str | None) -> Plugin:
-    found = [architecture] if architecture is not None else _format(config) or names(config)
+    found = [architecture] if architecture is not None else [*names(config), *_format(config)]
     for name in found:
         if plugin := resolver.plugin_for(with_part(name, part)):
             return plugin
@@ -43,7 +43,7 @@ def part_of(plugin: Plugin, part: str | None) -> str | None:
 
 
 def other_format(config: Config, plugin: Plugin) -> str | None:
-    """The name that serves the config's format, unless that is `plugin`."""
+    """The name that serves the config's format, unless that is `plugin`'s."""
     for name in _format(config):
         if all(claim.target != plugin.claim.target for claim in resolver.winners(name)):
             return name
@@ -90,7 +90,7 @@ def names_by_key(config: Config) -> list[tuple[str, str]]:
 
 
 def _format(config: Config) -> list[str]:
-    """A format serves a config that names a model only if a naming key is among its marks.
+    """A format fits a config that names a model only if a naming key is among its marks.
 
     Sizes alone are no proof there: models that do not rotate use the same keys.
     """

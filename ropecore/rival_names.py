@@ -30,7 +30,7 @@ def compare_names(config: Config, chosen: Plugin, layout: RopeLayout, part: str 
         except PluginError:  # It is reported to those who load that model.
             continue
         if not is_alike:
-            choose = "" if config._prefix else ", or choose one with architecture=..."
+            choose = "" if config._prefix else ", or pass one as the architecture"
             config.warn(
                 key,
                 f"names {show(rival.claim.name)}, which rotates differently from "

@@ -30,6 +30,8 @@ Outcome = list[Positions] | PromptError
 
 _WHERE = "positions"
 _DECODED = 2
+# For a plugin with no vectors. Inputs that both models refuse do not count.
+_USUAL_INPUTS = [{"grid_thw": [[1, 12, 24]]}, {"grid_thw": [[1, 4, 6]], "text_length": 3}]
 
 
 class _Watched:
@@ -121,6 +123,7 @@ def _compare_axial(a: Model, b: Model, given: Prompts) -> Comparison:
         return Comparison([Difference(_WHERE, "axial", *axial)])
     one_rule = a._plugin.implementation is b._plugin.implementation
     calls = [inputs for sample in _samples(a) + _samples(b) for inputs in sample.calls]
+    calls += _USUAL_INPUTS
     watched = _Watched(a), _Watched(b)
     unlike, placed = [], set()
     for name, inputs in {**given, **{json.dumps(each): each for each in calls}}.items():

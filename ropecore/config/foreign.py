@@ -28,7 +28,7 @@ def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> No
     is_text = config._origin.part is None
     stated = [key for key, _ in _unread_sizes(config._data, "", log)]
     if is_text and known_format and stated and "hidden_size" not in config:
-        looks = f"another format's, which {known_format} reads. Name no architecture for it"
+        looks = f"another format's, which {known_format} reads. Load it as that architecture"
         raise _refusal(config, stated, "does not read them", looks)
 
     found = {"": config._data} | {f"{path}.": each for path, _, each in sections(config._data)}

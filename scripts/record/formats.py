@@ -4,14 +4,13 @@ The frequencies come from transformers where it has the scaling. What each key m
 Meta's code, and from vLLM's adapters for the others.
 """
 
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from transformers import LlamaConfig
+from transformers import AutoConfig, LlamaConfig
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
-from ropecore.testing import Reference, Rotation, from_transformers, record, write_vectors
+from ropecore.testing import Reference, Rotation, record, write_vectors
 
 PLUGINS = Path(__file__).parents[2] / "plugins"
 ORIGINAL = "original_max_position_embeddings"
@@ -78,16 +77,27 @@ def params_reference(params):
 
 def speculator_reference(config):
     inner = {"model_type": "llama"} | config["transformer_layer_config"]
-    if "partial_rotary_factor" in inner:
-        raise KeyError("Its layers read no such key.")
-    reference = from_transformers(inner)
-    if inner.get("is_neox_style", True):
-        return reference
-    width = inner.get("head_dim") or inner["hidden_size"] // inner["num_attention_heads"]
-    block = {"rope_theta": inner["rope_theta"]} | inner.get("rope_scaling", {})
-    inv_freq, scale = frequencies(width, block)
-    adjacent = Rotation(width, inv_freq, pairing="adjacent", scale=scale)
-    return replace(reference, layers=[adjacent] * len(reference.layers))
+    text = AutoConfig.for_model(**inner)
+    block = text.rope_parameters
+    width = block.pop("rope_dim", None) or int(
+        text.head_dim * block.get("partial_rotary_factor", 1)
+    )
+    inv_freq, scale = frequencies(width, block | {"partial_rotary_factor": 1})
+    is_half = inner.get("is_neox_style", inner.get("rope_is_neox_style", True))
+    sections = block.get("mrope_section", [width // 2])
+    axes = np.repeat(np.arange(len(sections)), sections)
+    if len(sections) > 1 and block.get("mrope_interleaved", block.get("interleaved")):
+        axes = [pair % 3 if pair < 3 * sections[pair % 3] else 0 for pair in range(width // 2)]
+    pairing = "half" if is_half else "adjacent"
+    layer = Rotation(text.head_dim, inv_freq, pairing=pairing, scale=scale, axes=axes)
+    layers = [layer] * inner["num_hidden_layers"] if "num_hidden_layers" in inner else layer
+    if len(sections) == 1:
+        return Reference(layers, context_length=text.max_position_embeddings)
+    return Reference(
+        layers,
+        inputs=[{"name": "text", "input_ids": [5, 6, 7]}],
+        positions=lambda input_ids: (np.tile(np.arange(len(input_ids)), (len(sections), 1)), 0),
+    )
 
 
 def gte_reference(config):
@@ -139,12 +149,21 @@ def main():
     }
     example = {"speculators_model_type": "eagle3", "transformer_layer_config": inner}
     adjacent = {"model_type": "qwen3", "head_dim": 24, "is_neox_style": False}
-    configs = {"adjacent": example | {"transformer_layer_config": inner | adjacent}}
-    oracle = "transformers 5.27.1, on the section that vLLM 0.35 reads"
+    sections = {"rope_scaling": {"rope_type": "default", "mrope_section": [1, 3, 4]}}
+    configs = {
+        name: example | {"transformer_layer_config": inner | changes}
+        for name, changes in {"adjacent": adjacent, "sections": sections}.items()
+    }
+    oracle = "vLLM 0.35's speculators adapter, read; transformers' configs and scalings"
     speculator = record(
-        "speculators", example, speculator_reference, oracle=oracle, configs=configs
+        "speculators",
+        example,
+        speculator_reference,
+        oracle=oracle,
+        configs=configs,
+        unproven={"prompts": "A draft head places no media."},
     )
-    save("others", "speculators", speculator)
+    save("drafts", "speculators", speculator)
 
     example = inner | {"max_position_embeddings": 512, "rope_scaling": {"type": "ntk", "factor": 8}}
     configs = {

@@ -8,6 +8,8 @@ import ropecore
 
 # At the top of these configs, a base or a fraction belongs to the vision or audio part.
 OWN_ROPE = {"molmo3", "musicflamingo"}
+# This draft head shares its target's config, and its own base is under another key.
+OF_THE_TARGET = {"iquest_q1_mtp"}
 
 
 def outcome(config):
@@ -23,7 +25,7 @@ def outcome(config):
 @pytest.mark.parametrize(
     ("keys", "expected"),
     [
-        ({"rope_theta": 1234}, OWN_ROPE),
+        ({"rope_theta": 1234}, OWN_ROPE | OF_THE_TARGET),
         ({"partial_rotary_factor": 0.375}, OWN_ROPE),
         ({"rope_scaling": {"rope_type": "linear", "factor": 3}}, set()),
     ],

@@ -35,12 +35,3 @@ def test_gtes_ntk_slows_the_fastest_pair_too(model_type):
     config = {"model_type": model_type, "rope_theta": 300}
     got = spec(config, rope_scaling={"type": "ntk", "factor": 2})
     assert got.inv_freq == pytest.approx([600 ** (-i / 32) / 2 ** (1 / 32) for i in range(32)])
-
-
-@pytest.mark.parametrize(
-    "names", [{}, {"architectures": ["LlamaForCausalLM"]}, {"model_type": "speculator_model"}]
-)
-def test_a_speculator_is_read_from_its_section_whatever_it_names(names):
-    inner = {"model_type": "qwen3", "head_dim": 32, "rope_theta": 777}
-    got = spec(names | {"speculators_model_type": "dflash", "transformer_layer_config": inner})
-    assert (got.head_dim, got.scaling.base) == (32, 777)

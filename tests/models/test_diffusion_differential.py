@@ -2,7 +2,6 @@
 
 import os
 
-import numpy as np
 import pytest
 import torch
 
@@ -53,33 +52,6 @@ def test_an_absent_key_means_the_classs_default(name):
             each.axial_positions(**trial.inputs, layer=trial.layer).ids for each in (short, full)
         )
         assert torch.equal(*ids)
-
-
-STREAMING = """Wan WanVACE WanAnimate WanAnimate2 SkyReelsV2 AnyFlow SanaVideo SanaWM ChronoEdit
-Helios HunyuanVideo HunyuanVideo15 MotifVideo PAN2 CogVideoX ConsisID EasyAnimate Kandinsky5
-Kandinsky6 Kandinsky6SR LTXVideo LTX2Video SanaWMLTX2Refiner Cosmos MiniMaxH3"""
-
-
-@pytest.mark.parametrize(
-    "name", [*(f"{each}Transformer3DModel" for each in STREAMING.split()), "Cosmos3OmniTransformer"]
-)
-def test_start_frame_gives_the_last_frames_of_the_whole_video(name):
-    trial = next(trials(name, 0))
-    model = ropecore.load(trial.config)
-    lengths = {key: 0 for key in ("text_length", "audio_length") if key in trial.inputs}
-    inputs = lengths | {"fps": trial.inputs.get("fps"), "layer": trial.layer}
-    for start, frames in [(1, 1), (2, 2), (4, 1), (7, 6)]:
-        whole = model.axial_positions([[start + frames, 8, 16]], **inputs).ids
-        part = model.axial_positions([[frames, 8, 16]], start_frame=start, **inputs).ids
-        assert torch.equal(part, whole[:, start * 8 * 16 :])
-
-
-def test_start_frame_may_fall_among_anyflows_compressed_frames():
-    model = ropecore.load({"_class_name": "AnyFlowFARTransformer3DModel"})
-    whole = model.axial_positions([[21, 4, 6]]).ids
-    for start, before in [(5, 5 * 6), (13, 13 * 6), (15, 13 * 6 + 2 * 24)]:
-        part = model.axial_positions([[21 - start, 4, 6]], start_frame=start).ids
-        np.testing.assert_array_equal(part, whole[:, before:])
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,11 @@ def layout(head_dim: int, rotary_dim: int, base: float) -> RopeLayout:
 
 @hookimpl
 def axial_input_positions(inputs: AxialInputs) -> Positions:
-    """`audio_length` tokens, with any that the model puts first. Or text's `text_length`."""
-    modality = "audio" if inputs.integer("text_length", None) is None else "text"
+    """`audio_length` counts all tokens, with any that the model puts before the sound."""
+    return count(inputs, "audio")
+
+
+def count(inputs: AxialInputs, modality: str) -> Positions:
     builder = AxialBuilder(inputs, axes=1)
     builder.run(modality, inputs.integer(f"{modality}_length"), step=1)
     return builder.build()

@@ -1,10 +1,8 @@
 """LongCat-AudioDiT rotates the whole head, and in cross-attention the text's keys too."""
 
-from ropecore import Config, Names, RopeLayout, hookimpl
+from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
-from .common import axial_input_positions, layout
-
-__all__ = ["axial_input_positions", "rope_config"]
+from .common import count, layout
 
 NAMES = Names(__name__, "LongCatAudioDiTTransformer", verified="run")
 
@@ -13,3 +11,9 @@ NAMES = Names(__name__, "LongCatAudioDiTTransformer", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     head_dim = config.integer("dit_dim", default=1536) // config.integer("dit_heads", default=24)
     return layout(head_dim, head_dim, 100_000)
+
+
+@hookimpl
+def axial_input_positions(inputs: AxialInputs) -> Positions:
+    """Give `audio_length` or `text_length`: each counts from 0."""
+    return count(inputs, "audio" if inputs.integer("text_length", None) is None else "text")

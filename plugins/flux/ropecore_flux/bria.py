@@ -1,10 +1,10 @@
-"""Bria and Bria FIBO: FLUX.1 with a base of its own, and FIBO Edit's reference k on plane k."""
+"""Bria: FLUX.1's positions, with a base of its own and no references."""
 
 from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
 from .common import layout, text_then_images
 
-NAMES = Names(__name__, "BriaTransformer2DModel", "BriaFiboTransformer2DModel", verified="run")
+NAMES = Names(__name__, "BriaTransformer2DModel", verified="run")
 
 
 @hookimpl
@@ -14,6 +14,5 @@ def rope_config(config: Config) -> RopeLayout:
 
 
 @hookimpl
-def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
-    edits = config.architecture == "BriaFiboTransformer2DModel"
-    return text_then_images(inputs, at_most=None if edits else 1, last_plane=None)
+def axial_input_positions(inputs: AxialInputs) -> Positions:
+    return text_then_images(inputs, at_most=1, last_plane=0)

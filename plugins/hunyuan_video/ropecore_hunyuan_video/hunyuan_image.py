@@ -2,7 +2,7 @@
 
 from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
-from .common import layout, video_then_text
+from .common import layout
 
 NAMES = Names(__name__, "HunyuanImageTransformer2DModel", verified="run")
 
@@ -14,11 +14,10 @@ def rope_config(config: Config) -> RopeLayout:
 
 @hookimpl
 def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
-    if len(_dims(config)) == 3:
-        return video_then_text(inputs)
-    grid = inputs.image()
-    builder = AxialBuilder(inputs, axes=2)
-    builder.grid(grid, grid.indices()[1:])
+    axes = len(_dims(config))
+    grid = inputs.image() if axes == 2 else inputs.grid()
+    builder = AxialBuilder(inputs, axes)
+    builder.grid(grid, grid.indices()[-axes:])
     builder.run("text", inputs.integer("text_length"))
     return builder.build()
 

@@ -20,7 +20,7 @@ NAMES = Names(__name__, "JoyImageEditTransformer3DModel", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     heads = config.integer("num_attention_heads", default=24)
     head_dim = config.integer("hidden_size", default=3072) // heads
-    dims = (head_dim // 3,) * 3
+    dims: tuple[int, ...] = (head_dim // 3,) * 3
     if config.get("rope_dim_list", ()) is not None:  # A null means equal thirds.
         dims = three_dims(config, "rope_dim_list")
     _rotates_text(config)

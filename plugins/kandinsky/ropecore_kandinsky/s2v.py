@@ -1,7 +1,7 @@
 """Kandinsky's speech-to-video model, with the specs "video", "text" and "audio".
 
 The grid is one chunk's. Before it come the memory, oldest first and at negative frames, and the
-reference frame. Each audio token stands at the frame that it belongs to.
+reference frame. Each audio token stands at its frame, of the `chunk_frames` in the chunk.
 """
 
 from itertools import accumulate
@@ -63,9 +63,7 @@ def _memory(config: Config) -> list[tuple[int, int, tuple[int, ...]]]:
 
 def _audio(inputs: AxialInputs) -> Positions:
     """The first frame has one token, and the other frames share the rest evenly."""
-    frames = inputs.grid().frames
-    if frames < 2:
-        raise PromptError("A chunk needs at least 2 frames to share its audio among.")
+    frames = inputs.integer("chunk_frames", minimum=2)
     tokens = inputs.integer("audio_length", minimum=frames)
     builder = AxialBuilder(inputs, axes=1)
     builder.place("audio", [-(-np.arange(tokens) * (frames - 1) // (tokens - 1))])

@@ -20,17 +20,23 @@ class Trial(NamedTuple):
     rotated: torch.Tensor
 
 
+def inputs_for(name, layer, rng, config):
+    inputs = FAMILIES[name].inputs(rng, config)
+    if layer and "text" in layer:
+        return {"text_length": rng.randint(1, 20)}
+    if layer and "audio" in layer:
+        # Speech is shared among the frames. Other audio has a clock of its own.
+        frames = {"chunk_frames": inputs["grid_thw"][0][0]} if "S2V" in name else {}
+        return frames | {"audio_length": rng.randint(5, 30)}
+    return inputs
+
+
 def trials(name, seed):
     """For each of the class's layers: a random config and inputs, and the model's own answer."""
     rng, family = random.Random(f"{name} {seed}"), FAMILIES[name]
     model = tiny(name, **family.config(rng))
     config = saved(model)
     for layer in family.layers:
-        inputs = family.inputs(rng, config)
-        if layer and "text" in layer:
-            inputs = {"text_length": rng.randint(1, 20)}
-        elif layer and "audio" in layer:
-            # Speech is shared among the frames. Other audio has a clock of its own.
-            inputs = (inputs if "S2V" in name else {}) | {"audio_length": rng.randint(5, 30)}
+        inputs = inputs_for(name, layer, rng, config)
         head = torch.sin(1 + 0.37 * torch.arange(ropecore.load(config).rotary(layer).head_dim))
         yield Trial(config, layer, inputs, head, family.rotated(model, head, layer, **inputs))

@@ -19,9 +19,10 @@ def ace_step(model, head, layer, audio_length):
     return keys(model, head, x, STEP, STEP, text(3), x)
 
 
-def longcat(model, head, layer, audio_length):
-    x = torch.zeros(1, audio_length, model.config.latent_dim)
-    return keys(model, head, x, text(3), mask(3), STEP)
+def longcat(model, head, layer, audio_length=5, text_length=None):
+    x, words = torch.zeros(1, audio_length, model.config.latent_dim), text_length or 3
+    at = "blocks.0.cross_attn" if text_length else None
+    return keys(model, head, x, text(words), mask(words), STEP, at=at)
 
 
 def stable_audio(model, head, layer, audio_length):
@@ -46,6 +47,10 @@ def sound(rng, config):
     return {"audio_length": rng.randint(5, 40)}
 
 
+def sound_or_text(rng, config):
+    return {rng.choice(["audio_length", "text_length"]): rng.randint(5, 40)}
+
+
 _CROSS = dict.fromkeys(
     ["cross_attention_dim", "cross_attention_input_dim", "global_states_input_dim"], WIDTH
 )
@@ -53,7 +58,7 @@ FAMILIES = {
     "AceStepTransformer1DModel": Family(
         sized("head_dim", 12, 16, hidden_size=WIDTH, rope_theta=900), sound, ace_step
     ),
-    "LongCatAudioDiTTransformer": Family(sized("dit_dim", 24, 32), sound, longcat),
+    "LongCatAudioDiTTransformer": Family(sized("dit_dim", 24, 32), sound_or_text, longcat),
     "StableAudioDiTModel": Family(
         sized("attention_head_dim", 12, 16, **_CROSS), sound, stable_audio
     ),

@@ -18,6 +18,8 @@ from support.diffusion.probe import (
     keys,
     latents,
     mask,
+    maybe,
+    patch_of,
     prompt,
     text,
     tokens,
@@ -71,9 +73,9 @@ def flux2(model, head, layer, grid_thw, text_length):
     return by_ids(model, head, grid_thw, text_ids, ids, guidance=STEP)
 
 
-def flux3(model, head, layer, grid_thw, text_length):
+def flux3(model, head, layer, grid_thw, text_length, image_rope_scale=0.5):
     target, *rest = (
-        flux3_steps._prepare_image_ids(*each[1:], 0.5, -index)
+        flux3_steps._prepare_image_ids(*each[1:], image_rope_scale, -index)
         for index, each in enumerate(grid_thw)
     )
     text_ids = flux3_steps.Flux3TextRoPEInputsStep._prepare_text_ids(text(text_length))
@@ -144,16 +146,24 @@ def ragged(rng, config):
     return inputs | {"unpadded_text_length": rng.randint(1, inputs["text_length"])}
 
 
-def lumina_next(model, head, layer, grid_thw):
-    x = image(grid_thw[0])
-    factor = math.sqrt(x.shape[2] * x.shape[3] / model.config.sample_size**2)
+def lumina_next(model, head, layer, grid_thw, linear_factor=None):
+    x = latents(grid_thw[0], patch_of(model))[:, :, 0]
+    factor = linear_factor or math.sqrt(x.shape[2] * x.shape[3] / model.config.sample_size**2)
     tables = get_2d_rotary_pos_embed_lumina(model.head_dim, 16, 16, linear_factor=factor)
     return keys(model, head, x, STEP, text(3), mask(3), tables, cross_attention_kwargs={})
 
 
-def lumina2(model, head, layer, grid_thw, text_length, unpadded_text_length):
-    kept = mask(text_length) & (torch.arange(text_length) < unpadded_text_length)
-    return keys(model, head, image(grid_thw[0]), STEP, text(text_length), kept)
+def lumina2(model, head, layer, grid_thw, text_length, unpadded_text_length, padded_length=None):
+    lengths = [unpadded_text_length, text_length if padded_length else 1]
+    kept = torch.arange(text_length) < torch.tensor(lengths)[:, None]
+    x = image(grid_thw[0]).expand(2, -1, -1, -1)
+    return keys(model, head, x, STEP.expand(2), text(text_length, 2), kept)
+
+
+def lumina2_inputs(rng, config):
+    inputs = ragged(rng, config)
+    longest = inputs["text_length"] + math.prod(inputs["grid_thw"][0])
+    return inputs | rng.choice([{}, {"padded_length": longest}])
 
 
 def z_image(model, head, layer, grid_thw, text_length):
@@ -195,7 +205,8 @@ def prx(model, head, layer, grid_thw, text_length):
 
 def hidream(model, head, layer, grid_thw, text_length):
     llama = text(1)[None].expand(2, -1, -1, -1)
-    inputs = image(grid_thw[0]), STEP, text(text_length - 2), llama, POOLED
+    x = latents(grid_thw[0], patch_of(model))[:, :, 0]
+    inputs = x, STEP, text(text_length - 2), llama, POOLED
     # The model zeroes the keys of its padding, so the queries are read.
     return keys(model, head, *inputs, source="q_rms_norm(_t)?", operand="query")
 
@@ -222,8 +233,14 @@ def ideogram_config(rng):
     }
 
 
+def ideogram_inputs(rng, config):
+    """Long sides, so that a wrong axis stands out from the model's rounding."""
+    return ragged(rng, config) | {"grid_thw": [[1, *rng.sample([2, rng.randint(30, 40)], 2)]]}
+
+
 def h3_config(rng):
     config = {"attention_head_dim": rng.choice([24, 32]), "rope_freq_dim": rng.randint(2, 4)}
+    config["patch_size"] = [1, rng.randint(1, 3), 4]
     return config | {"hidden_size": WIDTH, "rope_theta": rng.choice([100, 10_000])}
 
 
@@ -233,11 +250,10 @@ def h3_turned(model, head, ids):
 
 
 def h3_image(model, head, layer, grid_thw, text_length):
-    target, *references = ((2 * rows, 2 * columns) for _, rows, columns in grid_thw)
+    patch = model.config.patch_size
+    target, *references = (latents(each, patch).shape[3:] for each in grid_thw)
     make = h3_steps.build_image_packed_sequence
-    return h3_turned(
-        model, head, make(torch.zeros(text_length), references, *target, (1, 2, 2), 0)[0]
-    )
+    return h3_turned(model, head, make(torch.zeros(text_length), references, *target, patch, 0)[0])
 
 
 def omnigen(model, head, layer, grid_thw, text_length):
@@ -296,7 +312,9 @@ FAMILIES = {
     "Krea2Transformer2DModel": Family(flux(3, "rope_theta"), prompt(), krea2),
     "LongCatImageTransformer2DModel": Family(flux(), prompt(grids=2), longcat),
     "Flux2Transformer2DModel": Family(flux(4, "rope_theta"), prompt(grids=3), flux2),
-    "Flux3Transformer2DModel": Family(flux(4, "rope_theta"), prompt(grids=3), flux3),
+    "Flux3Transformer2DModel": Family(
+        flux(4, "rope_theta"), maybe(prompt(grids=3), image_rope_scale=[1, 0.3]), flux3
+    ),
     "QwenImageTransformer2DModel": Family(
         lambda rng: flux(use_layer3d_rope=rng.random() < 0.5)(rng), prompt(grids=7), qwen_image
     ),
@@ -309,10 +327,10 @@ FAMILIES = {
     "JoyImageEditPlusTransformer3DModel": Family(joy_config, joy_plus_inputs, joy_plus),
     "LuminaNextDiT2DModel": Family(
         sized("hidden_size", 24, 48, sample_size=12, cross_attention_dim=WIDTH),
-        lambda rng, config: {"grid_thw": [grid(rng)]},
+        maybe(lambda rng, config: {"grid_thw": [grid(rng)]}, linear_factor=[1, 2.5]),
         lumina_next,
     ),
-    "Lumina2Transformer2DModel": Family(wide("axes_dim_rope"), ragged, lumina2),
+    "Lumina2Transformer2DModel": Family(wide("axes_dim_rope"), lumina2_inputs, lumina2),
     "ZImageTransformer2DModel": Family(
         wide("axes_dims", "rope_theta", "dim"),
         lambda rng, config: prompt((1, 2))(rng, config) | {"text_length": rng.choice([3, 32, 41])},
@@ -324,7 +342,9 @@ FAMILIES = {
     "PRXTransformer2DModel": Family(wide("axes_dim", "theta", count=2), prompt(), prx),
     "HiDreamImageTransformer2DModel": Family(hidream_config, with_text(3), hidream),
     # Its angles are float32, at positions past 65,536.
-    "Ideogram4Transformer2DModel": Family(ideogram_config, ragged, ideogram, tolerance=1e-2),
+    "Ideogram4Transformer2DModel": Family(
+        ideogram_config, ideogram_inputs, ideogram, tolerance=1e-2
+    ),
     "MiniMaxH3ImageTransformer2DModel": Family(h3_config, prompt(grids=3), h3_image),
     "OmniGenTransformer2DModel": Family(omnigen_config, with_text(2), omnigen),
 }

@@ -14,9 +14,12 @@ from support.diffusion.probe import (
     grid,
     input_of,
     latents,
+    maybe,
     text,
     turned,
 )
+
+_SCALES = [[1, 1, 1], [2, 1.5, 3]]
 
 
 def _tables(model, head, block, *args, **kwargs):
@@ -28,18 +31,19 @@ def _channels_last(each):
     return latents(each).movedim(1, -1)
 
 
-def five(model, head, layer, grid_thw=([1, 8, 8],), text_length=3):
-    pixels = (16 * size for size in grid_thw[0][1:])
-    scale = diffusers.Kandinsky5T2VPipeline._get_scale_factor(None, *pixels)
+def five(model, head, layer, grid_thw=([1, 8, 8],), text_length=3, scale_factor=None):
+    x = latents(grid_thw[0], model.config.patch_size).movedim(1, -1)
+    pixels = (8 * size for size in x.shape[2:4])
+    scale = scale_factor or diffusers.Kandinsky5T2VPipeline._get_scale_factor(None, *pixels)
     sparse = {"to_fractal": True} if model.config.attention_type == "nabla" else None
     places = list(map(torch.arange, grid_thw[0])), torch.arange(text_length)
-    inputs = _channels_last(grid_thw[0]), text(text_length), STEP, POOLED, *places, scale, sparse
+    inputs = x, text(text_length), STEP, POOLED, *places, scale, sparse
     block = f"{'text' if layer == 'text' else 'visual'}_transformer_blocks.0"
     return _tables(model, head, block, *inputs)
 
 
 def five_inputs(rng, config):
-    sides = [8, 16] if config["attention_type"] == "nabla" else [2, 29, 30, 53, 54]
+    sides = [8, 16, 32, 40] if config["attention_type"] == "nabla" else [2, 29, 30, 53, 54]
     return {"grid_thw": [[rng.randint(1, 2), rng.choice(sides), rng.choice(sides)]]}
 
 
@@ -68,7 +72,17 @@ def super_resolution(model, head, layer, grid_thw):
     return _tables(model, head, "visual_transformer_blocks.0", x, STEP)
 
 
-def speech(model, head, layer, grid_thw=([2, 4, 4],), text_length=3, audio_length=9):
+def speech(
+    model,
+    head,
+    layer,
+    grid_thw=None,
+    text_length=3,
+    audio_length=9,
+    scale_factor=(1, 2, 2),
+    chunk_frames=2,
+):
+    grid_thw = grid_thw or [[chunk_frames, 4, 4]]
     x, config = _channels_last(grid_thw[0]), model.config
     frames, *sides = map(torch.arange, grid_thw[0])
     memory = s2v_steps.init_memory(config, *x.shape[2:4], x.dtype, CPU)
@@ -77,7 +91,7 @@ def speech(model, head, layer, grid_thw=([2, 4, 4],), text_length=3, audio_lengt
         *([each[None] for each in memory[::-1]], STEP, POOLED),
         *([frames, *sides], [torch.tensor([config.index_rope_ref_image]), *sides]),
         s2v_steps.memory_rope_pos(config, memory, CPU)[::-1],
-        *(torch.arange(text_length), audio_rope_pos(audio_length, len(frames), CPU), (1, 2, 2)),
+        *(torch.arange(text_length), audio_rope_pos(audio_length, len(frames), CPU), scale_factor),
     )
     block = f"{'visual' if layer == 'video' else layer}_transformer_blocks.0"
     return _tables(model, head, block, *inputs)
@@ -99,13 +113,14 @@ def _six_config(rng):
 
 def _speech_config(rng):
     memory = {"frame_buckets": [1, 2, rng.choice([4, 8])], "enable_framepack": rng.random() < 0.7}
+    memory["patch_proj4x_coef"] = [rng.choice([2, 4]), 3, 4]
     return _config(rng, index_rope_ref_image=rng.randint(5, 40), **memory)
 
 
 FAMILIES = {
     "Kandinsky5Transformer3DModel": Family(
         lambda rng: _config(rng, attention_type=rng.choice(["regular", "regular", "nabla"])),
-        five_inputs,
+        maybe(five_inputs, scale_factor=_SCALES),
         five,
         ("video", "text"),
     ),
@@ -120,7 +135,10 @@ FAMILIES = {
     ),
     "KandinskyS2VTransformer3DModel": Family(
         _speech_config,
-        lambda rng, config: {"grid_thw": [[rng.randint(2, 5), *rng.sample(range(4, 10), 2)]]},
+        maybe(
+            lambda rng, config: {"grid_thw": [[rng.randint(2, 5), *rng.sample(range(4, 10), 2)]]},
+            scale_factor=_SCALES,
+        ),
         speech,
         ("video", "text", "audio"),
     ),

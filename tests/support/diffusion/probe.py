@@ -144,6 +144,11 @@ def latents(grid, patch=(1, 2, 2), channels=4):
     return torch.zeros(1, channels, *(size * by for size, by in zip(grid, patch, strict=True)))
 
 
+def patch_of(model):
+    size = model.config.patch_size
+    return (model.config.get("patch_size_t") or 1, size, size) if isinstance(size, int) else size
+
+
 def tokens(grids, channels=4):
     return torch.zeros(1, sum(map(math.prod, grids)), channels)
 
@@ -172,5 +177,37 @@ def prompt(frames=(1, 1), grids=1):
     }
 
 
+def maybe(inputs, **choices):
+    """`inputs`, and now and then one of the `choices` for each optional input."""
+
+    def draw(rng, config):
+        chosen = {name: rng.choice(each) for name, each in choices.items() if rng.random() < 0.5}
+        return inputs(rng, config) | chosen
+
+    return draw
+
+
+def streamed(family, before=lambda inputs, total: 0):
+    """The family with `start_frame`, whose answer is the whole video's without the earlier frames.
+
+    `before(inputs, total)` counts the tokens ahead of the video.
+    """
+
+    def rotated(model, head, layer, start_frame=0, **inputs):
+        if not start_frame:
+            return family.rotated(model, head, layer, **inputs)
+        (frames, rows, columns), *others = inputs["grid_thw"]
+        inputs["grid_thw"] = [[start_frame + frames, rows, columns], *others]
+        whole = family.rotated(model, head, layer, **inputs)
+        first = before(inputs, len(whole))
+        return torch.cat([whole[:first], whole[first + start_frame * rows * columns :]])
+
+    return family._replace(inputs=maybe(family.inputs, start_frame=[1, 2, 5]), rotated=rotated)
+
+
 def clip(rng, config):
     return {"grid_thw": [grid(rng, (1, 5))]}
+
+
+def heads(rng):
+    return {"attention_head_dim": rng.choice([12, 16, 20, 32])}

@@ -1,15 +1,15 @@
 """The video models, each called as its pipeline calls it."""
 
 import math
+from itertools import accumulate, pairwise
 from types import SimpleNamespace
 
 import diffusers
 import torch
 from diffusers.models.transformers import transformer_sana_wm, transformer_wan_animate_2
-from diffusers.modular_pipelines.minimax_h3 import before_denoise as h3_steps
 from diffusers.pipelines.consisid.pipeline_consisid import ConsisIDPipeline
-from support.diffusion import kandinsky
-from support.diffusion.images import CPU, h3_config, h3_turned, sized
+from support.diffusion import kandinsky, timed
+from support.diffusion.images import CPU, sized
 from support.diffusion.probe import (
     POOLED,
     STEP,
@@ -18,20 +18,22 @@ from support.diffusion.probe import (
     axes,
     clip,
     grid,
+    heads,
     input_of,
     keys,
     latents,
     mask,
+    maybe,
     output_of,
-    prompt,
+    patch_of,
+    streamed,
     text,
-    tokens,
     turned,
 )
 
 
 def wan(model, head, layer, grid_thw):
-    return keys(model, head, latents(grid_thw[0]), STEP, text(3))
+    return keys(model, head, latents(grid_thw[0], patch_of(model)), STEP, text(3))
 
 
 def wan_tables(model, head, layer, grid_thw):
@@ -45,12 +47,27 @@ def anyflow(model, head, layer, grid_thw):
     return keys(model, head, latents(grid_thw[0]).transpose(1, 2), steps, steps, text(3))
 
 
-def anyflow_far(model, head, layer, grid_thw, clean_copy):
+def anyflow_far(
+    model, head, layer, grid_thw, start_frame=0, clean_copy=False, compressed_frames=None
+):
     """Its attention is flex attention, so the model is stopped once it has made its tables."""
-    x, chunks = latents(grid_thw[0]).transpose(1, 2), model.config.chunk_partition
-    clean = x[:, sum(chunks[: -model.config.full_chunk_limit]) :] if clean_copy else None
-    more = {"clean_hidden_states": clean, "attention_mask": True}
-    return turned(head, output_of(model.rope, model, x, STEP, STEP, text(3), chunks, **more)["key"])
+    frames, rows, columns = grid_thw[0]
+    frames, limit = start_frame + frames, model.config.full_chunk_limit
+    x = latents([frames, rows, columns], patch_of(model)).transpose(1, 2)
+    stops = sorted({min(stop, frames) for stop in accumulate(model.config.chunk_partition)})
+    chunks = [stop - start for start, stop in pairwise([0, *stops])]
+    if compressed_frames:
+        chunks = [compressed_frames, frames - compressed_frames, *[0] * (limit - 1)]
+    more = {"clean_hidden_states": x if clean_copy else None, "attention_mask": True}
+    whole = turned(
+        head, output_of(model.rope, model, x, STEP, STEP, text(3), chunks, **more)["key"]
+    )
+    _, height, width = model.config.compressed_patch_size
+    early = sum(chunks[:-limit])
+    sizes = [x.shape[3] // height * (x.shape[4] // width)] * early
+    sizes += [rows * columns] * (frames - early) * (1 + clean_copy)
+    numbers = [*range(frames), *range(early, frames)][: len(sizes)]
+    return whole[torch.tensor(numbers).repeat_interleave(torch.tensor(sizes)) >= start_frame]
 
 
 def anyflow_far_config(rng):
@@ -59,10 +76,10 @@ def anyflow_far_config(rng):
 
 
 def anyflow_far_inputs(rng, config):
-    return {
-        "grid_thw": [[6, rng.randint(2, 7), rng.randint(3, 7)]],
-        "clean_copy": rng.random() < 0.5,
-    }
+    start = rng.choice([0, 0, 1, 4])
+    grids = [[rng.randint(5, 6) - start, rng.randint(2, 7), rng.randint(3, 7)]]
+    chosen = maybe(lambda *_: {}, clean_copy=[True], compressed_frames=[1, 3])(rng, config)
+    return {"grid_thw": grids, "start_frame": start} | chosen
 
 
 def animate2(model, head, layer, grid_thw):
@@ -127,7 +144,7 @@ def video_and_text(model, head, layer, grid_thw, text_length):
 
 def cogvideox(pipeline):
     def rotated(model, head, layer, grid_thw, text_length):
-        x = latents(grid_thw[0], (model.config.get("patch_size_t") or 1, 2, 2)).transpose(1, 2)
+        x = latents(grid_thw[0], patch_of(model)).transpose(1, 2)
         host = SimpleNamespace(transformer=model, vae_scale_factor_spatial=1)
         make = pipeline._prepare_rotary_positional_embeddings
         tables = make(host, *x.shape[3:], x.shape[1], CPU)
@@ -145,140 +162,8 @@ def cogvideox_config(rng):
 
 
 def easyanimate(model, head, layer, grid_thw, text_length):
-    x = latents(grid_thw[0], (1, *[model.config.patch_size] * 2))
+    x = latents(grid_thw[0], patch_of(model))
     return keys(model, head, x, STEP, None, text(text_length))
-
-
-def ltx(model, head, layer, grid_thw, fps, causal):
-    pipeline = diffusers.LTXConditionPipeline
-    more = {"rope_interpolation_scale": (8 / fps, 32, 32)}
-    if causal:
-        ids = pipeline._scale_video_ids(pipeline._prepare_video_ids(1, *grid_thw[0])).float()
-        more = {"video_coords": ids / torch.tensor([fps, 1, 1])[:, None]}
-    return keys(model, head, tokens(grid_thw), text(3), STEP, None, *grid_thw[0], **more)
-
-
-def ltx2(model, head, layer, grid_thw=([2, 2, 2],), fps=24, audio_length=3):
-    inputs = tokens(grid_thw), torch.zeros(1, audio_length, 4), text(3), text(3), STEP
-    sizes = dict(zip(("num_frames", "height", "width"), grid_thw[0], strict=True))
-    sizes["num_frames"] *= model.config.patch_size_t
-    attention = {"video": "attn1", "audio": "audio_attn1", "video_cross": "video_to_audio_attn"}
-    at = f"transformer_blocks.0.{attention.get(layer, 'audio_to_video_attn')}"
-    return keys(model, head, *inputs, **sizes, fps=fps, audio_num_frames=audio_length, at=at)
-
-
-def ltx2_config(rng):
-    video, audio = rng.choice([8, 12, 16]), rng.choice([4, 10])
-    return {
-        "attention_head_dim": video,
-        "cross_attention_dim": 2 * video,
-        "audio_attention_head_dim": audio,
-        "audio_cross_attention_dim": 2 * audio,
-        "rope_type": rng.choice(["interleaved", "split"]),
-        "rope_theta": rng.choice([100.0, 2000.0]),
-        "pos_embed_max_pos": rng.randint(10, 30),
-        "audio_pos_embed_max_pos": rng.randint(10, 30),
-        "base_height": 1024,
-        "vae_scale_factors": [rng.choice([4, 8]), 16, 32],
-        "causal_offset": rng.randint(0, 2),
-        "patch_size_t": rng.randint(1, 2),
-        "audio_hop_length": 200,
-    }
-
-
-def refiner(model, head, layer, grid_thw, fps):
-    frames, rows, columns = grid_thw[0]
-    frames = list(range(frames * model.config.patch_size_t))
-    tables = model.build_rotary_emb_for_absolute_positions(1, frames, rows, columns, CPU, fps)
-    return keys(
-        model,
-        head,
-        tokens(grid_thw),
-        text(3),
-        STEP.expand(1, tokens(grid_thw).shape[1]),
-        tables,
-        at="transformer_blocks.0.attn1",
-    )
-
-
-def timed(rng, config):
-    return clip(rng, config) | {"fps": rng.choice([16, 24, 29.97])}
-
-
-def cosmos(model, head, layer, grid_thw, fps):
-    return keys(model, head, latents(grid_thw[0]), STEP, text(3), fps=fps)
-
-
-def cosmos_config(rng):
-    scales = [rng.choice([0.5, 1.0, 3.0]) for _ in range(3)]
-    return heads(rng) | {"rope_scale": scales, "concat_padding_mask": False}
-
-
-def cosmos3(model, head, layer, grid_thw, text_length, fps, audio_length, action_length):
-    pipeline = diffusers.Cosmos3OmniPipeline
-    host = SimpleNamespace(transformer=model, vae_scale_factor_temporal=4)
-    words = pipeline._prepare_text_segment(host, [0] * text_length, CPU)
-    origin, rate = words["vision_start_temporal_offset"], model.config.sound_latent_fps
-    video = pipeline._prepare_vision_segment(host, latents(grid_thw[0]), False, origin, fps, 0, CPU)
-    sound = pipeline._prepare_sound_segment(
-        host, torch.zeros(1, audio_length), origin, rate, 0, CPU
-    )
-    action = pipeline._prepare_action_segment(
-        host, torch.zeros(action_length), [], origin, fps, 0, CPU
-    )
-    parts = words | video | sound | action
-    ids = torch.cat(
-        [parts[f"{kind}_mrope_ids"] for kind in ("text", "vision", "sound", "action")], 1
-    )
-    cos, sin = model.rotary_emb(ids[:, None], CPU, torch.float32)
-    rotate_half = diffusers.models.transformers.transformer_cosmos3._rotate_half
-    return (head * cos + rotate_half(head) * sin)[0]
-
-
-def cosmos3_config(rng):
-    return {
-        "head_dim": 24,
-        "hidden_size": WIDTH,
-        "rope_theta": 900.0,
-        "rope_scaling": {"mrope_section": [5, rng.randint(1, 6), 3], "mrope_interleaved": True},
-        "base_fps": rng.choice([16, 24]),
-        "enable_fps_modulation": rng.random() < 0.7,
-        "unified_3d_mrope_reset_spatial_ids": rng.random() < 0.5,
-        "unified_3d_mrope_temporal_modality_margin": rng.randint(0, 30),
-    }
-
-
-def cosmos3_inputs(rng, config):
-    lengths = {f"{kind}_length": rng.randint(1, 4) for kind in ("text", "audio", "action")}
-    return timed(rng, config) | lengths
-
-
-def h3(model, head, layer, grid_thw, text_length, audio_length, reference_audio_lengths=(), **ends):
-    sizes = *latents(grid_thw[0]).shape[2:], audio_length, (1, 2, 2), 2, 0, 0
-    if len(grid_thw) == 1:
-        anchors = [end for end in ("first", "last") if ends[f"{end}_keyframe"]]
-        make = h3_steps.MiniMaxH3PrepareLayoutStep.build_packed_sequence
-        return h3_turned(model, head, make(torch.zeros(text_length), *sizes, anchors)[0])
-    references = [
-        SimpleNamespace(kind="image" if each[0] == 1 else "video", has_audio=bool(sound))
-        for each, sound in zip(grid_thw[1:], reference_audio_lengths, strict=True)
-    ]
-    sounds = [torch.zeros(2 * sound) for sound in reference_audio_lengths if sound]
-    given = references, list(map(latents, grid_thw[1:])), sounds
-    make = h3_steps.MiniMaxH3Ref2VAPrepareLayoutStep.build_ref2va_packed_sequence
-    return h3_turned(model, head, make(torch.zeros(text_length), *given, *sizes)[0])
-
-
-def h3_inputs(rng, config):
-    inputs = prompt((2, 8))(rng, config) | {"audio_length": rng.randint(1, 5)}
-    if rng.random() < 0.5:
-        return inputs | {f"{end}_keyframe": rng.random() < 0.7 for end in ("first", "last")}
-    inputs["grid_thw"] += [grid(rng, (2, 3)), grid(rng), grid(rng, (2, 3))]
-    return inputs | {"reference_audio_lengths": [rng.choice([2, 30]), 0, 0]}
-
-
-def heads(rng):
-    return {"attention_head_dim": rng.choice([12, 16, 20, 32])}
 
 
 def hunyuan_config(**more):
@@ -353,23 +238,29 @@ FAMILIES = {
         video_prompt(),
         easyanimate,
     ),
-    # LTX's angles are float32, and reach 15,708 radians.
-    "LTXVideoTransformer3DModel": Family(
-        lambda rng: (size := heads(rng)) | {"cross_attention_dim": 2 * size["attention_head_dim"]},
-        lambda rng, config: timed(rng, config) | {"causal": rng.random() < 0.5},
-        ltx,
-        tolerance=5e-3,
-    ),
-    "LTX2VideoTransformer3DModel": Family(
-        ltx2_config, timed, ltx2, ("video", "video_cross", "audio", "audio_cross"), 2e-3
-    ),
-    "SanaWMLTX2RefinerTransformer3DModel": Family(ltx2_config, timed, refiner, ("video",), 2e-3),
-    "CosmosTransformer3DModel": Family(
-        cosmos_config,
-        lambda rng, config: clip(rng, config) | {"fps": rng.choice([None, 10, 30])},
-        cosmos,
-    ),
-    "Cosmos3OmniTransformer": Family(cosmos3_config, cosmos3_inputs, cosmos3),
-    "MiniMaxH3Transformer3DModel": Family(h3_config, h3_inputs, h3),
+    **timed.FAMILIES,
     **kandinsky.FAMILIES,
+}
+# These take no `start_frame`, or have it in their own inputs.
+_WHOLE = (
+    "KandinskyS2VTransformer3DModel",
+    "HeliosTransformer3DModel",
+    "AnyFlowFARTransformer3DModel",
+)
+_AHEAD = {
+    **dict.fromkeys(
+        [
+            "CogVideoXTransformer3DModel",
+            "ConsisIDTransformer3DModel",
+            "EasyAnimateTransformer3DModel",
+            "Cosmos3OmniTransformer",
+        ],
+        lambda inputs, total: inputs["text_length"],
+    ),
+    "MiniMaxH3Transformer3DModel": lambda inputs, total: total - math.prod(inputs["grid_thw"][0]),
+}
+FAMILIES |= {
+    name: streamed(family, _AHEAD.get(name, lambda inputs, total: 0))
+    for name, family in FAMILIES.items()
+    if name not in _WHOLE
 }

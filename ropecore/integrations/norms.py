@@ -23,6 +23,7 @@ from torch.nn.modules import module as torch_module
 
 from ropecore.kernels.options import QKNorm
 
+SHARDED = "its weights are sharded, or otherwise not plain tensors"
 _UNKNOWN = "it computes neither an RMS norm nor a layer norm"
 _PLAIN = (nn.Parameter, Tensor)
 _SETTINGS = (int, float, str, tuple, type(None))
@@ -69,7 +70,7 @@ class Norm:
                 return f"its {name} has changed"
         for used in (self.weight, self.bias):
             if used is not None and type(parameters.get(used)) not in _PLAIN:
-                return f"its {used} is sharded, or otherwise not a plain tensor"
+                return SHARDED
         return None
 
     def mismatch(self, other: Norm, head_dim: int, k_heads: int) -> str | None:

@@ -11,9 +11,10 @@ from types import MethodType
 from typing import Any
 
 from torch import Tensor, nn
+from torch.compiler import is_compiling
 
 from ropecore.errors import RopeError
-from ropecore.integrations.norms import Norm, code_name, qk_norm
+from ropecore.integrations.norms import SHARDED, Norm, code_name, qk_norm
 from ropecore.integrations.transformers import diversions
 from ropecore.integrations.transformers.dispatchers import Args, Handle, Kwargs
 from ropecore.integrations.transformers.diversions import Function, Site
@@ -76,6 +77,8 @@ class Fusion(Stored):
     def states(self, attention: nn.Module) -> dict[str, str]:
         """For each norm, whether a call would fuse it now, or why not."""
         obstacle = self._obstacle(attention)
+        if "_is_fsdp_managed_module" in vars(attention) and SHARDED in (obstacle or ""):
+            obstacle = None  # FSDP gathers the weights for each call.
         forward = vars(attention).get("_old_forward", attention.forward)
         forward = getattr(forward, "__func__", forward)
         if forward is self.forward or diversions.behind(forward) is not self.forward:
@@ -152,6 +155,9 @@ class _StandIn:
     """An attention layer in every way but for its norms."""
 
     def __init__(self, attention: nn.Module, skips: dict[str, _Skip]) -> None:
+        if not is_compiling():  # `__getattr__` would find these too, but slowly.
+            self.__dict__.update(attention.__dict__)
+            self.__dict__.update(attention._modules)
         self.__dict__.update(skips)
         self.__dict__["_attention"] = attention
 
@@ -164,6 +170,8 @@ class _StandIn:
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._attention, name, value)
+        if name in self.__dict__:
+            self.__dict__[name] = value
 
     def __eq__(self, other: object) -> bool:
         return other is self or other is self._attention

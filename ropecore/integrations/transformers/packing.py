@@ -1,5 +1,6 @@
 """Packs examples into one row with the right positions, and warns of rows that lack them."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,6 +8,7 @@ import torch
 from torch import Tensor
 from transformers import DataCollatorWithFlattening
 
+from ropecore.config.shape import text_config
 from ropecore.errors import PromptError, show, warn
 from ropecore.loading import load
 
@@ -15,6 +17,8 @@ _IGNORED = -100
 _PER_TOKEN = ("input_ids", "labels", _TYPES)
 _REPLACED = ("attention_mask", "position_ids")
 _MEDIA = ("pixel_values", "pixel_values_videos", "image_grid_thw", "video_grid_thw")
+_RECURRENT = re.compile("linear|conv|mamba|recurrent")
+_BOUNDS = ("return_seq_idx", "return_flash_attn_kwargs")
 _REMEDY = "For packed rows, use ropecore.integrations.transformers.PackingCollator."
 
 
@@ -29,6 +33,14 @@ class PackingCollator:
     def __init__(self, config: Any, **options: Any) -> None:
         self._model = load(config)
         self._flatten = DataCollatorWithFlattening(**options)
+        kinds = text_config(self._model._config).strings("layer_types", default=None) or ()
+        recurrent = [kind for kind in kinds if _RECURRENT.search(kind)]
+        if recurrent and not any(map(options.get, _BOUNDS)):
+            warn(
+                f"This model's {show(recurrent[0])} layers read no positions, so their state runs "
+                f"on from one packed document into the next. Pass {'=True and '.join(_BOUNDS)}"
+                "=True, and install the kernels for those layers that use them."
+            )
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         documents = [_document(index, example) for index, example in enumerate(examples)]

@@ -91,6 +91,17 @@ def test_pickles_name_only_what_stays_in_place():
     }
 
 
+def test_a_layer_of_format_1_opens():
+    """It named the function's parameters, where format 2 has their places."""
+    model, inputs = patch(tiny.build("qwen2"), YARN), tiny.batch()
+    expected, layer = tiny.logits(model, inputs), model.model.rotary_emb
+    state = {name: x for name, x in layer.__getstate__().items() if name != "functions"}
+    routes = [route | {"inputs": ("q", "k")} for route in state["routes"]]
+    model.model.rotary_emb = old = type(layer).__new__(type(layer))
+    old.__setstate__(state | {"format": 1, "routes": routes})
+    assert torch.equal(tiny.logits(model, inputs), expected)
+
+
 def test_a_later_format_is_refused(monkeypatch):
     model = patch(tiny.build("qwen2_vl")).model
     for part in (model, model.language_model.rotary_emb, model.get_rope_index):

@@ -77,6 +77,13 @@ def test_a_bad_example_is_named(change, message):
         PackingCollator(tiny.config("qwen2_vl"))([*examples[:2], examples[2] | change])
 
 
+def test_layers_that_positions_cannot_separate_warn():
+    config = tiny.config("qwen3.5", layer_types=["linear_attention", "full_attention"])
+    with pytest.warns(RopeWarning, match="'linear_attention' layers read no positions"):
+        PackingCollator(config)
+    assert "seq_idx" in PackingCollator(config, return_seq_idx=True)(documents("qwen3.5"))
+
+
 @pytest.fixture(scope="module")
 def model():
     return patch(tiny.build("qwen2_5_vl"))

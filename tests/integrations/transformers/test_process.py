@@ -154,6 +154,7 @@ def test_a_model_under_fsdp(order, shard, rotations):
             patch(model)
         model.model.layers[1].mlp.act_fn = held
     assert list(map(id, model.parameters())) == parameters
+    assert set(describe(model).values()) <= {"patched", "fused"}
     rotations.clear()
     whole = {name: x.full_tensor() for name, x in tiny.gradients(model, inputs).items()}
     tiny.assert_close(whole, tiny.gradients(stock, inputs))

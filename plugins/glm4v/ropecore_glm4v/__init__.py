@@ -87,13 +87,16 @@ TEXT = TextModel(
     heads=32,
     layers=40,
     max_position=32768,
+    head_dim="derived",
     fraction=1.0,
     pairing="adjacent",
     axes=chunked_axes,
     sections=[8, 12, 12],
 )
-MOE = replace(TEXT, heads=96, layers=46, max_position=65536, fraction=0.5, pairing="half")
-OCR = replace(TEXT, hidden_size=1024, heads=16, layers=16, max_position=131072)
+MOE = replace(
+    TEXT, head_dim=None, heads=96, layers=46, max_position=65536, fraction=0.5, pairing="half"
+)
+OCR = replace(TEXT, head_dim=None, hidden_size=1024, heads=16, layers=16, max_position=131072)
 
 glm4v = OwnDecoder(TokenIds(151343, 151341, 151342), TEXT)
 glm4v_moe = OwnDecoder(TokenIds(151363, 151341, 151342), MOE)

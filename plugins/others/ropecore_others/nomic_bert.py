@@ -28,7 +28,12 @@ class NomicBert:
         fraction = text.number("rotary_emb_fraction", default=None, positive=False)
         if fraction == 0:
             return RopeLayout({"default": None}, context_length=longest)
-        model = replace(MODEL, rotary_dim=int(head_size(text) * fraction)) if fraction else MODEL
+        model = MODEL
+        if fraction:
+            model = replace(MODEL, rotary_dim=int(head_size(text) * fraction))
+            if text.integer("rotary_dim", default=None) not in (None, model.rotary_dim):
+                text.warn("rotary_dim", "was ignored: rotary_emb_fraction was used.")
+            text = text.with_values(rotary_dim=None)
         spec = model.spec(_with_dynamic_scaling(text, longest))
         scaled = (spec.scaling and spec.scaling.context_length) or 0
         layout = RopeLayout.uniform(spec, layer_count(text))

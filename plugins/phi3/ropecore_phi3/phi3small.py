@@ -18,6 +18,7 @@ phi3small = TextModel(
     heads=32,
     layers=32,
     max_position=8192,
+    head_dim="derived",
     base=1_000_000.0,
     spellings={"rope_theta": "rope_embedding_base"},
     prepare=_refuse_position_scale,

@@ -24,6 +24,11 @@ def test_step3_warns_of_one_fraction_beside_the_list():
     assert model.rotary().spec.rotary_dim == 64
 
 
+def test_step3_rotates_the_whole_head_whatever_one_fraction_says():
+    with pytest.warns(ropecore.RopeWarning, match="reads only the list"):
+        assert load("step3p5", partial_rotary_factor=0.5).rotary().spec.rotary_dim == 128
+
+
 @pytest.mark.parametrize(
     ("model_type", "keys", "reason"),
     [

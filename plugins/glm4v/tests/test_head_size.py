@@ -1,0 +1,15 @@
+import pytest
+
+import ropecore
+
+TEXT = {"hidden_size": 256, "num_attention_heads": 2, "head_dim": 64}
+
+
+def test_glm4v_derives_its_heads_whatever_head_dim_says():
+    config = {"model_type": "glm4v", "text_config": TEXT | {"partial_rotary_factor": 0.5}}
+    with pytest.warns(ropecore.RopeWarning, match="head_dim was ignored"):
+        assert ropecore.load(config).rotary().head_dim == 128
+
+
+def test_glm_ocr_reads_head_dim():
+    assert ropecore.load({"model_type": "glm_ocr", "text_config": TEXT}).rotary().head_dim == 64

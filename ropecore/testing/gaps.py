@@ -69,7 +69,8 @@ def _spec_gaps(trials: list[Trial]) -> Iterator[Gap]:
     names: dict[str, bool] = {}
     for trial in trials:
         if model := trial.model:
-            layers = [*trial.sample.specs, *(rotated.layer for rotated in trial.sample.rotations)]
+            layers = [layer for layer, spec in trial.sample.specs.items() if spec]
+            layers += [rotated.layer for rotated in trial.sample.rotations]
             compared = {name for layer in layers for name in model._names(layer)}
             for name in model.specs:
                 names[name] = names.get(name, False) or name in compared
@@ -96,7 +97,7 @@ def _section_gaps(trials: list[Trial]) -> Iterator[Gap]:
                 if are_unequal(other):
                     problem = "Every sample has two equal sections, which could be swapped."
                     remedy = f"Add {trial.sample.name!r} with mrope_section = {sections}."
-                    yield Gap("mrope_section", f"{problem} {remedy}", other.config)
+                    yield Gap("mrope_section", f"{problem} {remedy}", [other.config])
                     return
 
 
@@ -110,7 +111,7 @@ def _scaling_gaps(trials: list[Trial]) -> Iterator[Gap]:
         other = Trial.run(first.sample, scaled(first.config, SCALINGS["linear"]))
         if other.outcome is not None and other.outcome != first.outcome:
             remedy = f"Add {first.sample.name!r} with rope_scaling = {SCALINGS['linear']}."
-            yield Gap("scaling", f"No sample has a scaling. {remedy}", other.config)
+            yield Gap("scaling", f"No sample has a scaling. {remedy}", [other.config])
 
 
 def _prompt_gaps(trials: list[Trial]) -> Iterator[Gap]:
@@ -123,6 +124,9 @@ def _prompt_gaps(trials: list[Trial]) -> Iterator[Gap]:
             found |= {f"text after {s.modality}" for s in media if s.stop < len(case.input_ids)}
             grids = [g for value in case.inputs.values() for g in _grids(value)]
             found |= _shapes(grids)
+            # Where a grid has no count of frames, each frame has a grid of its own.
+            if [s.modality for s in media].count("video") > 1 and {*map(len, grids)} == {2}:
+                found.add("several frames")
             # In a video of one row, the rows could be counted on any axis.
             for video in (segment for segment in media if segment.modality == "video"):
                 block = case.positions[:, video.start : video.stop]
@@ -141,7 +145,7 @@ def _prompt_gaps(trials: list[Trial]) -> Iterator[Gap]:
 def _axial_gaps(trials: list[Trial]) -> Iterator[Gap]:
     calls = [inputs for trial in trials for inputs in trial.sample.calls]
     found = {shape for inputs in calls for shape in _shapes(_grids(inputs.get("grid_thw")))}
-    missing = {}
+    missing: dict[str, list[list[int]]] = {}
     model, sample = trials[0].model, trials[0].sample
     for layer, inputs, _ in axial_checks.calls(model, sample) if model else ():
         for _, rows, columns in _grids(inputs.get("grid_thw"))[:1]:

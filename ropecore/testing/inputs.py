@@ -37,14 +37,15 @@ def grid_prompts(
     extra_columns: int = 0,
     start: Sequence[int] = (),
     end: Sequence[int] = (),
+    video_markers: tuple[int, int] | None = None,
     **per_video: Sequence[float],
 ) -> list[dict[str, Any]]:
     """Prompts as a processor emits them, for a model whose images and videos are grids.
 
     `image` and `video` are the placeholders' ids, and `start` and `end` the tokens around each
-    item. With `per_frame` they surround each frame, and text stands before it. The sizes are those
-    of `GridRule`. Other keywords are outputs with a number for each video, and the values that it
-    takes in turn, as in `second_per_grid_ts=[0.5, 1.25]`.
+    item. With `per_frame` they surround each frame, and text stands before it. `video_markers`
+    surround a whole video. The sizes are those of `GridRule`. Other keywords are outputs with a
+    number for each video, and the values that it takes in turn: `second_per_grid_ts=[0.5, 1.25]`.
     """
     values = {name: itertools.cycle(numbers) for name, numbers in per_video.items()}
     prompts = []
@@ -66,7 +67,10 @@ def grid_prompts(
             blocks = frames if per_frame else 1
             block = [token] * (frames // blocks * rows * (columns + extra_columns))
             before = [_TEXT, *start] if blocks > 1 else start
-            tokens += [*((t, 0) for t in before), *block, *((t, 0) for t in end)] * blocks
+            whole = [*((t, 0) for t in before), *block, *((t, 0) for t in end)] * blocks
+            if frames > 1 and video_markers:
+                whole = [(video_markers[0], 0), *whole, (video_markers[1], 0)]
+            tokens += whole
         ids, types = map(list, zip(*tokens, strict=True))
         prompts.append({"name": name, "input_ids": ids, TOKEN_TYPES: types, **outputs})
     return prompts

@@ -31,31 +31,35 @@ def key_gaps(trials: list[Trial]) -> Iterator[Gap]:
             if read.architecture == trial.sample.architecture and read.keys[0] not in NAMING_KEYS:
                 uses.setdefault(read.keys[0], {}).setdefault(id(trial), (trial, read))
     fewer_keys = [Trial.run(trials[0].sample, bare(trials[0].config))]
+    noticed: set[str] = set()
     for key, used in uses.items():
         if key in _SCALING_KEYS:
             continue
         written = [(trial, read) for trial, read in used.values() if read.is_written]
         for trial, read in written:
             spellings = {*read.keys, read.path.rpartition(".")[2]}
-            fewer_keys.append(ignoring := Trial.run(trial.sample, without(trial.config, spellings)))
+            ignoring = Trial.run(trial.sample, without(trial.config, spellings))
             if ignoring.outcome != trial.outcome and not ignoring.passes:
+                noticed.add(key)
+                fewer_keys.append(ignoring)
                 break
         else:
             yield from _ignored(key, [*written, *(u for u in used.values() if u not in written)])
-    yield from _unused_defaults(trials, fewer_keys)
+    yield from _unused_defaults(trials, fewer_keys, noticed)
 
 
 def _ignored(key: str, uses: list[tuple[Trial, Read]]) -> Iterator[Gap]:
     """The gap for a key that no sample notices, unless no value of it changes any answer."""
+    found: dict[str, Json] = {}
     for trial, read in uses[:_TRIED_SAMPLES]:
         path = _path_to_write(trial.config, read)
         for value in _other_values(read, trial):
             other = Trial.run(trial.sample, edited(trial.config, {path: value}))
             if other.outcome is not None and _differs(key, other, trial):
-                where = f"{trial.sample.name!r} with {'.'.join(path)} = {show(value)}"
-                problem = f"No sample notices if {key} is ignored. Add {where}."
-                yield Gap(key, problem, other.config)
-                return
+                found[f"{trial.sample.name!r} with {'.'.join(path)} = {show(value)}"] = other.config
+    if found:
+        problem = f"No sample notices if {key} is ignored. Add {next(iter(found))}."
+        yield Gap(key, problem, list(found.values()))
 
 
 def _differs(key: str, one: Trial, other: Trial) -> bool:
@@ -66,7 +70,9 @@ def _differs(key: str, one: Trial, other: Trial) -> bool:
     return factors[0] != factors[-1]
 
 
-def _unused_defaults(trials: list[Trial], fewer_keys: list[Trial]) -> Iterator[Gap]:
+def _unused_defaults(
+    trials: list[Trial], fewer_keys: list[Trial], noticed: set[str]
+) -> Iterator[Gap]:
     proven: set[str] = set()
     gaps: dict[str, Gap] = {}
     tried: dict[str, int] = {}
@@ -77,18 +83,22 @@ def _unused_defaults(trials: list[Trial], fewer_keys: list[Trial]) -> Iterator[G
             if name is None or name in proven or read.keys[0] in NAMING_KEYS:
                 continue
             tried[name] = tried.get(name, 0) + (not is_sample)
-            if not is_sample and (name in gaps or tried[name] > _TRIED_SAMPLES):
+            if not is_sample and tried[name] > _TRIED_SAMPLES:
                 continue
             for value in _other_values(read, trial)[:2]:
                 other = Trial.run(trial.sample, trial.config, {name: value})
-                if other.outcome == trial.outcome:
+                # Where the sample's prompts fit neither value, the errors are alike.
+                is_needed = trial.refuses_inputs and read.keys[0] in noticed
+                if other.outcome == trial.outcome and not is_needed:
                     continue
                 if is_sample and not other.passes:
                     proven.add(name)
                     break
                 # A switch whose other value is refused has no wrong default that loads.
                 if other.outcome is not None or read.getter != "flag":
-                    gaps.setdefault(name, _default_gap(name, read, trial, is_sample))
+                    new = _default_gap(name, read, trial, is_sample)
+                    old = gaps.setdefault(name, new._replace(configs=()))
+                    gaps[name] = old._replace(configs=[*old.configs, *new.configs])
     yield from (gap for name, gap in gaps.items() if name not in proven)
 
 
@@ -99,7 +109,7 @@ def _default_gap(name: str, read: Read, trial: Trial, is_sample: bool) -> Gap:
         return Gap(read.keys[0], f"{problem} {remedy}")
     removed = dict(leaves(trial.sample.config)).keys() - dict(leaves(trial.config)).keys()
     keys = " and ".join(sorted({path[-1] for path in removed})) if len(removed) < 4 else "its keys"
-    return Gap(read.keys[0], f"{problem} Add {trial.sample.name!r} without {keys}.", trial.config)
+    return Gap(read.keys[0], f"{problem} Add {trial.sample.name!r} without {keys}.", [trial.config])
 
 
 def _path_to_write(config: Json, read: Read) -> tuple[str, ...]:
@@ -136,7 +146,7 @@ def _other_values(read: Read, trial: Trial) -> list[Any]:
         return [] if value is None else [f"not {value}"]
     shifted = [[*value[1:], value[0]], list(value[:-1])] if value else []
     if read.getter == "strings":
-        return [*shifted, per_layer(*names), per_layer(*names[::-1])]
+        return [*shifted, *(per_layer(*each) for each in (names, names[::-1]) if len(names) > 1)]
     if read.getter == "numbers":
         return [*([[2 * each for each in value]] if value else []), per_layer(300.0, 700.0)]
     moved = [[value[0] + 2, *value[1:-1], value[-1] - 2]] if value and len(value) > 1 else []

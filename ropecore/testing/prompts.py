@@ -41,7 +41,8 @@ def continued(case: Case, tokens: int) -> Arguments:
 
 def damaged(case: Case, whole: Positions) -> Iterator[tuple[str, Arguments]]:
     """Versions of a prompt whose tokens and grids disagree."""
-    if (last := _last_placeholder(case, whole)) is None:
+    # Where no output states an item's size, any number of placeholders is valid.
+    if not media_inputs(case) or (last := _last_placeholder(case, whole)) is None:
         return
     indices = list(range(len(case.input_ids)))
     yield f"cut off before the placeholder at token {last}", _taken(case, indices[:last])

@@ -17,10 +17,10 @@ from ropecore.config.view import Config
 from ropecore.errors import ConfigError, PluginError, RopeWarning, show
 from ropecore.plugin_system import resolver
 from ropecore.testing.answers import answers, plain
-from ropecore.testing.gaps import find_gaps
+from ropecore.testing.gaps import STAND_IN, find_gaps
 from ropecore.testing.reference import Reference
 from ropecore.testing.subject import Rule
-from ropecore.testing.variants import SCALINGS, Json, variants
+from ropecore.testing.variants import SCALINGS, Json, has_scaling, variants
 from ropecore.testing.vectors import FORMAT, Unproven, load_as, parse_vectors
 
 # The example holds every prompt or call. The other samples hold the first few.
@@ -106,7 +106,8 @@ def answers_of(reference: Callable[[Json], Reference], config: Json, inputs: int
 class _Recorder:
     def __init__(self, name: str, oracle: str, reference: Callable[[Json], Reference]) -> None:
         self.name, self.oracle, self.reference = name, oracle, reference
-        self.claim = resolver.owner(name)
+        # A new plugin is not installed yet, and another may still serve its name.
+        self.claim = None if oracle.startswith(STAND_IN) else resolver.owner(name)
         self.found = Recording()
         self.asked: dict[str, Json | str] = {}  # by config: the answers, or why there are none
 
@@ -129,7 +130,7 @@ class _Recorder:
             if (note := f"{self.name}, {name}: {answered}") not in self.found.left_out:
                 self.found.left_out.append(note)
             return False
-        if unlike or _has_added_scaling(config, self.found.samples[0]["config"]):
+        if unlike or has_scaling(config) > has_scaling(self.found.samples[0]["config"]):
             answered = {key: value for key, value in answered.items() if key != "context_length"}
         self.add(name, config, answered)
         return True
@@ -139,9 +140,8 @@ class _Recorder:
             vectors = parse_vectors(_file(self.found), self.name)
             gaps = find_gaps(Rule(self.claim, vectors.samples, vectors.unproven))  # type: ignore[arg-type]
             added = [
-                self.offer(f"for {what}", config, first if what == "scaling" else None)
-                for what, _, config in gaps
-                if config is not None
+                any(self.offer(f"for {what}", c, first if what == "scaling" else None) for c in new)
+                for what, _, new in gaps
             ]
             if not any(added):
                 return
@@ -168,10 +168,6 @@ class _Recorder:
             raise
         except Exception as error:
             return f"the reference raised {type(error).__name__}: {error}"
-
-
-def _has_added_scaling(config: Json, example: Json) -> bool:
-    return json.dumps(config).count('"factor"') > json.dumps(example).count('"factor"')
 
 
 def _file(*recordings: Recording) -> Json:

@@ -53,7 +53,7 @@ class Reference:
     """Every layer in order, or one for all of them where the model's code gives no count."""
     _: KW_ONLY
     named: Mapping[str, Layer] = field(default_factory=dict)
-    """Rotations that are reached by the name of their spec, such as an indexer's."""
+    """Rotations that are reached by the name of their spec, such as an indexer's. None: absent."""
     context_length: int | None = None
     """The maximum position. It is not recorded for a config to which a scaling was added."""
     query_scale: Callable[[int, list[int]], Any] | None = None

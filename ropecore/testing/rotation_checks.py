@@ -56,13 +56,15 @@ def expect_layout(model: Model, sample: Sample) -> None:
 def distinct_layers(model: Model, sample: Sample) -> list[tuple[int | str | None, Spec | None]]:
     """The first layer, and its record, for each way in which specs and records meet."""
     if sample.layer_count:
-        count = model.layers and len(model.layers)
+        count = len(model.layers) if model.layers else None
         expect_number("the number of layers", count, sample.layer_count, _SOURCE)
     recorded = dict(sample.specs)
     if None in recorded and model.layers:
         recorded |= dict.fromkeys(range(len(model.layers)), recorded.pop(None))
     first: dict[object, tuple[int | str | None, Spec | None]] = {}
     for layer, want in recorded.items():
+        if want is None and isinstance(layer, str) and layer not in model.specs:
+            continue
         name = model.layers[layer] if model.layers and isinstance(layer, int) else layer
         first.setdefault((name, want), (layer, want))
     return list(first.values())

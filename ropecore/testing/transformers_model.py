@@ -20,7 +20,7 @@ from torch.overrides import TorchFunctionMode
 _MAKES_TABLES = re.compile("Rotary|sinusoidal")
 
 
-class NoReference(Exception):
+class NoReference(RuntimeError):
     """transformers cannot be driven to rotate for this config. The message says why."""
 
 
@@ -47,6 +47,10 @@ def language_config(config: Mapping[str, Any]) -> Any:
             break
         parsed = inner
     parsed._attn_implementation = "eager"
+    # Some models search their whole vocabulary for the embeddings that they are handed.
+    pads = [value or 0 for name, value in vars(parsed).items() if name.endswith("pad_token_id")]
+    if getattr(parsed, "vocab_size", None) and max(pads, default=0) < 16:
+        parsed.vocab_size = 16
     return parsed
 
 
@@ -71,7 +75,7 @@ def parsed_config(config: Mapping[str, Any]) -> Any:
 
 def candidate_models(config: Any) -> Iterator[nn.Module]:
     """The models that can be built from `config`, likeliest first, with weights on no device."""
-    source, config_class = _modeling_module(config)
+    source, config_class = modeling_module(config)
     failures = []
     for model_class in _model_classes(source, config_class):
         try:
@@ -107,7 +111,7 @@ def give_weights(module: nn.Module, *, but: nn.Module | None = None) -> None:
         give_weights(child, but=but)
 
 
-def _modeling_module(config: Any) -> tuple[ModuleType, type]:
+def modeling_module(config: Any) -> tuple[ModuleType, type]:
     """The source of the config's models, and the config class that they declare."""
     name = type(config).__module__.replace(".configuration_", ".modeling_")
     try:

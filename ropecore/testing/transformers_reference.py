@@ -14,7 +14,7 @@ from ropecore.testing.reference import Layer, Reference
 from ropecore.testing.transformers_model import parsed_config
 from ropecore.testing.transformers_positions import reference_positions, rope_index
 from ropecore.testing.transformers_rotary import Driver, NoReference
-from ropecore.testing.variants import leaves
+from ropecore.testing.variants import has_scaling
 
 
 def from_transformers(
@@ -29,20 +29,17 @@ def from_transformers(
     driver = Driver(config)
     if axes is None:
         sections = (getattr(part, "mrope_section", None) for part in driver.model.modules())
-        axes = len(next(filter(None, sections), [0]))
+        found = next(filter(None, sections), [0])
+        axes = len(next(iter(found.values())) if isinstance(found, dict) else found)
     kinds: dict[object, Layer] = {}
     layers = [_layer(driver, index, axes, kinds) for index in range(len(driver.layers))]
-    try:
-        indexer = _layer(driver, "indexer", axes, kinds)
-    except NoReference:
-        indexer = None
+    indexer = _layer(driver, "indexer", axes, kinds) if driver.has_indexer else None
     # What a scaling makes of the maximum position is a convention, which transformers lacks.
-    block = dict(leaves(getattr(driver.config, "rope_parameters", None) or {}))
-    is_scaled = any(path[-1].endswith("factor") and "rotary" not in path[-1] for path in block)
+    is_scaled = has_scaling(getattr(driver.config, "rope_parameters", None) or {})
     has_prompts = axes > 1 and rope_index(config) is not None
     return Reference(
         layers,
-        named={"indexer": indexer} if indexer else {},
+        named={"indexer": indexer} if indexer or driver.may_have_indexer else {},
         context_length=None
         if is_scaled
         else getattr(driver.config, "max_position_embeddings", None),

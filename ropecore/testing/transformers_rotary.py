@@ -8,6 +8,7 @@ and that call is repeated on our input.
 import inspect
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
@@ -54,6 +55,13 @@ def _stop(*args: Any, **kwargs: Any) -> NoReturn:
     raise _Reached(args, kwargs)
 
 
+def _stop_at_queries(tokens: int, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Compressed keys may be rotated first. They are fewer than the tokens."""
+    if not args or tokens in args[0].shape[:-1]:
+        _stop(function, *args, **kwargs)
+    return function(*args, **kwargs)
+
+
 class Driver:
     """One model, for several rotations. As in transformers, dynamic scaling remembers calls."""
 
@@ -66,6 +74,14 @@ class Driver:
         )
         give_weights(self.model, but=self.layers)
         self._last_pass: tuple[Tensor, dict[int, dict[str, Any]], object] | None = None
+
+    @property
+    def has_indexer(self) -> bool:
+        return any(_is_indexer(part) and _rotary_names(part) for part in self.layers.modules())
+
+    @property
+    def may_have_indexer(self) -> bool:
+        return any(name.endswith("Indexer") for name in vars(sys.modules[self.model.__module__]))
 
     def head_dim(self, layer: int | str | None) -> int | None:
         """The head size that the layer's attention states, if it has one."""
@@ -118,7 +134,7 @@ class Driver:
         found = []
         for index in indices:
             parts = [part for part in self.layers[index].modules() if _rotary_names(part)]
-            parts = [p for p in parts if ("Indexer" in type(p).__name__) == (layer == "indexer")]
+            parts = [p for p in parts if _is_indexer(p) == (layer == "indexer")]
             found += [(index, part) for part in parts[:1]]
         if layer == "indexer" and not found:
             raise NoReference("transformers has no indexer that rotates")
@@ -135,11 +151,19 @@ class Driver:
             with torch.no_grad(), Weightless(), ExitStack() as stack:
                 known = {"position_ids": ids} | self._layer_inputs(index, ids)
                 for name in _rotary_names(attention):
-                    spy = partial(_stop, getattr(source, name))
+                    spy = partial(_stop_at_queries, ids.shape[-1], getattr(source, name))
                     stack.enter_context(mock.patch.object(source, name, spy))
+                # An indexer with no rotary of its own takes queries that are already final.
+                for part in attention.children():
+                    if _is_indexer(part) and not _rotary_names(part):
+                        stack.enter_context(
+                            mock.patch.object(part, "forward", partial(_stop, None))
+                        )
                 attention(**_arguments(attention, ids.shape[-1], known))
         except _Reached as reached:
             (function, *args), kwargs = reached.args
+            if function is None:
+                return None
             function = getattr(function, "forward", function)  # Hub kernels wrap it in a module.
             bound = inspect.signature(function).bind(*args, **kwargs)
             return partial(function, *bound.args, **bound.kwargs)
@@ -227,9 +251,13 @@ def _layer_stacks(model: nn.Module) -> list[nn.ModuleList]:
     return nested + own[:1]
 
 
+def _is_indexer(module: nn.Module) -> bool:
+    return "Indexer" in type(module).__name__
+
+
 def _head_size(attention: nn.Module) -> int | None:
     names = _HEAD_SIZES
-    if "Indexer" in type(attention).__name__:
+    if _is_indexer(attention):
         names = ("index_head_dim", *names[1:])
     return next(filter(None, (getattr(attention, name, None) for name in names)), None)
 
@@ -242,6 +270,11 @@ def _arguments(attention: nn.Module, tokens: int, known: Mapping[str, Any]) -> d
     for parameter in rest:
         if parameter.name in known:
             arguments[parameter.name] = known[parameter.name]
+        elif "mask" in parameter.name and parameter.annotation is Tensor and _is_indexer(attention):
+            arguments[parameter.name] = torch.arange(tokens + 1)[None]  # Running counts of tokens.
+        elif parameter.name == "shared_kv_states":  # Keys that an earlier layer would have left.
+            heads = torch.zeros(1, 1, tokens, _head_size(attention) or 1)
+            arguments[parameter.name] = defaultdict(partial(tuple, [heads, heads]))
         elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
             is_state = parameter.annotation is Tensor and "mask" not in parameter.name
             arguments[parameter.name] = hidden if is_state else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ class Gap(NamedTuple):
 
     what: str  # a config key, an input or a topic: the name under which an author declares it
     problem: str
-    config: Json | None = None  # one whose answers would close it
+    configs: Sequence[Json] = ()  # the answers to any one would close it
 
 
 @dataclass
@@ -33,7 +34,8 @@ class Trial:
 
     @classmethod
     def run(cls, sample: Sample, config: Json, defaults: dict[str, Any] | None = None) -> Trial:
-        model = outcome = None
+        model: Model | None = None
+        outcome: Any = None
         with watching(defaults) as watch:
             try:
                 model = load_as(sample.architecture, config)
@@ -43,6 +45,10 @@ class Trial:
             except RopeError as error:
                 outcome = model and (model._layout, type(error))
         return cls(sample, config, watch, model, outcome)
+
+    @property
+    def refuses_inputs(self) -> bool:
+        return self.outcome is not None and isinstance(self.outcome[1], type)
 
     @property
     def passes(self) -> bool:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from ropecore.config.rope_block import BLOCK_KEYS
+from ropecore.config.rope_block import BLOCK_KEYS, ROPE_KEYS
 from ropecore.config.shape import TEXT_SECTIONS
 
 Json = dict[str, Any]
@@ -29,6 +29,7 @@ SCALINGS: dict[str, Json] = {
     },
 }
 
+_FACTORS = {"factor", "long_factor"}
 _HEADS = re.compile("heads?$")
 _HIDDEN = re.compile("(hidden_size|d_model|n_embd|embed_dim|^dim)$")
 _WIDTH = re.compile("dim|channels|section|head_size")
@@ -47,6 +48,11 @@ def variants(
     ]
     yield "other values", _furthest(example, [widths, *others], accepts)
     yield "defaults", _furthest(example, _removals(example), accepts)
+    yield "no rope block", without(example, BLOCK_KEYS)
+    sections = [key for key, value in example.items() if _names_a_model(value)]
+    if sections and not is_axial:  # A wrapper has defaults for its language model, or for its type.
+        yield "unnamed sections", edited(example, {(key, "model_type"): None for key in sections})
+        yield "no sections", edited(bare(example), {(key,): None for key in sections})
     for path, value in found.items():
         # Switches, and keys that take the place of a rule, would hide the others' effect.
         if isinstance(value, bool):
@@ -60,6 +66,7 @@ def variants(
         for key, value in (("head_dim", 24), ("partial_rotary_factor", 0.5)):
             if key not in written:
                 yield f"with {key}", edited(example, {(*text, key): value})
+        yield "unscaled", _unscaled(example)
         for name in scalings:
             yield f"scaled by {name}", scaled(example, SCALINGS[name])
 
@@ -114,6 +121,24 @@ def scaled(config: Json, scaling: Json) -> Json:
         scaling = scaling | {"mscale": 0.9, "mscale_all_dim": 0.6}
     values = {"type": None, **scaling}
     return edited(config, {(*path, key, *b, k): values[k] for b in blocks or [()] for k in values})
+
+
+def _unscaled(config: Json, is_block: bool = False) -> Json:
+    if is_block and config.keys() & _FACTORS:
+        kept = (*ROPE_KEYS, "mrope_section")
+        return {"rope_type": "default"} | {key: config[key] for key in kept if key in config}
+    return {
+        key: _unscaled(value, is_block or key in BLOCK_KEYS) if isinstance(value, dict) else value
+        for key, value in config.items()
+    }
+
+
+def has_scaling(block: Mapping[str, Any]) -> bool:
+    return any(path[-1] in _FACTORS for path, _ in leaves(block))
+
+
+def _names_a_model(section: object) -> bool:
+    return isinstance(section, dict) and "model_type" in section
 
 
 def _furthest(config: Json, edits: Sequence[Edit], accepts: Callable[[Json], bool]) -> Json:

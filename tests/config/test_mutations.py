@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import ropecore
+from ropecore.testing.vectors import load_as
 
 PLUGINS = sorted(
     {path.parents[2] for path in Path(__file__).parents[2].glob("plugins/*/*/vectors/*")}
@@ -49,7 +50,11 @@ def mutate(config, keys, rng):
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda path: path.name)
 def test_mutated_configs_load_or_are_refused(plugin):
     files = sorted(plugin.glob("ropecore_*/vectors/*.json"))
-    samples = [sample for file in files for sample in json.loads(file.read_text())["samples"]]
+    samples = [
+        sample for file in files for sample in json.loads(file.read_text()).get("samples", ())
+    ]
+    if not samples:
+        pytest.skip("It has no samples.")
     sections = [c for s in samples for c in containers(s["config"]) if isinstance(c, dict)]
     keys = sorted({"rope_scaling", "rope_theta", "head_dim"}.union(*sections))
     rng, loaded = random.Random(plugin.name), 0
@@ -60,9 +65,11 @@ def test_mutated_configs_load_or_are_refused(plugin):
             mutate(config, keys, rng)
         try:
             length = rng.choice([None, 10**6])
-            model = ropecore.load(config, architecture=sample["architecture"], fixed_length=length)
+            model = load_as(sample["architecture"], config, fixed_length=length)
             loaded += 1
-            if cases := sample.get("cases"):
+            if "." in sample["architecture"] or "_class_name" in config:
+                model.axial_positions([[1, 4, 6]], layer=0)
+            elif cases := sample.get("cases"):
                 case = rng.choice(cases)
                 model.positions(case["input_ids"], **case["inputs"])
         except (ropecore.ConfigError, ropecore.PromptError):

@@ -207,6 +207,11 @@ def test_the_right_plugin_passes_every_check(results):
     assert len(got) == 13 and [r for r in got.values() if r.status != "passed"] == []
 
 
+def test_format_1_leaves_gaps(results):
+    result = results(Right(), strict=True)["vectors"]
+    assert result.status == "failed" and "Record them again, in format 2" in result.detail
+
+
 @pytest.mark.parametrize("name", WRONG)
 def test_a_wrong_plugin_is_caught(name, results):
     plugin, check, detail = WRONG[name]

@@ -1,4 +1,4 @@
-"""`ropecore new`: writes a plugin that installs and passes the checks as it stands."""
+"""`ropecore new`: writes a plugin that installs as it stands, with the tools that prove it."""
 
 import argparse
 import json
@@ -11,6 +11,7 @@ import string
 from collections.abc import Sequence
 from pathlib import Path
 
+from ropecore import __version__
 from ropecore.cli.output import Report
 from ropecore.errors import RopeError, show, warn
 from ropecore.plugin_system import resolver
@@ -20,7 +21,8 @@ SUMMARY = "write a new plugin package, ropecore-NAME/"
 HELP = """\
 examples:
   ropecore new my-model --architecture MyModelForCausalLM
-  ropecore new my-vl --architecture MyVLForConditionalGeneration --architecture my_vl --mrope"""
+  ropecore new my-vl --architecture MyVLForConditionalGeneration --architecture my_vl --mrope
+  ropecore new my-dit --architecture MyTransformer3DModel --axial"""
 
 TEMPLATES = Path(__file__).with_name("template")
 _NAME = re.compile(r"[A-Za-z0-9]+([-_.][A-Za-z0-9]+)*")
@@ -38,8 +40,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="an entry of the config's architectures, or its model_type; may be repeated",
     )
-    parser.add_argument(
+    kinds = parser.add_mutually_exclusive_group()
+    kinds.add_argument(
         "--mrope", action="store_true", help="give images and videos positions on several axes"
+    )
+    kinds.add_argument(
+        "--axial", action="store_true", help="for a vision tower or a diffusion transformer"
     )
     parser.add_argument(
         "--directory", metavar="FOLDER", default=".", help="write the package inside this folder"
@@ -50,7 +56,8 @@ def run(args: argparse.Namespace) -> Report:
     architectures = list(dict.fromkeys(args.architecture))
     distribution = canonical(f"ropecore-{args.name}")
     folder = Path(os.path.expanduser(args.directory), f"ropecore-{args.name}")
-    files = _render(distribution, architectures, "mrope" if args.mrope else "rope")
+    capability = "mrope" if args.mrope else "axial" if args.axial else "rope"
+    files = _render(distribution, architectures, capability)
     _write(folder, files)
     _warn_of_rivals(distribution, architectures)
 
@@ -60,7 +67,7 @@ def run(args: argparse.Namespace) -> Report:
         f"Wrote {folder}:",
         *(f"  {name}" for name in written),
         "",
-        "It installs and passes as it stands:",
+        "It installs as it stands:",
         f"  cd {shlex.quote(str(folder))}",
         "  pip install -e .",
         f"  ropecore check {distribution}",
@@ -68,6 +75,7 @@ def run(args: argparse.Namespace) -> Report:
         f"Then describe your model in {package}/__init__.py.",
         "The sample vectors are stand-ins, and prove nothing about your model. Replace them: call",
         "the model's reference code in tools/reference.py, and run `python tools/make_vectors.py`.",
+        f"The plugin is proven once `ropecore check {distribution} --strict` passes.",
     ]
     return Report({"folder": str(folder), "distribution": distribution, "files": written}, lines)
 
@@ -101,6 +109,8 @@ def _render(distribution: str, architectures: Sequence[str], capability: str) ->
         "package": package,
         "capability": capability,
         "architecture": architectures[0],
+        "version": __version__,
+        "guide": "axial-plugins.md" if capability == "axial" else "plugins.md",
         "entry_points": "\n".join(f'{json.dumps(name)} = "{package}"' for name in architectures),
     }
     files = {}
@@ -130,7 +140,7 @@ def _write(folder: Path, files: dict[Path, str]) -> None:
             runpy.run_path(str(folder / "tools" / name))
             for name in ("reference.py", "make_vectors.py")
         )
-        tool["write_vectors"](argparse.Namespace(**reference))
+        tool["make_vectors"](argparse.Namespace(**reference))
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)  # Half a package would block the next try.
         if isinstance(error, OSError):

@@ -1,6 +1,7 @@
 import shutil
 
-from ropecore.testing import CheckResult
+from ropecore.testing import CheckResult, declare_unproven, write_vectors
+from ropecore.testing.subject import find_subject
 
 
 def test_a_right_plugin_passes_by_either_name(cli, scaffold):
@@ -24,6 +25,32 @@ def test_vectors_are_needed_and_may_lie_elsewhere(cli, scaffold, tmp_path):
     shutil.move(scaffold("bare", mrope=False) / "vectors", tmp_path / "elsewhere")
     assert cli("check", "bare").status == 1
     assert cli("check", "bare", "--vectors", "elsewhere").status == 0
+
+
+def test_gaps_follow_the_results_and_fail_only_if_strict(cli, scaffold):
+    scaffold("new", mrope=False)
+    lax, strict = cli("check", "new"), cli("check", "new", "--strict")
+    assert (lax.status, strict.status) == (0, 1)
+    assert lax.rows[-4:] == [
+        "Gaps in the vectors:",
+        f"{cli('check', 'new', '--json').json['gaps'][0]}",
+        "",
+        "new: 7 passed, 0 failed, 0 skipped; NOT PROVEN, with 1 gap",
+    ]
+    assert "FAILED vectors the vectors have gaps" in strict.rows
+
+
+def test_what_is_declared_unproven_is_shown_and_passes(cli, scaffold):
+    path = scaffold("new", mrope=False) / "vectors/samples.json"
+    write_vectors(path, declare_unproven("new", everything="Its code is not public."))
+    result = cli("check", "new", "--strict")
+    assert result.status == 0 and "new: everything: Its code is not public." in result.rows
+    assert result.rows[-1].endswith("1 declared as unproven")
+
+
+def test_a_retired_distribution_means_its_successors():
+    subject = find_subject("ropecore-variants", None)
+    assert {"nanochat", "hunyuan_v1_dense"} <= {sample.architecture for sample in subject.samples}
 
 
 def test_an_unknown_target_is_an_error(cli):

@@ -1,4 +1,5 @@
-import json
+import argparse
+import runpy
 import subprocess
 import sys
 import tomllib
@@ -10,10 +11,11 @@ from ropecore import registry
 
 
 @pytest.mark.slow
-def test_both_kinds_build_install_and_pass(cli, site, tmp_path):
+def test_each_kind_builds_installs_and_passes_but_is_not_proven(cli, site, tmp_path):
     cli("new", "Plain.2", "--architecture", "PlainForCausalLM", "--architecture", "plain-2.5")
     cli("new", "ropecore-seeing", "--architecture", "Seeing", "--mrope")
-    folders = [tmp_path / "ropecore-Plain.2", tmp_path / "ropecore-seeing"]
+    cli("new", "tower", "--architecture", "seeing.vision", "--axial")
+    folders = [tmp_path / f"ropecore-{name}" for name in ("Plain.2", "seeing", "tower")]
     pip = [
         sys.executable,
         "-m",
@@ -31,25 +33,35 @@ def test_both_kinds_build_install_and_pass(cli, site, tmp_path):
     for distribution, proof in (
         ("ropecore-plain-2", "rotations"),
         ("ropecore-seeing", "positions"),
+        ("ropecore-tower", "angles"),
     ):
         checks = cli("check", distribution, "--json").json["checks"]
         assert {check["status"] for check in checks} == {"passed"}
         assert proof in {check["check"] for check in checks}
+        assert "NOT PROVEN" in cli("check", distribution).rows[-1]
+        strict = cli("check", distribution, "--strict")
+        assert strict.status == 1 and "the scaffold's stand-ins" in strict.out
 
 
-@pytest.mark.parametrize("flags", [[], ["--mrope"]], ids=str)
-def test_the_vectors_owe_nothing_to_ropecore(cli, tmp_path, flags):
-    result = cli("new", "x", "--architecture", "X", *flags)
-    vectors = tmp_path / "ropecore-x/ropecore_x/vectors/samples.json"
-    written = vectors.read_text()
-    vectors.unlink()
-    # Without site packages, neither ropecore nor the plugin can be imported.
-    tool = tmp_path / "ropecore-x/tools/make_vectors.py"
-    subprocess.run([sys.executable, "-S", "-E", tool], check=True, capture_output=True)
-    assert vectors.read_text() == written
-    assert "replace" in json.loads(written)["samples"][0]["oracle"]
+@pytest.mark.parametrize("group", ["rope", "mrope", "axial"])
+def test_the_scaffold_is_proven_once_its_reference_is_the_models(cli, install, tmp_path, group):
+    """As if the stand-in had been the model's own code."""
+    result = cli("new", "x", "--architecture", "X", *[f"--{group}"] * (group != "rope"))
+    folder = tmp_path / "ropecore-x"
     assert "Replace them" in result.out
-    assert "Replace the sample vectors" in (tmp_path / "ropecore-x/README.md").read_text()
+    assert "Replace the sample vectors" in (folder / "README.md").read_text()
+    package = install("ropecore-x", f"[ropecore.{group}]\nX = ropecore_x\n")
+    package.symlink_to(folder / "ropecore_x")
+
+    source = argparse.Namespace(**runpy.run_path(folder / "tools/reference.py"))
+    source.OPTIONS["oracle"] = "the model's code"
+    runpy.run_path(folder / "tools/make_vectors.py")["make_vectors"](source)
+    result = cli("check", "X", "--strict")
+    assert result.status == 0 and result.rows[-1].endswith("0 failed, 0 skipped"), result.out
+
+
+def test_the_kinds_exclude_each_other(cli):
+    assert "not allowed" in cli("new", "x", "--architecture", "X", "--mrope", "--axial").error
 
 
 def test_it_writes_where_it_is_told(cli, tmp_path):

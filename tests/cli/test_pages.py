@@ -13,7 +13,9 @@ import pytest
 
 DOCS = Path(__file__).parents[2] / "docs"
 # A block that follows a line such as "Put this in `file`:" is that file.
-BLOCK = re.compile(r"(?:`([\w./]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+BLOCK = re.compile(
+    r"(?:`([\w./]+)`:\n\n(?:<!--.*?-->\n)?)?^```(\w+)\n(.*?)^```", re.DOTALL | re.MULTILINE
+)
 
 
 def follow(page, run, monkeypatch):
@@ -45,7 +47,8 @@ def test_the_command_line_page(cli, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_tutorial(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("page", "commands"), [("plugins.md", 10), ("axial-plugins.md", 6)])
+def test_a_tutorial(page, commands, tmp_path, monkeypatch):
     pytest.importorskip("transformers", minversion="5.27")
     # An environment that sees this one's packages, and keeps what is installed to itself.
     home = tmp_path / "env"
@@ -63,4 +66,4 @@ def test_the_tutorial(tmp_path, monkeypatch):
         return done.returncode, done.stdout, done.stderr
 
     monkeypatch.chdir(tmp_path)
-    assert follow("plugins.md", run, monkeypatch) >= 10
+    assert follow(page, run, monkeypatch) >= commands

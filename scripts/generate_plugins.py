@@ -61,7 +61,7 @@ TEST = """\
 # {mark}
 from ropecore.testing import conformance_tests
 
-test_conformance = conformance_tests("{name}")
+test_conformance = conformance_tests("{name}", strict=True)
 """
 
 

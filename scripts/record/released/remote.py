@@ -1,0 +1,155 @@
+"""Models that transformers lacks, or that its driver cannot run."""
+
+import math
+from collections.abc import Iterator
+from functools import partial
+
+import language
+import numpy as np
+import torch
+from job import ORACLE, Job, Json
+
+from ropecore.testing import Reference, Rotation, from_transformers, measured
+from ropecore.testing.transformers_model import parsed_config
+
+NOT_RUN = "The model's own code comes with its checkpoints, and was not run."
+NO_DEFAULT = "Its default stands only in the code that comes with the checkpoints."
+SIZE_KEYS = ("hidden_size", "num_attention_heads", "num_hidden_layers", "max_position_embeddings")
+
+
+def ladder(base: float, width: int) -> np.ndarray:
+    return base ** -(np.arange(0, width, 2) / width)
+
+
+def as_llama(config: Json, base_key: str = "rope_theta") -> Reference:
+    """The engines run these as a Llama whose heads always divide the hidden size."""
+    sizes = {key: config[key] for key in SIZE_KEYS}
+    sizes["num_key_value_heads"] = sizes["num_attention_heads"]
+    scaling = {"rope_scaling": config["rope_scaling"]} if "rope_scaling" in config else {}
+    return from_transformers(
+        {"model_type": "llama", "rope_theta": config[base_key]} | sizes | scaling
+    )
+
+
+def chatglm(config: Json) -> Reference:
+    """As in vLLM 0.35's chatglm.py and its config class, but for ChatGLM2's use of the ratio."""
+    if config.keys() & {"rope_scaling", "rope_theta", "partial_rotary_factor", "head_dim"}:
+        raise KeyError("Its code reads no such key.")
+    size, ratio = config["kv_channels"], config.get("rope_ratio", 1.0)
+    inv_freq = ladder(10_000 * ratio, size // 2)
+    if "chatglm2" in config.get("_name_or_path", ""):
+        inv_freq = ladder(10_000, size // 2) / ratio
+    layer = Rotation(size, inv_freq, pairing="adjacent" if config["original_rope"] else "half")
+    layers = [layer] * config.get("num_layers", 28)
+    return Reference(layers, context_length=config.get("seq_length", 2048))
+
+
+def qwen(config: Json) -> Reference:
+    """Dynamic NTK in steps, and log-n attention, as the Qwen report describes them."""
+    if config.keys() & {"rope_scaling", "head_dim", "partial_rotary_factor"}:
+        raise KeyError("Its code reads no such key.")
+    size, trained = config["kv_channels"], config["seq_length"]
+    width, base = int(size * config["rotary_pct"]), config["rotary_emb_base"]
+    is_dynamic, is_logn = config["use_dynamic_ntk"], config["use_logn_attn"]
+
+    def layer(length: int) -> Rotation:
+        alpha = max(2 ** math.ceil(math.log2(length / trained) + 1) - 1, 1) if is_dynamic else 1
+        return Rotation(size, ladder(base * alpha ** (width / (width - 2)), width))
+
+    def query_scale(_: int, positions: list[int]) -> list[float] | None:
+        return [max(math.log(n + 1, trained), 1) for n in positions] if is_logn else None
+
+    return Reference(
+        [layer] * config["num_hidden_layers"],
+        context_length=config["max_position_embeddings"],
+        query_scale=query_scale,
+    )
+
+
+def nomic_bert(config: Json) -> Reference:
+    """transformers ignores the keys of the original code, whose meaning is written out here."""
+    found = from_transformers(config)
+    if not any(key.startswith("rotary_") for key in config):
+        return found
+    plain = found.layers[0](2)
+    width = int(plain.head_dim * config.get("rotary_emb_fraction", 1))
+    base, factor = config["rope_theta"], config.get("rotary_scaling_factor")
+    trained = config.get("max_trained_positions", 2048)
+    pairing = "adjacent" if config.get("rotary_emb_interleaved") else "half"
+
+    def layer(length: int) -> Rotation:
+        alpha = factor * length / trained - factor + 1 if factor and length > trained else 1
+        stretched = ladder(base * alpha ** (width / (width - 2)), width)
+        return Rotation(plain.head_dim, stretched, pairing=pairing)
+
+    return Reference([layer] * len(found.layers))
+
+
+def roformer(config: Json) -> Reference:
+    """It takes no position ids, so its table and its rotary function are called directly."""
+    from transformers.models.roformer import modeling_roformer as code
+
+    if config.keys() & {"rope_theta", "rope_scaling", "rope_parameters"}:
+        raise KeyError("Its code reads no such key.")
+    parsed = parsed_config(config)
+    size, longest = parsed.hidden_size // parsed.num_attention_heads, parsed.max_position_embeddings
+    table = code.RoFormerSinusoidalPositionalEmbedding(longest, size).create_weight()
+
+    def rotate(q: torch.Tensor, positions: torch.Tensor) -> torch.Tensor:
+        apply = code.RoFormerSelfAttention.apply_rotary_position_embeddings
+        return apply(table[positions, None], q, q)[0]
+
+    return Reference([measured(rotate, size)] * parsed.num_hidden_layers, context_length=longest)
+
+
+def jobs() -> Iterator[Job]:
+    def unproven(*keys: str) -> dict[str, str]:
+        return {"its own code": NOT_RUN} | dict.fromkeys(keys, NO_DEFAULT)
+
+    sizes = language.SIZES | language.COMMON
+    like_llama = {
+        "oracle": f"{ORACLE}'s llama",
+        "unproven": unproven(*SIZE_KEYS, "rope_theta"),
+    }
+    internlm2 = {"model_type": "internlm2", **sizes}
+    yield Job("internlm2", internlm2.copy, as_llama, **like_llama)
+    chat = {"model_type": "internvl_chat", "llm_config": internlm2}
+    yield Job(
+        "internvl_chat", chat.copy, lambda config: as_llama(config["llm_config"]), **like_llama
+    )
+    small = {"model_type": "phi3small", **sizes, "rope_embedding_base": 700.0}
+    del small["rope_theta"]
+    yield Job(
+        "phi3small", small.copy, partial(as_llama, base_key="rope_embedding_base"), **like_llama
+    )
+
+    nomic = {"model_type": "nomic_bert", **sizes}
+    original = {
+        "rotary_emb_fraction": 0.5,
+        "rotary_emb_interleaved": True,
+        "rotary_scaling_factor": 3,
+    }
+    reason = "transformers ignores this key. The original code's formula was written from reading."
+    configs = {"original keys": nomic | original}
+    yield Job("nomic_bert", nomic.copy, nomic_bert, configs, dict.fromkeys(original, reason))
+    fixed = {"model_type": "roformer", **sizes}
+    del fixed["rope_theta"]
+    reason = "The model's code has no key for it."
+    yield Job("roformer", fixed.copy, roformer, unproven={"rope_theta": reason, "scaling": reason})
+
+    written = "the model's formula, written from reading"
+    glm = {"model_type": "chatglm", "kv_channels": 16, "num_layers": 3, "seq_length": 256}
+    glm |= {"rope_ratio": 5.0, "original_rope": True}
+    yield Job(
+        "chatglm",
+        glm.copy,
+        chatglm,
+        {"ChatGLM2": glm | {"_name_or_path": "chatglm2-6b-32k", "rope_ratio": 4.0}},
+        unproven("hidden_size", "num_attention_heads", "head_dim", "original_rope"),
+        oracle=written,
+    )
+    first = {"model_type": "qwen", "kv_channels": 16, "rotary_pct": 0.5, "rotary_emb_base": 700.0}
+    first |= {"seq_length": 64, "use_dynamic_ntk": True, "use_logn_attn": True}
+    first |= {"num_hidden_layers": 3, "max_position_embeddings": 256}
+    keys = ("kv_channels", "rope_theta", "use_dynamic_ntk", "use_logn_attn", *SIZE_KEYS[2:])
+    yield Job("qwen", first.copy, qwen, unproven=unproven(*keys), oracle=written)

@@ -1,4 +1,6 @@
-"""Qwen3-VL's tower: patches in merge blocks, at the same positions in every frame."""
+"""Qwen3-VL's tower, which Cosmos 3 Omni has too: patches in merge blocks, alike in every frame."""
+
+from dataclasses import replace
 
 from ropecore import Names, VisionTower
 
@@ -12,11 +14,19 @@ tower = VisionTower(
         "num_hidden_layers": ["num_hidden_layers", "depth"],
     },
 )
+borrowed = replace(tower, model_types=("qwen3_vl_vision", "qwen3_vl_moe_vision", "qwen3_vl"))
 
-NAMES = Names(
-    tower,
-    "qwen3_vl.vision qwen3_vl_moe.vision Qwen3VLForConditionalGeneration.vision",
-    "Qwen3VLModel.vision Qwen3VLMoeForConditionalGeneration.vision Qwen3VLMoeModel.vision",
-    "qwen3_vl_vision qwen3_vl_moe_vision",
-    verified="run",
-)
+NAMES = [
+    Names(
+        tower,
+        "qwen3_vl.vision qwen3_vl_moe.vision Qwen3VLForConditionalGeneration.vision",
+        "Qwen3VLModel.vision Qwen3VLMoeForConditionalGeneration.vision Qwen3VLMoeModel.vision",
+        "qwen3_vl_vision qwen3_vl_moe_vision",
+        verified="run",
+    ),
+    Names(
+        borrowed,
+        "cosmos3_omni.vision Cosmos3OmniForConditionalGeneration.vision Cosmos3OmniModel.vision",
+        verified="run",
+    ),
+]

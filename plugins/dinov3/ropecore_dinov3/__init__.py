@@ -1,0 +1,1 @@
+"""DINOv3, and the vision models that rotate as it does."""

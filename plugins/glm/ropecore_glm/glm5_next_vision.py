@@ -1,0 +1,21 @@
+"""GLM-5 Next's tower: patches in merge blocks, at the same positions in every frame."""
+
+from ropecore import Names, VisionTower
+
+tower = VisionTower(
+    hidden_size=1024,
+    heads=16,
+    layers=24,
+    merge=2,
+    spellings={
+        "num_attention_heads": ["num_attention_heads", "num_heads"],
+        "num_hidden_layers": ["num_hidden_layers", "depth"],
+    },
+)
+
+NAMES = Names(
+    tower,
+    "glm5_next.vision Glm5NextForConditionalGeneration.vision Glm5NextModel.vision",
+    "glm5_next_vision",
+    verified="run",
+)

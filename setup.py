@@ -4,6 +4,7 @@ A bundled plugin is the same source under another name, `ropecore_bundled.<packa
 name, uninstalling the separately installed plugin would delete the bundled copy.
 """
 
+import sysconfig
 import tempfile
 import tomllib
 from pathlib import Path
@@ -49,6 +50,8 @@ class BuildExtension(build_ext):
         return True
 
 
+# Free-threaded Python has no limited API, so its wheels suit only the version that built them.
+limited_api = not sysconfig.get_config_var("Py_GIL_DISABLED")
 sources = Path("ropecore/csrc")
 setup(
     packages=packages,
@@ -61,14 +64,14 @@ setup(
             "ropecore._native",
             sources=sorted(path.as_posix() for path in sources.glob("*.c")),
             depends=sorted(path.as_posix() for path in sources.glob("*.h")),
-            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            define_macros=[("Py_LIMITED_API", "0x030B0000")] if limited_api else [],
             # The source says where to fuse a multiply and an add, so that results do not vary.
             extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
             libraries=["m"],
-            py_limited_api=True,
+            py_limited_api=limited_api,
             optional=True,
         )
     ],
     cmdclass={"build_ext": BuildExtension},
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}} if limited_api else {},
 )

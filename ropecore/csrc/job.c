@@ -37,6 +37,7 @@ const Kernel *const *available_kernels(void) {
 /* Prefetching into L1 gains up to a fifth on Zen 5. On Zen 4 it halves the bandwidth, as L1 has too
  * few miss buffers to keep memory busy. */
 static bool l1_keeps_memory_busy;
+static bool has_bfloat16_dot;
 
 #ifdef __x86_64__
 /* Asked once: in a virtual machine, cpuid costs more than a small rotation. */
@@ -47,6 +48,7 @@ __attribute__((constructor)) static void ask_processor(void) {
     __builtin_cpu_init();
     const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
     l1_keeps_memory_busy = __builtin_cpu_is("amd") && family >= ZEN_5;
+    has_bfloat16_dot = __builtin_cpu_supports("avx512bf16");
 }
 #endif
 
@@ -189,6 +191,7 @@ Job *job_create(const Kernel *kernel, const Shape *shape, const double *inv_freq
     *job = (Job){
         .shape = *shape,
         .kernel = kernel,
+        .has_bfloat16_dot = has_bfloat16_dot,
         .pair_lanes = pair_lanes,
         .lanes_per_block = per_block,
         .quarters = calloc((size_t)(2 * pair_lanes), sizeof(double)),

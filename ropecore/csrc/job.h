@@ -85,6 +85,7 @@ struct Job {
     float *is_channel;      /* [row_lanes]: 1, or 0 for padding */
     int64_t parameter_starts[5]; /* where the weights and biases lie among floats, and their end */
 
+    bool has_bfloat16_dot; /* AVX512-BF16 */
     bool by_token; /* a norm or a cache needs all of a token's heads together */
     int64_t block_tokens, blocks_per_row;
     bool heads_outermost[2];

@@ -76,6 +76,14 @@ INLINE Words pack_bfloat16(Floats low, Floats high) {
                                            round_bfloat16(low), swap_halves);
 }
 
+#define HAS_BFLOAT16_DOT
+/* Only where `Job.has_bfloat16_dot`. As assembly, it needs no build of its own. It flushes
+ * subnormals, whose squares underflow anyway. */
+INLINE Floats add_bfloat16_squares(Floats sums, Words words) {
+    __asm__ volatile("vdpbf16ps %1, %1, %0" : "+v"(sums) : "v"(words));
+    return sums;
+}
+
 #include "blocks.h"
 
 #ifdef __clang__

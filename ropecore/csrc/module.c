@@ -117,7 +117,8 @@ static PyMethodDef methods[] = {
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
      "(job, get_num_threads, refuse, operands, addresses); a bad value calls refuse(operands)"},
     {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
-     "(DLPack exchange table, Tensor, Parameter, operands, grad enabled) -> (key, addresses)"},
+     "(reader, operands, grad enabled) -> (key, addresses) or None"},
+    {"make_reader", make_reader, METH_VARARGS, "(DLPack exchange table, Tensor, Parameter, sample)"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},
     {"find_runs", find_runs, METH_O, "(int64 codes) -> [(code, start, stop)], without runs of 0"},
     {"runs_fit", (PyCFunction)(void (*)(void))runs_fit, METH_FASTCALL,
@@ -127,7 +128,7 @@ static PyMethodDef methods[] = {
 
 static PyModuleDef_Slot slots[] = {
 #ifdef Py_GIL_DISABLED
-    {Py_mod_gil, Py_MOD_GIL_NOT_USED}, /* Nothing static changes after the import. */
+    {Py_mod_gil, Py_MOD_GIL_NOT_USED}, /* Calls share nothing that changes. */
 #endif
     {0, NULL},
 };
@@ -135,6 +136,4 @@ static PyModuleDef_Slot slots[] = {
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "ropecore._native", .m_methods = methods,
                                  .m_slots = slots};
 
-PyMODINIT_FUNC PyInit__native(void) {
-    return signature_setup() ? NULL : PyModuleDef_Init(&definition);
-}
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }

@@ -5,6 +5,7 @@
 #include "norm_passes.h"
 #include "parameters.h"
 
+enum { COMMON_PAIRS = 64 };
 enum { IN, GRAD, OUT };
 enum { MEAN, SCALE, MEAN_GRADIENT, MEAN_PRODUCT };
 
@@ -76,6 +77,16 @@ INLINE void pass_heads(Pass pass, Form form, Plan plan, const Job *job, const Ma
     const bool is_last = pass == NORMALIZE || pass == STORE_GRADIENTS;
     const int64_t row_bytes =
         (plan.before + 2 * plan.pairs * plan.blocks + plan.after) * element_size(form.type);
+    Matrices folded[COMMON_PAIRS / LANES];
+    if (pass == NORMALIZE && plan.folded) {
+        for (int i = 0; i < COMMON_PAIRS / LANES; i++) {
+            const Matrices *m = matrices + i;
+            const Two own = side.weights[i], partner = partners(form, own);
+            folded[i] = (Matrices){m->keep_1 * own.a, m->into_1 * partner.a, m->keep_2 * own.b,
+                                   m->into_2 * partner.b};
+        }
+        matrices = folded;
+    }
     for (int64_t head = 0; head < side.heads; head++) {
         const float *statistics = side.statistics + head;
         Row row = {
@@ -162,7 +173,13 @@ INLINE void norm_sides(Form form, Plan plan, bool backward, const Job *job, cons
             pass_heads(SUM_VALUES, form, plan, job, matrices, side);
             take_means(&job->shape, side, 0, statistic(side, MEAN));
         }
-        pass_heads(backward ? SUM_GRADIENTS : SUM_SQUARES, form, plan, job, matrices, side);
+        Plan with_dot = plan;
+        with_dot.dot = true;
+        if (!backward && form.type == BFLOAT16 && plan.whole_steps && LANES == 16 &&
+            job->has_bfloat16_dot)
+            pass_heads(SUM_SQUARES, form, with_dot, job, matrices, side);
+        else
+            pass_heads(backward ? SUM_GRADIENTS : SUM_SQUARES, form, plan, job, matrices, side);
         take_statistics(&job->shape, side, backward);
     }
 #pragma GCC unroll 1
@@ -183,9 +200,17 @@ INLINE void norm_in(Form form, bool backward, const Job *job, const Matrices *ma
         .biased = shape->views[Q_BIAS].type || shape->views[K_BIAS].type,
         .after_rotation = shape->after_rotation,
     };
-    const bool is_plain = !plan.centered && !plan.biased && !plan.after_rotation;
-    if (is_plain && plan.pairs == 64 && shape->head_dim == 128)
-        norm_sides(form, (Plan){.pairs = 64, .blocks = 1}, backward, job, matrices, sides);
+    const int64_t step = channels_per_step(form);
+    const bool is_plain = !plan.centered && !plan.biased && !plan.after_rotation && blocks == 1 &&
+                          !plan.before && 2 * plan.pairs % step == 0 && plan.after % step == 0;
+    const bool is_common = is_plain && plan.pairs == COMMON_PAIRS && !plan.after &&
+                           !sides[0].weight_step && !sides[1].weight_step;
+    const Plan common = {.pairs = COMMON_PAIRS, .blocks = 1, .whole_steps = true, .folded = true};
+    const Plan plain = {.pairs = plan.pairs, .blocks = 1, .after = plan.after, .whole_steps = true};
+    if (is_common && !backward)
+        norm_sides(form, common, backward, job, matrices, sides);
+    else if (is_plain)
+        norm_sides(form, plain, backward, job, matrices, sides);
     else
         norm_sides(form, plan, backward, job, matrices, sides);
 }

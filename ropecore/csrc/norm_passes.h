@@ -14,6 +14,9 @@ typedef enum {
 typedef struct {
     int64_t pairs, blocks, before, after; /* pairs in each block, and unrotated channels */
     bool centered, biased, after_rotation;
+    bool whole_steps; /* no run of channels ends in a partial step */
+    bool folded;      /* the matrices hold the weights */
+    bool dot;         /* bfloat16 is squared and summed in one instruction */
 } Plan;
 
 typedef struct {
@@ -51,6 +54,7 @@ INLINE Two pass_part(Pass pass, Form form, bool rotated, Plan plan, Row *row, in
         x = times_plus(is_channel, both(-row->mean), x);
     }
     if (pass == SUM_SQUARES) return row->sums[0] = times_plus(x, x, row->sums[0]);
+    if (pass == NORMALIZE && plan.folded) return times(turn(form, m, x), both(row->scale));
     const Two weight = row->weights[index];
     if (pass == NORMALIZE) {
         x = times(x, both(row->scale));
@@ -76,6 +80,15 @@ INLINE Two pass_part(Pass pass, Form form, bool rotated, Plan plan, Row *row, in
 
 INLINE void pass_step(Pass pass, Form form, bool rotated, Plan plan, Row *row, int64_t at,
                       int64_t gap, int64_t channels, int64_t index) {
+#ifdef HAS_BFLOAT16_DOT
+    if (pass == SUM_SQUARES && plan.dot) {
+        Two *sums = row->sums;
+        sums->a = add_bfloat16_squares(sums->a, load_words(row->in + at, VECTOR_BYTES));
+        if (!form.adjacent)
+            sums->b = add_bfloat16_squares(sums->b, load_words(row->in + at + gap, VECTOR_BYTES));
+        return;
+    }
+#endif
     Step step = load_step(form, row->in + at, gap, channels), grad = step;
     if (pass >= SUM_GRADIENTS) grad = load_step(form, row->grad + at, gap, channels);
     for (int i = 0; i < parts_of(form); i++)
@@ -90,11 +103,11 @@ INLINE int64_t pass_run(Pass pass, Form form, bool rotated, Plan plan, Row *row,
                         int64_t channels, int64_t index) {
     const int64_t width = channels_per_step(form), gap = channels / 2 * element_size(form.type);
     const int64_t step = step_offset(form, width);
-    for (; channels >= width; channels -= width, at += step, index += parts_of(form))
-        pass_step(pass, form, rotated, plan, row, at, gap, width, index);
-    if (!channels) return index;
-    pass_step(pass, form, rotated, plan, row, at, gap, channels, index);
-    return index + parts_of(form);
+    for (; channels > 0; channels -= width, at += step, index += parts_of(form)) {
+        const int64_t count = plan.whole_steps || channels > width ? width : channels;
+        pass_step(pass, form, rotated, plan, row, at, gap, count, index);
+    }
+    return index;
 }
 
 INLINE void pass_row(Pass pass, Form form, Plan plan, Row *row) {

@@ -107,18 +107,18 @@ INLINE void store_step(Form form, char *to, int64_t gap, int64_t channels, Step 
     }
 }
 
+INLINE Two partners(Form form, Two x) {
+    return is_by_channel(form) ? (Two){swap_neighbours(x.a), swap_neighbours(x.b)} : (Two){x.b, x.a};
+}
+
 INLINE Two turn(Form form, const Matrices *m, Two x) {
-    const Two partner =
-        is_by_channel(form) ? (Two){swap_neighbours(x.a), swap_neighbours(x.b)} : (Two){x.b, x.a};
+    const Two partner = partners(form, x);
     return (Two){multiply_add(x.a, m->keep_1, partner.a * m->into_1),
                  multiply_add(x.b, m->keep_2, partner.b * m->into_2)};
 }
 
 INLINE Two turn_transposed(Form form, const Matrices *m, Two x) {
-    const Two sent = {x.a * m->into_1, x.b * m->into_2};
-    const Two received = is_by_channel(form)
-                             ? (Two){swap_neighbours(sent.a), swap_neighbours(sent.b)}
-                             : (Two){sent.b, sent.a};
+    const Two received = partners(form, (Two){x.a * m->into_1, x.b * m->into_2});
     return (Two){multiply_add(x.a, m->keep_1, received.a), multiply_add(x.b, m->keep_2, received.b)};
 }
 

@@ -4,11 +4,12 @@
 
 #include <Python.h>
 
-/* Returns -1 with an exception set when out of memory. */
-int signature_setup(void);
+/* (torch's DLPack exchange capsule, Tensor, Parameter, any tensor) -> a reader, or None where this
+ * torch cannot be read from C. */
+PyObject *make_reader(PyObject *module, PyObject *arguments);
 
-/* (torch's DLPack exchange capsule, Tensor, Parameter, operands, whether gradients are enabled)
- * -> (key, addresses), or None for a call that Python has to look at. */
+/* (reader, operands, whether gradients are enabled) -> (key, addresses), or None for a call that
+ * Python has to look at. */
 PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 #endif

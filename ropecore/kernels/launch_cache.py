@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -27,9 +28,17 @@ _REMEMBERED = 1024
 # Calls that have passed the checks are found by it. It is None for tensors that are not plain, are
 # lazily negated or need a gradient, and for anything that Python has to look at.
 _passed: dict[tuple[object, bytes], Launch] = {}
-_signature: Callable[[Sequence[Any], bool], tuple[bytes, bytes] | None] = lambda *_: None  # noqa: E731
-if load_extension() and hasattr(Tensor, "__dlpack_c_exchange_api__"):
-    _signature = partial(load_extension().signature, Tensor.__dlpack_c_exchange_api__, *PLAIN_TYPES)
+
+
+def _find_signature() -> Callable[[Sequence[Any], bool], tuple[bytes, bytes] | None]:
+    extension, table = load_extension(), getattr(Tensor, "__dlpack_c_exchange_api__", None)
+    # Unlike a factory function, this makes a real tensor under any mode and default device.
+    sample = torch.from_numpy(np.zeros(1))
+    reader = extension and extension.make_reader(table, *PLAIN_TYPES, sample)
+    return partial(extension.signature, reader) if reader else lambda *_: None
+
+
+_signature = _find_signature()
 
 
 def repeat(options: Sequence[Any], operands: Sequence[Any], grad_enabled: bool = False) -> bool:

@@ -17,6 +17,7 @@ test: $(INSTALLED)
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
 	$(BIN)/mypy ropecore $(dir $(wildcard plugins/*/ropecore_*/__init__.py))
 
 format: $(INSTALLED)
@@ -24,14 +25,17 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 bench: $(INSTALLED)
-	$(BIN)/pip install -q -c constraints.txt onnx onnxruntime
+	$(BIN)/python benchmarks/fused.py
+	$(BIN)/python benchmarks/diffusion.py
 	$(BIN)/python benchmarks/cpu.py $(ARGS)
 	$(BIN)/python benchmarks/positions.py
 
 gpu: $(INSTALLED)
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
-	$(BIN)/pytest -q tests/kernels
-	$(BIN)/python benchmarks/gpu.py
+	$(BIN)/pytest -q tests/kernels tests/ops
+	@# Each benchmark runs even if the one before missed a target.
+	status=0; for script in gpu.py "diffusion.py --device cuda" "end_to_end.py --device cuda"; do \
+		$(BIN)/python benchmarks/$$script || status=1; done; exit $$status
 
 test-sanitized: $(INSTALLED)
 	scripts/test_sanitized.sh
@@ -57,7 +61,7 @@ test-engine-models:
 test-training: $(INSTALLED)
 	scripts/test_training.sh
 
-test-new-torch:
+test-new-torch: $(INSTALLED)
 	scripts/test_new_torch.sh $(ARGS)
 
 $(BIN)/pip:

@@ -43,6 +43,7 @@ CASES = [
     *(Case(tokens, heads=(3, 1)) for tokens in (1, 512, 32768)),
     *(Case(tokens, threads="all threads") for tokens in (32, 4096, 32768)),
     *(Case(tokens, isa=isa) for isa in ("avx2", "portable") for tokens in (512, 4096)),
+    Case(4096, "M-RoPE", isa="avx2"),
 ]
 
 

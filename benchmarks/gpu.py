@@ -1,7 +1,8 @@
 """Times ropecore on a GPU, beside compiled transformers, Liger if installed, and a device copy.
 
 Calls are replayed from CUDA graphs, and large cases over more data than the L2 cache holds. The
-last column is ropecore called from Python. It exits with 1 when a case misses the target.
+last column is ropecore called from Python. A second table has the fused step's figures, each beside
+its target for an H100. It exits with 1 when a target is missed.
 `--device cpu` only tries this script out: it takes no graphs, and its figures mean nothing.
 """
 
@@ -11,7 +12,9 @@ import importlib.util
 import sys
 import time
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import fused
 import torch
 import torch._functorch.config
 from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case, tensors
@@ -44,8 +47,8 @@ def heads_first(case: Case, device: torch.device) -> list[Tensor]:
 
 def rotations(case: Case, rope: ropecore.Rotary, positions: Tensor) -> dict[str, Rotation]:
     # The peers are given their cos and sin for free, and exact.
-    waves = rope.cos_sin(positions, dtype=DTYPES[case.dtype], per_pair=True)
-    table = [torch.cat([x, x], -1) for x in waves]
+    per_pair = rope.cos_sin(positions, dtype=DTYPES[case.dtype], per_pair=True)
+    table = [torch.cat([x, x], -1) for x in per_pair]
     torch.compiler.reset()
     apply = apply_adjacent if rope.spec.pairing == "adjacent" else apply_half
     compiled = torch.compile(apply, dynamic=False)
@@ -113,13 +116,76 @@ def measure(case: Case, device: torch.device) -> tuple[dict[str, float], int]:
     each["copy"] = [torch.ones(size, dtype=torch.uint8, device=device).clone for _ in range(count)]
     calls = {name: as_one(some, graph=on_gpu) for name, some in each.items()}
     calls["from Python"] = as_one(each["ropecore"], graph=False)
+    return seconds_each(calls, count, device), size
 
+
+def seconds_each(calls: fused.Calls, count: int, device: torch.device) -> dict[str, float]:
     def clock() -> float:
-        if on_gpu:
+        if device.type == "cuda":
             torch.cuda.synchronize()
         return time.perf_counter()
 
-    return {name: total / count for name, total in median_seconds(calls, clock).items()}, size
+    return {name: total / count for name, total in median_seconds(calls, clock).items()}
+
+
+def rotation_alone(tokens: int, device: torch.device) -> fused.Calls:
+    q, k = tensors(Case(tokens, memory="fused qkv"), device)
+    positions, same_bytes = torch.arange(tokens, device=device), torch.cat([q, k], 1)
+    return {"ropecore": lambda: fused.ROPE.rotate_(positions, q, k), "one pass": same_bytes.neg_}
+
+
+class Target(NamedTuple):
+    """The most that a call may take: in units of another call, or else in microseconds."""
+
+    what: str
+    make: Callable[[int, torch.device], fused.Calls]
+    tokens: int
+    call: str
+    unit: str | None
+    most: float
+    replayed: bool = True
+
+
+TARGETS = [
+    Target("Norm, rotation and write", fused.serving, 4096, "ropecore", "one pass", 1.15),
+    Target("Norm, rotation and write", fused.serving, 32768, "ropecore", "one pass", 1.15),
+    Target("Norm, rotation and write", fused.serving, 1, "ropecore", None, 2),
+    Target("The rotation alone", rotation_alone, 4096, "ropecore", "one pass", 1.05),
+    Target(
+        "Backward of norm and rotation", fused.training, 4096, "backward", "limit of backward", 1.4
+    ),
+    Target("The rotation, from Python", rotation_alone, 1, "ropecore", None, 14, False),
+    Target("Norm, rotation and write, from Python", fused.serving, 1, "ropecore", None, 14, False),
+    Target(
+        "Norm and rotation with gradients on, from Python",
+        fused.training,
+        1,
+        "forward",
+        None,
+        50,
+        False,
+    ),
+]
+
+
+def report_targets(targets: Sequence[Target], device: torch.device) -> list[Target]:
+    print("\n| Call | Tokens | Measured | Target | Unit | |\n|---|--:|--:|--:|---|---|")
+    on_gpu, missed = device.type == "cuda", []
+    for target in targets:
+        torch.compiler.reset()
+        size = target.tokens * sum(fused.HEADS) * HEAD_DIM * 2
+        count = min(max(UNCACHED_BYTES // size, 1), MAX_DATA_SETS) if on_gpu else 1
+        data_sets = [target.make(target.tokens, device) for _ in range(count)]
+        calls = {
+            name: as_one([each[name] for each in data_sets], graph=on_gpu and target.replayed)
+            for name in filter(None, (target.call, target.unit))
+        }
+        seconds = seconds_each(calls, count, device)
+        figure = seconds[target.call] / (seconds[target.unit] if target.unit else 1e-6)
+        missed += [target] * (figure > target.most)
+        cells = [target.what, target.tokens, f"{figure:.2f}", target.most, target.unit or "µs"]
+        print("|", " | ".join(map(str, cells)), "| missed |" if figure > target.most else "| |")
+    return missed
 
 
 def report(cases: Sequence[Case], device: torch.device) -> list[Case]:
@@ -154,9 +220,10 @@ def main() -> int:
     # A backward pass runs on its forward's stream, and the default one cannot be captured.
     with torch.cuda.stream(torch.cuda.Stream()) if on_gpu else contextlib.nullcontext():
         missed = report([case for case in CASES if case.tokens in options.tokens], device)
+        others = report_targets([each for each in TARGETS if each.tokens in options.tokens], device)
     for case in missed:
         print(f"Below {TARGET:.0%} of a copy's bandwidth: {case.name}, {case.tokens} tokens")
-    return int(bool(missed))
+    return int(bool(missed or others))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The main job on three models: config -> positions -> rotated q and k.
 
-For each, it prints the largest error against float64 and the speed beside transformers.
+For each, it prints the largest error against float64 and the speed beside transformers. Then
+it times the whole step before attention: QK-norm, rotation and cache write.
 """
 
 import importlib
@@ -26,6 +27,7 @@ QWEN2_VL = QWEN2 | {
     "model_type": "qwen2_vl",
     "rope_scaling": {"type": "mrope", "mrope_section": [16, 24, 24]},
 }
+QWEN3 = {"model_type": "qwen3", "head_dim": 128, "rope_theta": 1e6}
 YARN = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 32768}
 GLM = {"model_type": "glm", "num_attention_heads": 32, "num_key_value_heads": 2, "head_dim": 128}
 
@@ -81,6 +83,35 @@ def rotate(config: dict[str, Any], rope: ropecore.Rotary, ids: torch.Tensor) -> 
     )
 
 
+def fused_step(tokens: int) -> None:
+    from transformers.models.qwen3.modeling_qwen3 import Qwen3RMSNorm
+
+    rope, positions = ropecore.load(QWEN3).rotary(), torch.arange(tokens)
+    q, k, v = torch.randn(tokens, 48, 128).bfloat16().split([32, 8, 8], 1)
+    caches, slots = torch.zeros(2, 2, 8192, 8, 128, dtype=q.dtype), torch.randperm(8192)[:tokens]
+    norm, rotation = Qwen3RMSNorm(128).bfloat16(), stock_rotation(QWEN3, positions[None], q)
+
+    def in_steps() -> None:
+        _, rotated = rotation(norm(q), norm(k))
+        caches[0, 0, slots], caches[0, 1, slots] = rotated[0].transpose(0, 1), v
+
+    weights = ropecore.QKNorm(norm.weight, norm.weight, eps=norm.variance_epsilon)
+    write = ropecore.KVWrite(slots, caches[1, 0], v, caches[1, 1])
+
+    def in_one_call() -> None:
+        rope.rotate_(positions, q, k, norm=weights, write=write)
+
+    slow = seconds(in_steps)
+    in_one_call()
+    difference = (caches[0] - caches[1]).abs().max()
+    fast = seconds(in_one_call)
+    print(
+        f"  {tokens:4} tokens: {fast * 1e6:4.0f} us, {slow / fast:.0f}x as fast as transformers' "
+        f"steps. The caches differ by {difference:.3f}, from its extra roundings."
+    )
+
+
+@torch.no_grad()
 def main() -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)
@@ -102,6 +133,10 @@ def main() -> None:
     model = ropecore.load(GLM)
     print("GLM, which rotates adjacent pairs in half of each head")
     rotate(GLM, model.rotary(), model.positions([1] * 1024).ids)
+
+    print("Qwen3's QK-norm, rotation and cache write in one call, in bfloat16 on one thread")
+    for tokens in (1, 1024):
+        fused_step(tokens)
 
 
 if __name__ == "__main__":

@@ -213,15 +213,6 @@ def has_one_angle_per_pair(spec: RotarySpec) -> bool:
     return spec.second_axes is None and spec.second_inv_freq is None
 
 
-def channels(spec: RotarySpec) -> tuple[slice, slice]:
-    """Where the pairs' first channels lie in a head, and where their second do."""
-    start, stop = spec.offset, spec.offset + spec.rotary_dim
-    if spec.pairing == "adjacent":
-        return slice(start, stop, 2), slice(start + 1, stop, 2)
-    middle = start + spec.rotary_dim // 2
-    return slice(start, middle), slice(middle, stop)
-
-
 def ntk_stretch(inv_freq: Sequence[float], alpha: float) -> tuple[float, ...]:
     """Raise the base so that the slowest pair slows by `alpha` and the fastest stays as it is."""
     last = max(len(inv_freq) - 1, 1)

@@ -7,10 +7,12 @@ import pytest
 import torch
 from support.backends import needs_gpu
 from support.float64 import assert_rotated
+from support.fused import NORMS, assert_rounded_once, exact, make_norm
 from support.rotations import SPECS, STEPPED, assert_same_bits, frequencies, inputs
 
-from ropecore import RopeError, Rotary
+from ropecore import KVWrite, RopeError, Rotary
 from ropecore.kernels import backend_for, launch_cache
+from ropecore.spec import DynamicNTK
 
 pytestmark = [pytest.mark.gpu, needs_gpu]
 _BASES = itertools.count(20_000)
@@ -43,7 +45,7 @@ def test_a_call_is_one_kernel_and_no_copy(rope):
         rope(*tensors)
         torch.cuda.synchronize()
     on_device = [e.name for e in profile.events() if e.device_type.name == "CUDA"]
-    assert len(on_device) == 1 and "rotate" in on_device[0]
+    assert len(on_device) == 1 and "forward" in on_device[0]
 
 
 def test_nothing_synchronises_after_the_first_call(rope):
@@ -78,13 +80,46 @@ def test_a_graph_follows_new_inputs_and_outlives_every_cache(rope, method):
 
 @pytest.mark.parametrize("fixed", [True, False])
 def test_what_cannot_be_captured_is_refused(rope, fixed):
-    layer, message = (rope, "Call the layer once") if fixed else (Rotary(STEPPED), "fixed_length")
+    dynamic = Rotary(rope.spec.replace(dynamic_ntk=DynamicNTK(16, 2.0)))
+    layer, message = (rope, "Call the layer once") if fixed else (dynamic, "fixed_length")
     tensors = on_gpu(layer)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         tensors[1].mul_(1)
         with pytest.raises(RopeError, match=message):
             layer(*tensors)
     assert_outputs(layer(*tensors), layer, *tensors)
+
+
+@pytest.mark.parametrize("early", ["0", "1"])
+def test_a_graph_holds_the_fused_step_and_skips_slots_past_the_end(rope, monkeypatch, early):
+    monkeypatch.setenv("ROPECORE_EARLY_LAUNCH", early)
+    norm = make_norm(*NORMS["rms"], 128, dtype=torch.bfloat16, device="cuda")
+    static, v = on_gpu(rope), on_gpu(rope, seed=2)[2]
+    slots, caches = torch.arange(33, device="cuda"), v.new_zeros(2, 33, 8, 128)
+    write, graph = KVWrite(slots, caches[0, :32], v, caches[1, :32]), torch.cuda.CUDAGraph()
+    rope.rotate_(*static, norm=norm, write=write)
+    with torch.cuda.graph(graph):
+        rope.rotate_(*static, norm=norm, write=write)
+    fresh = on_gpu(rope, seed=1)
+    for x, values in zip(static, fresh, strict=True):
+        x.copy_(values)
+    graph.replay()
+    for got, expected in zip(static[1:], exact(rope.spec, *fresh, norm), strict=True):
+        assert_rounded_once(got, expected)
+    assert_same_bits(caches[:, :32], torch.stack([static[2], v])[:, :32])
+    assert not caches[:, 32].any()
+
+
+def test_a_graph_chooses_the_step_of_each_replay():
+    rope, graph = Rotary(STEPPED), torch.cuda.CUDAGraph()
+    positions, q, k = on_gpu(rope)
+    rope(positions, q, k)
+    with torch.cuda.graph(graph):
+        outputs = rope(positions, q, k)
+    for _ in range(2):
+        graph.replay()
+        assert_outputs(outputs, rope, positions, q, k)
+        positions %= 100
 
 
 @pytest.mark.slow
@@ -117,7 +152,7 @@ def test_tensors_on_another_device_than_the_current(rope):
         assert torch.cuda.current_device() == 0
 
 
-def test_split_and_unsplit_heads_give_the_same_bits_in_place(rope):
+def test_any_chunking_gives_the_same_bits_in_place(rope):
     positions, q, k = on_gpu(rope, tokens=8192)
     outputs = rope(positions, q, k)
     assert_outputs([x[::97] for x in outputs], rope, positions[:, ::97], q[::97], k[::97])

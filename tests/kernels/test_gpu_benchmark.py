@@ -22,7 +22,7 @@ def script(monkeypatch):
         return {name: 0.1 if name == "copy" else 1.0 for name in calls}
 
     monkeypatch.setattr(module, "median_seconds", run_once)
-    monkeypatch.setattr(torch, "compile", lambda function, **options: function)
+    monkeypatch.setattr(torch, "compile", lambda function=None, **_: function or (lambda f: f))
     return module
 
 
@@ -38,3 +38,9 @@ def test_a_wrong_result_stops_it_before_any_timing(script, monkeypatch):
     monkeypatch.setattr(script, "median_seconds", None)
     with pytest.raises(SystemExit, match="compiled differs from float64"):
         script.report([script.Case(3)], CPU)
+
+
+def test_each_fused_figure_stands_beside_its_target(script, capsys):
+    targets = [target._replace(tokens=min(target.tokens, 3)) for target in script.TARGETS]
+    assert script.report_targets(targets, CPU) == [each for each in targets if each.unit is None]
+    assert "| Norm, rotation and write | 3 | 1.00 | 1.15 | one pass | |" in capsys.readouterr().out

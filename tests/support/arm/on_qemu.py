@@ -8,8 +8,11 @@ import threading
 from pathlib import Path
 
 import pytest
+import torch
 
 from ropecore.kernels import cpu
+from ropecore.kernels.operands import Operands
+from ropecore.kernels.values import check_values
 
 SOURCES = Path(__file__).parents[3] / "ropecore" / "csrc"
 COMPILER, DISASSEMBLER, QEMU = "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-objdump", "qemu-aarch64"
@@ -25,8 +28,9 @@ def build(program):
     assert all(f"{neon}\tv" in code for neon in ("fmla", "fcvtl", "fcvtn")), "not vectorised"
 
 
-def exchange(server, packed, tensors):
+def exchange(server, packed, operands):
     """Send the tensors' whole storages, so that a stray write comes back too."""
+    tensors = [x for x in operands if torch.is_tensor(x)]
     storages = {x.untyped_storage().data_ptr(): x.untyped_storage().nbytes() for x in tensors}
     if sum(storages.values()) > 2**30:
         pytest.skip("gigabytes of storage cannot go through a pipe")
@@ -34,10 +38,15 @@ def exchange(server, packed, tensors):
     for address, size in storages.items():
         starts[address] = len(memory) - address
         memory += ctypes.string_at(address, size) if size else b""
-    offsets = [x.data_ptr() + starts[x.untyped_storage().data_ptr()] for x in tensors]
-    shape, scale, inv_freq, axes = packed
-    header = struct.pack("d6q", scale, len(memory), *offsets)
-    server.stdin.write(b"".join([shape, header, inv_freq, axes, memory]))
+    arguments = [
+        struct.pack("q", x.data_ptr() + starts[x.untyped_storage().data_ptr()])
+        if torch.is_tensor(x)
+        else struct.pack("d", x or 0)
+        for x in Operands(*operands)
+    ]
+    shape, inv_freq, axes = packed
+    size = struct.pack("q", len(memory))
+    server.stdin.write(b"".join([shape, size, *arguments, inv_freq, axes, memory]))
     server.stdin.flush()
     answer = server.stdout.read(len(memory))
     assert len(answer) == len(memory), "the Arm build crashed"
@@ -51,9 +60,10 @@ def arm_kernel(tmp_path_factory):
     lock, calls = threading.Lock(), []
 
     def prepare(spec, geometry):
-        def launch(*tensors):
+        def launch(operands, addresses):
+            check_values(Operands(*operands))
             with lock:
-                calls.append(exchange(server, cpu.pack(spec, geometry), tensors))
+                calls.append(exchange(server, cpu.pack(spec, geometry), operands))
 
         return launch
 

@@ -13,18 +13,18 @@ static void *receive(int64_t bytes) {
 int main(void) {
     struct {
         Shape shape;
-        double scale;
-        int64_t bytes, positions, in[2], out[2]; /* the memory's size, and offsets into it */
+        int64_t bytes;
+        Argument arguments[OPERANDS]; /* numbers, or offsets into the memory */
     } call;
     while (fread(&call, sizeof call, 1, stdin)) {
-        double *inv_freq = receive(call.shape.pairs * 8);
+        double *inv_freq = receive(call.shape.pairs * 16);
         int64_t *axes = receive(call.shape.pairs * 16);
         char *memory = receive(call.bytes);
-        const Buffers buffers = {memory + call.positions,
-                                 {memory + call.in[0], memory + call.in[1]},
-                                 {memory + call.out[0], memory + call.out[1]}};
-        Job *job = job_create(available_kernels()[0], &call.shape, call.scale, inv_freq, axes);
-        if (!job || !job_run(job, &buffers, 1)) return 1;
+        for (int i = 0; i < OPERANDS; i++)
+            if (call.shape.views[i].type != NUMBER)
+                call.arguments[i].address = memory + (intptr_t)call.arguments[i].address;
+        Job *job = job_create(available_kernels()[0], &call.shape, inv_freq, axes);
+        if (!job || job_run(job, call.arguments, 1) != JOB_DONE) return 1;
         fwrite(memory, 1, (size_t)call.bytes, stdout);
         fflush(stdout);
         job_free(job);

@@ -21,8 +21,8 @@ from ropecore.integrations.transformers.calls import Call, Part, Recorder
 from ropecore.integrations.transformers.layer import Angles, PatchedRotary, Route
 from ropecore.model import Model
 
-# In merged patches: wider than one window, tall, and of several frames.
-_GRIDS = ((1, 2, 5), (2, 3, 1))
+# In merged patches: one wider than a window, and one tall. Some towers take single frames only.
+_GRIDS = ((2, 5), (3, 1))
 # A trial's positions are stretched, so that the slow frequencies show too.
 _STRETCH = 37
 
@@ -105,7 +105,7 @@ def towers(root: nn.Module, decoder: nn.Module) -> Iterator[tuple[Any, nn.Module
 def check(tower: Any, stock: nn.Module, model: Model) -> tuple[trial.Seen, list[Route]]:
     """Run a few patches through `tower`, and find the routes that rotate as it does."""
     config, merge = tower.config, tower.config.spatial_merge_size
-    grids = [[frames, rows * merge, columns * merge] for frames, rows, columns in _GRIDS]
+    grids = [[1, rows * merge, columns * merge] for rows, columns in _GRIDS]
     wanted = model.axial_positions(grids).ids * _STRETCH
 
     def forward(tower: Any) -> None:

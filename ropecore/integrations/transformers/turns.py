@@ -184,11 +184,11 @@ def _divert(site: Site, stock: Function) -> Function:
         ids = model_kwargs.get("input_ids")
         tokens = ids if ids is not None and ids.shape[1] else inputs_tensor
         if (mask := model_kwargs.get("attention_mask")) is None:
-            mask = torch.ones(len(tokens), past + tokens.shape[1], device=tokens.device)
+            mask = torch.ones(len(tokens), past + tokens.shape[1], device=tokens.device).long()
         given = model_kwargs | {"attention_mask": mask}
         new = vars(host)[TURNS].for_generation(given, tokens, cache, past)
         # Plain text shows which rows this model takes. Those of cached tokens are not read.
-        positions = stock(self, tokens, {"attention_mask": mask})
+        positions = stock(self, torch.zeros_like(mask, dtype=torch.long), {"attention_mask": mask})
         positions = positions.to(new.dtype, memory_format=torch.contiguous_format, copy=True)
         positions[-len(new) :, :, past:] = new
         return positions

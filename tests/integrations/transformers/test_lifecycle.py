@@ -81,6 +81,7 @@ def test_pickles_name_only_what_stays_in_place():
         "ropecore.integrations.transformers.edits Undo",
         "ropecore.integrations.transformers.fusing Fusion",
         "ropecore.integrations.transformers.layer PatchedRotary",
+        "ropecore.integrations.transformers.towers PatchedGridRotary",
         "ropecore.integrations.transformers.turns Turns",
         "ropecore.integrations.transformers.turns check_cached_length",
         "ropecore.integrations.norms Norm",

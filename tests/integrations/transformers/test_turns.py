@@ -109,6 +109,12 @@ def test_padded_batches(check, model):
     check(model, filled(model, first), first, second)
 
 
+def test_generate_given_only_the_new_tokens(model):
+    whole = joined(FIRST, SECOND)
+    inputs = SECOND | {"attention_mask": whole["attention_mask"], CACHE: filled(model, FIRST)}
+    tiny.assert_close(tiny.generate(model, inputs)[1], tiny.generate(model, whole)[1])
+
+
 def test_a_copied_or_cropped_cache(model):
     cache = filled(model, joined(FIRST, OTHER))
     cache.crop(-OTHER["input_ids"].shape[1])

@@ -1,0 +1,89 @@
+"""Vision towers, patched beside stock."""
+
+import copy
+import pickle
+
+import pytest
+import torch
+from support import tiny_models as tiny
+
+from ropecore.integrations.transformers import describe, patch, unpatch
+
+# Wider than a window, tall, and of several frames.
+GRIDS = torch.tensor([[1, 4, 14], [1, 10, 2], [3, 6, 6]])
+FRAMES = torch.tensor([[1, 4, 14], [1, 10, 2], *[[1, 6, 6]] * 3])
+PIXELS = torch.randn(int(GRIDS.prod(1).sum()), 12, generator=torch.Generator().manual_seed(0))
+
+
+def outcome(model):
+    """The tower's output, and the gradients of its weights and its pixels."""
+    tower, pixels = model.model.visual, PIXELS.clone().requires_grad_()
+    grids = FRAMES if model.config.model_type == "glm4v" else GRIDS  # It takes frames one by one.
+    output = tower(pixels, grid_thw=grids).pooler_output
+    used = pixels, *tower.blocks.parameters()
+    return output, torch.autograd.grad(output.sin().sum(), used)
+
+
+def build(name):
+    model = tiny.with_trained_norms(tiny.build(name))
+    for block in model.model.visual.blocks:  # So that the output depends on the rotation.
+        block.attn.qkv.weight.data.normal_(0, 0.4)
+        block.attn.proj.weight.data.normal_(0, 0.4)
+    return model
+
+
+def tower_state(model):
+    (state,) = (s for name, s in describe(model).items() if "visual.rotary" in name)
+    return state
+
+
+@pytest.mark.parametrize("name", ["qwen2_vl", "qwen2_5_vl", "qwen3_vl", "glm4v", "glm_ocr"])
+def test_outputs_gradients_and_unpatch(name, rotations, tower_runs, no_other_patches):
+    model = build(name)
+    expected, before = outcome(model), tiny.snapshot(model)
+    assert tower_state(patch(model)) == "patched"
+    rotations.clear(), tower_runs.clear()
+    tiny.assert_close(outcome(model), expected)
+    assert rotations == [(3, name == "glm_ocr")] and tower_runs() == [False, True]
+    assert tiny.snapshot(unpatch(model)) == before
+    torch.testing.assert_close(outcome(model), expected, atol=0, rtol=0)
+
+
+def test_the_comparison_would_notice_another_rotation():
+    model = build("qwen2_5_vl")
+    expected = outcome(model)[0]
+    next(x for x in model.model.visual.buffers()).mul_(1.5)
+    changed = outcome(model)[0]
+    assert (changed - expected).norm() > 0.02 * expected.norm()
+    assert "not patched: what apply_rotary_pos_emb_vision computes" in tower_state(patch(model))
+    assert torch.equal(outcome(model)[0], changed)
+
+
+def test_a_tower_with_other_positions_is_left_alone():
+    model = build("qwen2_vl")
+    model.model.visual.spatial_merge_size = 1
+    expected = outcome(model)
+    assert "its positions are not those of the plugin" in tower_state(patch(model))
+    torch.testing.assert_close(outcome(model), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda m: pickle.loads(pickle.dumps(m))])
+def test_a_copy_with_a_scaling_has_its_tower_patched_and_unscaled(duplicate, rotations):
+    model = build("qwen2_5_vl")
+    expected = outcome(model)
+    twin = duplicate(patch(model, {"rope_type": "yarn", "factor": 4.0}))
+    unpatch(model), rotations.clear()
+    tiny.assert_close(outcome(twin), expected)
+    assert rotations == [(3, False)]
+
+
+@pytest.mark.parametrize("patch_first", [True, False])
+def test_an_offloaded_tower(patch_first, rotations):
+    accelerate = pytest.importorskip("accelerate")
+    model, inputs = build("qwen2_5_vl"), tiny.batch("qwen2_5_vl")
+    expected = tiny.logits(model, inputs)
+    for step in (patch, lambda m: accelerate.cpu_offload(m, "cpu"))[:: 1 if patch_first else -1]:
+        step(model)
+    rotations.clear()
+    tiny.assert_close(tiny.logits(model, inputs), expected)
+    assert rotations.count((3, False)) == 2

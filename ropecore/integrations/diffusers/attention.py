@@ -123,8 +123,8 @@ class Rotation:
         elif route.span in ("first", "last") and spare > 0:
             positions = positions[:, :count] if route.span == "first" else positions[:, spare:]
         norm = qk_norm(heads, route.norm, module) if is_fused and route.norm else None
-        y: Tensor
-        y, _ = self.rotary(positions[:, None], heads, heads_first=route.heads_first, norm=norm)
+        positions = positions[:, None]  # the same for every sample
+        y: Tensor = self.rotary(positions, heads, heads_first=route.heads_first, norm=norm)[0]
         return y.flatten(2) if x.dim() == 3 else y
 
     def check(self) -> None:
@@ -161,7 +161,7 @@ def stock_class(processor: object) -> type | None:
 
 def fuse(processor: Any) -> None:
     if stock_class(processor) is None:
-        processor.__class__ = _fused_class(type(processor))
+        processor.__class__ = _fused_class(processor.__class__)
 
 
 def unfuse(processor: object) -> None:

@@ -86,7 +86,7 @@ def gradients(options: Options, operands: Operands) -> list[Tensor | None]:
     """The backward pass of a norm and rotation: the gradients of q, k and the four parameters."""
     inputs = (operands.q, operands.k, *operands.parameters)
     grads = [None if x is None else torch.empty_like(x) for x in inputs]
-    run(options, Operands(*operands[:3], *grads[:2], *operands[5:-4], *grads[2:]))
+    run(options, Operands._make((*operands[:3], *grads[:2], *operands[5:-4], *grads[2:])))
     return grads
 
 

@@ -51,6 +51,9 @@ class Operands(NamedTuple):
         changed = ("q", "k", "k_cache", "v_cache") if self.q_out is None else ()
         return [(name, value) for name, value in self.present() if name in changed]
 
+    def with_parameters(self, parameters: Sequence[Any]) -> "Operands":
+        return self._replace(**dict(zip(PARAMETERS, parameters, strict=True)))
+
     @property
     def parameters(self) -> tuple[Any, Any, Any, Any]:
         return self.q_weight, self.k_weight, self.q_bias, self.k_bias

@@ -49,7 +49,7 @@ def is_tracked(x: Tensor | None) -> bool:
     )
 
 
-def outputs(spec: RotarySpec, options: Options, x: Operands) -> tuple[Any, Any]:
+def outputs(spec: RotarySpec, options: Options, x: Operands) -> Any:
     """The rotated, and perhaps normalised, q and k, in the caller's layout."""
     if x.k is None:
         x = x._replace(k_weight=None, k_bias=None)
@@ -135,8 +135,8 @@ class _Derivatives(torch_private.SingleLevelFunction):
     def backward(ctx: Any, q_grad: Tensor, k_grad: Tensor | None) -> tuple[Tensor | None, ...]:
         positions, peak, *inputs = ctx.saved_tensors
         if inputs:
-            x = Operands(positions, *inputs[:2], None, None, *inputs[2:])
-            x = x._replace(peak=peak, q_grad=q_grad, k_grad=k_grad)
+            x = Operands(positions, inputs[0], inputs[1], peak=peak, q_grad=q_grad, k_grad=k_grad)
+            x = x.with_parameters(inputs[2:])
             return None, None, None, *_gradients(ctx.spec, ctx.options, x)
         if is_sharded(positions):  # For an unused output, autograd makes plain zeros.
             from ropecore.ops.sharding import replicated

@@ -53,9 +53,9 @@ def _update_when_traced(*arguments: Any) -> None:
 
 
 def _example_layout(x: Tensor) -> TensorLayout | None:
-    shape, strides = (tuple(torch_private.example_values(s)) for s in (x.shape, x.stride()))
-    known: Any = shape, strides
-    return None if None in (*shape, *strides) else TensorLayout(*known, x.dtype, x.device)
+    shape: Any = tuple(torch_private.example_values(x.shape))
+    strides: Any = tuple(torch_private.example_values(x.stride()))
+    return None if None in (*shape, *strides) else TensorLayout(shape, strides, x.dtype, x.device)
 
 
 def _update(spec: RotarySpec, options: Options, x: Operands) -> None:

@@ -79,7 +79,7 @@ def norm_rotate_arguments(options: Options, x: Operands) -> tuple[Any, ...]:
 
 
 def norm_rotate_call(*arguments: Any) -> tuple[Options, Operands]:
-    operands = Operands(*arguments[:3], None, None, *arguments[3:7], peak=arguments[7])
+    operands = Operands(*arguments[:3])._replace(peak=arguments[7]).with_parameters(arguments[3:7])
     return Options(arguments[8], norm=Norm(*arguments[9:])), operands
 
 

@@ -39,7 +39,10 @@ def rotate(
                 return q_out, k_out
             del q_out, k_out, operands
     options = Options(text, bool(heads_first), norm_options and checked_norm(norm_options))
-    return autograd.outputs(spec, options, Operands(positions, q, k, None, None, *parameters))
+    q_out, k_out = autograd.outputs(
+        spec, options, Operands(positions, q, k, None, None, *parameters)
+    )
+    return q_out, k_out
 
 
 def rotate_(

@@ -114,7 +114,8 @@ def _norm_rotate(spec: RotarySpec, options: Options, x: Operands, local: Callabl
     assert options.norm is not None
     kept = [Shard(dim) for dim in range(_HEAD if options.norm.across_heads else _HEAD + 1)]
     placements = [p if p in kept else Replicate() for p in x.q.placements]
-    q, whole = _moved(x.q, placements), [Replicate()] * len(placements)
+    q = _moved(x.q, placements)
+    whole: list[Any] = [Replicate()] * len(placements)
 
     def parameter(value: Any) -> Any:
         if value is None:

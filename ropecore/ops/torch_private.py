@@ -27,6 +27,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 class SingleLevelFunction(_SingleLevelFunction):
     """The public `Function` would hand a call to torch.func, which has dispatched it already."""
 
+    apply: Callable[..., Any]
     _compiled_autograd_key = staticmethod(torch.autograd.Function._compiled_autograd_key)
 
 

@@ -118,9 +118,13 @@ def test_common_shapes_have_wide_accesses_and_no_spills(gpu, spec, dtype, call, 
         if binary.name == "add_parts":  # It stores a few hundred values.
             continue
         loads, stores = access_widths(binary)
-        # A backward program ends by storing its sums, one value for each thread.
         narrow = [width for width in stores if width < 128]
-        assert len(narrow) <= (4 if call is trained and binary.name == "backward" else 0)
+        if call is trained and binary.name == "backward":
+            assert len(narrow) <= 4  # It ends by storing its sums, a value or two for each thread.
+        elif call is served and spec.rotary_dim == 64 and "amdgcn" in binary.asm:
+            assert set(narrow) == {64}  # A quarter of eight heads cannot fill 64 threads.
+        else:
+            assert not narrow
         # Every value that is stored was loaded as widely, in float32 or a narrower type.
         assert loads.count(128) >= stores.count(128) // 2 > 0
 

@@ -89,7 +89,8 @@ def variant_for(spec: RotarySpec, geometry: Geometry, target: Any) -> Variant:
         # A tensor that does not fill the warp has narrow accesses, so small ones add heads.
         lanes = target.warp_size if target else 32
         filling = lanes * per_load // min(tile_pairs, tile_rest if rest else tile_pairs)
-        filling = min(filling, per_warp * lanes // 8 // _power_of_2(width))
+        most = per_warp * (4 if norm else lanes // 8)  # A norm's larger tiles would spill.
+        filling = min(filling, most // _power_of_2(width))
         tile_heads = max(per_warp // _power_of_2(width), filling, 1)
         warps = _power_of_2(width) // per_warp if tile_heads == 1 else 1
     warps = min(max(warps, 1), _MOST_WARPS)

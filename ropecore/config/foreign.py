@@ -64,7 +64,8 @@ def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list
     return [
         (key, _SIZE_OF[name])
         for key, name in names.items()
-        if name in _SIZE_OF.keys() - _SIZES.keys()
+        if name in _SIZE_OF
+        and name not in _SIZES
         and _is_size(section[key])
         and prefix + key not in log.read
     ]

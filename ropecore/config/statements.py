@@ -86,7 +86,12 @@ _TRAINED = Fact(
     (ORIGINAL_LENGTH, "max_position_embeddings"),
     lambda length, spec: round(length),
 )
-_SCALE = Fact("the scale of cos and sin", lambda spec: spec.scale, ("attention_factor",))
+_SCALE = Fact(
+    "the scale of cos and sin",
+    lambda spec: spec.scale,
+    ("attention_factor",),
+    advice="If it is meant, remove it and give that value as attention_factor.",
+)
 
 Reader = Callable[[Any, RotarySpec], Any]
 

@@ -30,6 +30,8 @@ class NomicBert:
             return RopeLayout({"default": None}, context_length=longest)
         model = MODEL
         if fraction:
+            if not 2 / head_size(text) <= fraction <= 1:
+                raise text.error("rotary_emb_fraction", "must be at most 1, and leave a pair.")
             model = replace(MODEL, rotary_dim=int(head_size(text) * fraction))
             if text.integer("rotary_dim", default=None) not in (None, model.rotary_dim):
                 text.warn("rotary_dim", "was ignored: rotary_emb_fraction was used.")

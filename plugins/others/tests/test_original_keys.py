@@ -28,6 +28,9 @@ def test_nomics_fraction_and_pairing():
     with pytest.warns(ropecore.RopeWarning, match="rotary_emb_fraction was used"):
         assert spec(NOMIC | {"rotary_emb_fraction": 0.5, "rotary_dim": 4}).rotary_dim == 8
     assert not ropecore.load(NOMIC | {"rotary_emb_fraction": 0.0}).specs
+    for fraction in (0.01, 1e308):
+        with pytest.raises(ropecore.ConfigError, match="rotary_emb_fraction must be"):
+            spec(NOMIC | {"rotary_emb_fraction": fraction})
     with pytest.raises(ropecore.ConfigError, match="xPos"):
         spec(NOMIC | {"rotary_emb_scale_base": 512})
 

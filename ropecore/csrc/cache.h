@@ -17,10 +17,13 @@ INLINE Words to_float8(Floats x, DataType type) {
     const int dropped = 23 - fraction_bits;
     const Floats largest = splat(type == FLOAT8_E4M3 ? 448 : 57344);
     const Words unsigned_x = (Words)x & 0x7fffffff;
-    const Words size = select_words((Words)((Floats)unsigned_x < largest), unsigned_x, (Words)largest);
+    const Words size =
+        select_words((Words)((Floats)unsigned_x < largest), unsigned_x, (Words)largest);
     const Words normal =
-        (size - ((127u - bias) << 23) + (1u << (dropped - 1)) - 1 + (size >> dropped & 1)) >> dropped;
-    /* Beside this number, float32's last place is float8's smallest step, so the addition rounds. */
+        (size - ((127u - bias) << 23) + (1u << (dropped - 1)) - 1 + (size >> dropped & 1)) >>
+        dropped;
+    /* Beside this number, float32's last place is float8's smallest step, so the addition rounds.
+     */
     const Floats rounder = splat((float)(1 << (24 - bias - fraction_bits)));
     const Words subnormal = (Words)((Floats)size + rounder) - (Words)rounder;
     const Words is_small = (Words)((Floats)size < splat(2.f / (float)(1 << bias)));
@@ -28,7 +31,8 @@ INLINE Words to_float8(Floats x, DataType type) {
     return select_words(is_small, subnormal, normal) | (is_nan & 0x7f) | ((Words)x >> 24 & 0x80);
 }
 
-INLINE void quantize_vector(DataType type, DataType stored, char *to, const char *from, float scale) {
+INLINE void quantize_vector(DataType type, DataType stored, char *to, const char *from,
+                            float scale) {
     const Floats x = type == BFLOAT16 ? (Floats)widen_halves(from) : load_floats(type, from, LANES);
     narrow_to_bytes(to, to_float8(x / scale, stored));
 }
@@ -65,19 +69,26 @@ INLINE void store_rows(const Job *job, const Share *share, int operand, int cach
     const int64_t out_step = cache->stride.head;
     const bool as_it_is = cache->type == source->type;
     const bool contiguous = source->stride.channel == size && cache->stride.channel == size;
+    /* Streaming spares reading the lines that are about to be overwritten. It needs whole ones. */
+    const bool streams = job->streams_caches && as_it_is && contiguous &&
+                         !(((uintptr_t)to | (uintptr_t)(out_step | channels * size)) % CACHE_LINE);
+    const bool to_l1 = job->prefetch_to_l1[1];
 
     /* Slots lie anywhere, so the processor cannot foresee them. */
     int64_t cache_ahead = 0;
     *(job->shape.tokens > 1 ? &later.token : &later.batch) += job->tokens_ahead[1];
-    if (job->tokens_ahead[1] && later.token < job->shape.tokens &&
+    if (job->tokens_ahead[1] && !streams && later.token < job->shape.tokens &&
         find_slot(job, share, cache_operand, &later))
         cache_ahead = token_address(job, share, cache_operand, later) - to;
     const int64_t source_ahead = operand == V ? bytes_ahead(job, 1, V) : 0;
 
     for (int64_t head = 0; head < heads; head++, from += in_step, to += out_step) {
-        if (cache_ahead) prefetch(to, cache_ahead, as_it_is ? channels * size : channels, false);
-        if (source_ahead) prefetch(from, source_ahead, channels * size, false);
-        if (!as_it_is)
+        if (cache_ahead) prefetch(to, cache_ahead, as_it_is ? channels * size : channels, to_l1);
+        if (source_ahead) prefetch(from, source_ahead, channels * size, to_l1);
+        if (streams)
+            for (int64_t at = 0; at < channels * size; at += VECTOR_BYTES)
+                stream_words(to + at, load_words(from + at, VECTOR_BYTES));
+        else if (!as_it_is)
             quantize_row(source, cache, to, from,
                          read_scale(&job->shape, share->arguments, scale, head));
         else if (contiguous)

@@ -10,8 +10,11 @@
 #include "scalars.h"
 
 enum {
-    CACHED_BYTES = 1 << 20,     /* smaller inputs are in cache, where prefetching only costs */
-    PREFETCH_BYTES = 32 << 10,   /* how much work lies between a prefetch and its use */
+    CACHED_BYTES = 1 << 20,    /* smaller inputs are in cache, where prefetching only costs */
+    UNCACHED_BYTES = 16 << 20, /* larger ones push their own start out of every cache */
+    /* How much work lies between a prefetch and its use. L1 also holds the rows in hand. */
+    L2_PREFETCH_BYTES = 32 << 10,
+    L1_PREFETCH_BYTES = 10 << 10,
     BYTES_PER_THREAD = 1 << 18, /* less work does not pay for waking a thread */
     BLOCK_ANGLE_BYTES = 16 << 10, /* a block's cos and sin must stay in the L1 cache */
     STACK_SCRATCH_BYTES = 32 << 10,
@@ -136,8 +139,7 @@ static void plan_traversal(Job *job) {
     const int64_t angle_bytes = 4 * job->pair_lanes * (int64_t)sizeof(float);
     job->block_tokens = clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens);
     if (job->by_token) job->block_tokens = 1;
-    job->blocks_per_row = divide_up(shape->tokens, job->block_tokens);
-    job->most_threads = clamp(job->bytes / BYTES_PER_THREAD, 1, shape->batch * job->blocks_per_row);
+    job->streams_caches = job->bytes >= UNCACHED_BYTES;
 
     for (int side = 0; side < 2; side++) {
         const View *view = &views[Q + side];
@@ -145,11 +147,17 @@ static void plan_traversal(Job *job) {
                                view->stride.head > view->stride.token;
         job->heads_outermost[side] = outermost;
         if (job->bytes < CACHED_BYTES) continue;
-        job->tokens_ahead[side] =
-            outermost ? job->block_tokens : divide_up(PREFETCH_BYTES, token_bytes);
         /* With heads outermost, a whole block lies ahead, and L1 cannot hold it. */
-        job->prefetch_to_l1[side] = l1_keeps_memory_busy && shape->in_place && !outermost;
+        const bool to_l1 = l1_keeps_memory_busy && shape->in_place && !outermost;
+        const int64_t ahead = divide_up(to_l1 ? L1_PREFETCH_BYTES : L2_PREFETCH_BYTES, token_bytes);
+        job->prefetch_to_l1[side] = to_l1;
+        job->tokens_ahead[side] = outermost ? job->block_tokens : ahead;
     }
+    /* Nothing is prefetched while a block's angles are computed, so keep that pause short. */
+    if (job->bytes >= UNCACHED_BYTES && !job->heads_outermost[0] && !job->heads_outermost[1])
+        job->block_tokens = clamp(job->tokens_ahead[0], 1, job->block_tokens);
+    job->blocks_per_row = divide_up(shape->tokens, job->block_tokens);
+    job->most_threads = clamp(job->bytes / BYTES_PER_THREAD, 1, shape->batch * job->blocks_per_row);
 }
 
 static int64_t reserve(int64_t *end, int64_t bytes) {

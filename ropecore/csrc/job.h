@@ -91,6 +91,7 @@ struct Job {
     bool heads_outermost[2];
     int64_t tokens_ahead[2]; /* how far to prefetch, or 0 */
     bool prefetch_to_l1[2];  /* otherwise into L2 */
+    bool streams_caches;     /* write the KV cache past the processor's caches */
     int64_t bytes, most_threads;
     struct { /* offsets; the block's matrices come first */
         int64_t positions, parameters, sums, statistics, staging, end;
@@ -112,7 +113,8 @@ static inline int64_t round_up(int64_t count, int64_t step) {
 /* The builds that this machine can run, fastest first, ending in NULL. */
 const Kernel *const *available_kernels(void);
 
-/* Returns NULL when out of memory. Both lists hold the first channels' values, then the second's. */
+/* Returns NULL when out of memory. Both lists hold the first channels' values, then the second's.
+ */
 Job *job_create(const Kernel *kernel, const Shape *shape, const double *inv_freq,
                 const int64_t *axes);
 void job_free(Job *job);

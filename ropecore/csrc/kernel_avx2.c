@@ -25,6 +25,9 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
     copy_short(to, (const char *)&words, bytes);
 }
 
+INLINE void stream_words(char *to, Words words) { _mm256_stream_si256((void *)to, (__m256i)words); }
+INLINE void finish_streams(void) { _mm_sfence(); }
+
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm256_fmadd_ps(a, b, c); }
 
 INLINE Floats square_root(Floats x) { return _mm256_sqrt_ps(x); }

@@ -24,6 +24,9 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
     _mm512_mask_storeu_epi16(to, first_halves(bytes), (__m512i)words);
 }
 
+INLINE void stream_words(char *to, Words words) { _mm512_stream_si512((void *)to, (__m512i)words); }
+INLINE void finish_streams(void) { _mm_sfence(); }
+
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
 
 INLINE Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }

@@ -18,6 +18,10 @@ INLINE void store_part(char *to, Words words, int64_t bytes) {
     copy_short(to, (const char *)&words, bytes);
 }
 
+/* Arm processors notice runs of whole lines by themselves. */
+INLINE void stream_words(char *to, Words words) { memcpy(to, &words, sizeof words); }
+INLINE void finish_streams(void) {}
+
 INLINE Floats square_root(Floats x) {
     return (Floats){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
 }

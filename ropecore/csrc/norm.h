@@ -129,7 +129,8 @@ INLINE Floats totals(const Floats *sums) {
     for (int half = LANES / 2; half; half /= 2)
 #pragma GCC unroll 8
         for (int i = 0; i < half; i++)
-            folded[i] = zip_low(folded[i], folded[i + half]) + zip_high(folded[i], folded[i + half]);
+            folded[i] =
+                zip_low(folded[i], folded[i + half]) + zip_high(folded[i], folded[i + half]);
     return folded[0];
 }
 
@@ -148,7 +149,8 @@ static void take_means(const Shape *shape, const Side *side, int sum, Floats *me
     }
     Floats total = {0};
     for (int64_t head = 0; head < side->heads; head++) total += sums[head];
-    for (int half = LANES / 2; half; half /= 2) total = zip_low(total, total) + zip_high(total, total);
+    for (int half = LANES / 2; half; half /= 2)
+        total = zip_low(total, total) + zip_high(total, total);
     for (int64_t i = 0; i < vectors; i++) means[i] = total / (float)(shape->head_dim * side->heads);
 }
 
@@ -165,8 +167,8 @@ INLINE void take_statistics(const Shape *shape, const Side *side, bool backward)
 }
 
 /* Both sides take each pass in turn, so that one's roots are found while the other is at work. */
-INLINE void norm_sides(Form form, Plan plan, bool backward, const Job *job, const Matrices *matrices,
-                       const Side *sides) {
+INLINE void norm_sides(Form form, Plan plan, bool backward, const Job *job,
+                       const Matrices *matrices, const Side *sides) {
 #pragma GCC unroll 1
     for (const Side *side = sides; side < sides + 2; side++) {
         if (plan.centered) {
@@ -223,7 +225,8 @@ static void norm_backward(const Job *job, const Matrices *matrices, const Side *
     FOR_FORM(&job->shape, norm_in, true, job, matrices, sides);
 }
 
-/* Gathers a token's rows into their staging memory or, for the outputs, scatters them from there. */
+/* Gathers a token's rows into their staging memory or, for the outputs, scatters them from there.
+ */
 static void stage(const Job *job, const Share *share, const Side *side, int role, int operand,
                   Dims token) {
     const Dims *stride = &job->shape.views[operand].stride;

@@ -40,7 +40,8 @@ static void load_parameter(const Job *job, const Share *share, int operand, floa
 }
 
 /* Adds up the shares' sums in their order, so the result is the same on any number of threads. */
-static void store_gradients(const Job *job, const Argument *arguments, float *sums, int64_t shares) {
+static void store_gradients(const Job *job, const Argument *arguments, float *sums,
+                            int64_t shares) {
     const int64_t count = job->parameter_starts[4];
     for (int64_t share = 1; share < shares; share++)
         for (int64_t lane = 0; lane < count; lane++) sums[lane] += sums[share * count + lane];
@@ -52,7 +53,8 @@ static void store_gradients(const Job *job, const Argument *arguments, float *su
             for (int64_t channel = 0; channel < job->shape.head_dim; channel++) {
                 const float sum = row[job->channel_lanes[channel]];
                 const Step step = {{both(splat(sum == sum ? sum : NAN))}};
-                store_step((Form){view->type, true}, to + channel * view->stride.channel, 0, 1, step);
+                store_step((Form){view->type, true}, to + channel * view->stride.channel, 0, 1,
+                           step);
             }
         }
     }

@@ -57,8 +57,8 @@ INLINE void store_floats(DataType type, char *to, Floats x, int64_t count) {
 INLINE Floats low_bfloat16(Words words) { return (Floats)(words << 16); }
 INLINE Floats high_bfloat16(Words words) { return (Floats)(words & 0xffff0000); }
 
-/* The two vectors that one `Matrices` turns: pairs' first and second channels, or for adjacent pairs
- * of float32 and float16, consecutive channels. */
+/* The two vectors that one `Matrices` turns: pairs' first and second channels, or for adjacent
+ * pairs of float32 and float16, consecutive channels. */
 typedef struct {
     Floats a, b;
 } Two;
@@ -108,7 +108,8 @@ INLINE void store_step(Form form, char *to, int64_t gap, int64_t channels, Step 
 }
 
 INLINE Two partners(Form form, Two x) {
-    return is_by_channel(form) ? (Two){swap_neighbours(x.a), swap_neighbours(x.b)} : (Two){x.b, x.a};
+    return is_by_channel(form) ? (Two){swap_neighbours(x.a), swap_neighbours(x.b)}
+                               : (Two){x.b, x.a};
 }
 
 INLINE Two turn(Form form, const Matrices *m, Two x) {
@@ -119,7 +120,8 @@ INLINE Two turn(Form form, const Matrices *m, Two x) {
 
 INLINE Two turn_transposed(Form form, const Matrices *m, Two x) {
     const Two received = partners(form, (Two){x.a * m->into_1, x.b * m->into_2});
-    return (Two){multiply_add(x.a, m->keep_1, received.a), multiply_add(x.b, m->keep_2, received.b)};
+    return (Two){multiply_add(x.a, m->keep_1, received.a),
+                 multiply_add(x.b, m->keep_2, received.b)};
 }
 
 /* Where the step that follows `done` channels of a block begins, in bytes. */
@@ -132,7 +134,8 @@ INLINE void rotate_step(Form form, const char *in, char *out, const Matrices *ma
     const int64_t at = step_offset(form, done), gap = pairs * element_size(form.type);
     Step step = load_step(form, in + at, gap, channels);
     matrices += (uint64_t)done / (2 * LANES);
-    for (int i = 0; i < parts_of(form); i++) step.parts[i] = turn(form, matrices + i, step.parts[i]);
+    for (int i = 0; i < parts_of(form); i++)
+        step.parts[i] = turn(form, matrices + i, step.parts[i]);
     store_step(form, out + at, gap, channels, step);
 }
 

@@ -150,7 +150,8 @@ static bool add_setting(Key *key, const char *name) {
 
 static bool describe(const Reader *reader, PyObject *operands, Py_ssize_t count, bool grad_enabled,
                      Key *key, Argument *arguments) {
-    if (!add_setting(key, "ROPECORE_BACKEND") || !add_setting(key, "ROPECORE_CPU_ISA")) return false;
+    if (!add_setting(key, "ROPECORE_BACKEND") || !add_setting(key, "ROPECORE_CPU_ISA"))
+        return false;
     Span spans[OPERANDS];
     int tensors = 0;
     for (int operand = 0; operand < count; operand++) {
@@ -170,7 +171,8 @@ static bool describe(const Reader *reader, PyObject *operands, Py_ssize_t count,
             (grad_enabled && as_size(PyObject_GetAttr(value, reader->requires_grad))))
             return false;
         arguments[operand].address = (char *)(uintptr_t)span->address;
-        for (int earlier = 0; earlier < tensors; earlier++) add_distance(key, spans[earlier], *span);
+        for (int earlier = 0; earlier < tensors; earlier++)
+            add_distance(key, spans[earlier], *span);
         tensors++;
     }
     return true;

@@ -1,6 +1,7 @@
 /* Vector types of LANES 32-bit lanes. Each build defines LANES, includes this, and then defines:
  *
  *   load_part, store_part   the first `bytes` of a vector; other lanes load as 0
+ *   stream_words            an aligned store that passes the caches by; finish_streams orders those
  *   multiply_add            a * b + c
  *   square_root
  *   pick_doubles            the lanes of one vector that another names

@@ -6,7 +6,7 @@ import random
 import pytest
 import torch
 from support.fused import as_stored, assert_rounded_once, exact, make_norm, parameters_of
-from support.rotations import DTYPES, PAIRINGS, assert_same_bits, integers, normal
+from support.rotations import DTYPES, PAIRINGS, assert_same_bits, integers, normal, plain
 
 from ropecore import KVWrite, QKNorm, Rotary, RotarySpec
 
@@ -126,3 +126,17 @@ def test_large_calls_that_prefetch_and_share_threads(backend, set_threads):
         assert_rounded_once(x, right)
     for cache, x in zip(caches, (k, v), strict=True):
         assert_same_bits(cache.flatten(0, 1)[slots], x.flatten(0, 1)[:600])
+
+
+@pytest.mark.parametrize("start", [0, 8])
+@pytest.mark.parametrize(
+    "backend", ["native-avx512", "native-avx2", "native-portable"], indirect=True
+)
+def test_calls_so_large_that_they_stream_into_aligned_caches(backend, start):
+    q, k, v = normal(48 * 128).bfloat16().repeat(1700, 1).view(1700, 48, 128).split([32, 8, 8], 1)
+    slots, memory = torch.randperm(1700), torch.zeros(start + 2 * k.numel(), dtype=k.dtype)
+    caches = memory[start:].view(2, *k.shape)
+    Rotary(plain(128)).rotate_(
+        torch.arange(1700), q, k, write=KVWrite(slots, caches[0], v, caches[1])
+    )
+    assert torch.equal(caches[0, slots], k) and torch.equal(caches[1, slots], v)

@@ -113,7 +113,7 @@ def check(tower: Any, stock: nn.Module, model: Model) -> tuple[trial.Seen, list[
         device = trial.input_device(tower, weight)
         width = config.in_channels * config.temporal_patch_size * config.patch_size**2
         pixels = torch.zeros(wanted.shape[1], width, dtype=weight.dtype, device=device)
-        tower(pixels, grid_thw=torch.tensor(grids, device=device))
+        tower(pixels, grid_thw=torch.tensor(grids, device="cpu" if pixels.is_meta else device))
 
     def agrees(route: Route, call: Call) -> bool:
         if not torch.equal(call.part.positions.cpu(), wanted):

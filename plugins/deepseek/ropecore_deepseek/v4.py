@@ -72,4 +72,7 @@ def _layers(config: Config) -> tuple[str, Sequence[str]]:
     return "compress_ratios", [COMPRESS if ratio else MAIN for ratio in ratios]
 
 
-NAMES = Names(__name__, "deepseek_v4 DeepseekV4Model DeepseekV4ForCausalLM", verified="run")
+NAMES = [
+    Names(__name__, "deepseek_v4 DeepseekV4Model DeepseekV4ForCausalLM", verified="run"),
+    Names(__name__, "DeepseekV4ForConditionalGeneration", verified="run"),
+]

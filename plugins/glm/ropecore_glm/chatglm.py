@@ -64,8 +64,13 @@ def _ratio_divides_positions(config: Config, ratio: float) -> bool:
     return False
 
 
-NAMES = Names(
-    __name__,
-    "chatglm ChatGLMModel ChatGLMForConditionalGeneration ChatGLMForSequenceClassification",
-    verified="read",
-)
+NAMES = [
+    Names(
+        __name__,
+        "chatglm ChatGLMModel ChatGLMForConditionalGeneration ChatGLMForSequenceClassification",
+        verified="read",
+    ),
+    # GLM-4V-9B, as vLLM runs it: positions count the tokens. No config of it has the sections
+    # that would switch on vLLM's hook. Its own code gives an image's patches one position.
+    Names(__name__, "GLM4VForCausalLM", verified="run"),
+]

@@ -8,4 +8,5 @@ internvl_chat = Wrapper(keys=["llm_config"])
 NAMES = [
     Names(internvl, "internvl InternVLForConditionalGeneration InternVLModel", verified="run"),
     Names(internvl_chat, "internvl_chat InternVLChatModel", verified="read"),
+    Names(internvl_chat, "H2OVLChatModel NVLM_D SkyworkR1VChatModel", verified="run"),
 ]

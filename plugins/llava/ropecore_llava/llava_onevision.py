@@ -16,4 +16,5 @@ NAMES = [
         "llava_onevision1_5 LlavaOnevision15ForConditionalGeneration LlavaOnevision15Model",
         verified="run",
     ),
+    Names(llava_onevision, "BeeForConditionalGeneration RForConditionalGeneration", verified="run"),
 ]

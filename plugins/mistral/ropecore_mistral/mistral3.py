@@ -13,4 +13,7 @@ mistral3 = Wrapper(
     },
 )
 
-NAMES = Names(mistral3, "mistral3 Mistral3ForConditionalGeneration Mistral3Model", verified="run")
+NAMES = [
+    Names(mistral3, "mistral3 Mistral3ForConditionalGeneration Mistral3Model", verified="run"),
+    Names(mistral3, "Mistral3ForSequenceClassification"),
+]

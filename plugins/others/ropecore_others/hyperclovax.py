@@ -13,4 +13,5 @@ NAMES = [
         "HyperCLOVAXVisionV2Model",
         verified="run",
     ),
+    Names(hyperclovax_vision_v2, "HCXVisionV2ForCausalLM", verified="run"),
 ]

@@ -13,6 +13,11 @@ lighton_ocr = Wrapper(
     },
 )
 
-NAMES = Names(
-    lighton_ocr, "lighton_ocr LightOnOcrForConditionalGeneration LightOnOcrModel", verified="run"
-)
+NAMES = [
+    Names(
+        lighton_ocr,
+        "lighton_ocr LightOnOcrForConditionalGeneration LightOnOcrModel",
+        verified="run",
+    ),
+    Names(lighton_ocr, "LightOnOCRForConditionalGeneration", verified="run"),
+]

@@ -50,5 +50,6 @@ NAMES = [
         "Qwen2_5_VLForConditionalGeneration",
         verified="run",
     ),
+    Names(qwen2_vl, "JinaVLForRanking", verified="run"),
 ]
 REPLACES = ["ropecore-wrappers"]

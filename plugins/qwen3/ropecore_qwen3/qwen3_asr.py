@@ -19,8 +19,15 @@ def rope_config(config: Config) -> RopeLayout:
     return _THINKER.rope_config(thinker)
 
 
-NAMES = Names(
-    __name__,
-    "qwen3_asr Qwen3ASRForConditionalGeneration Qwen3ASRForTokenClassification Qwen3ASRModel",
-    verified="run",
-)
+NAMES = [
+    Names(
+        __name__,
+        "qwen3_asr Qwen3ASRForConditionalGeneration Qwen3ASRForTokenClassification Qwen3ASRModel",
+        verified="run",
+    ),
+    Names(
+        __name__,
+        "Qwen3ASRForcedAlignerForTokenClassification Qwen3ASRRealtimeGeneration",
+        verified="run",
+    ),
+]

@@ -45,4 +45,15 @@ NAMES = [
         qwen3_5_text_only, "Qwen3_5ForCausalLM Qwen3_5TextForSequenceClassification", verified="run"
     ),
     Names(qwen3_5_moe_text_only, "Qwen3_5MoeForCausalLM", verified="run"),
+    Names(
+        qwen3_5,
+        "ClefFlashForJointSchema ColQwen3_5 D3ForSequenceClassification Qwen3_5ForSlotDecision",
+        verified="run",
+    ),
+    Names(qwen3_5_moe, "intern_s2_preview InternS2PreviewForConditionalGeneration", verified="run"),
+    Names(
+        qwen3_5_moe,
+        "interns2_mobius interns2_mobius_text InternS2MobiusForConditionalGeneration",
+        verified="run",
+    ),
 ]

@@ -44,4 +44,5 @@ NAMES = [
         "Qwen3OmniMoeTalkerCodePredictorModelForConditionalGeneration",
         verified="run",
     ),
+    Names(qwen3_thinker, "ClefOmniForJointSchema", verified="run"),
 ]

@@ -1,0 +1,18 @@
+"""DeepSeek V4.1, which rotates as V4 does. A layer with a ratio of 1 counts as compressing."""
+
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, nested_layout, text_config
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    """Only `compress_ratios` tells the layers apart. Those past its end do not compress."""
+    text = text_config(config)
+    ratios = text.integers("compress_ratios", maximum=2)
+    rest = (0,) * ((layer_count(text) or 0) - len(ratios))
+    text = text.with_values(
+        compress_ratios=ratios + rest, layer_types=None, model_type="deepseek_v4"
+    )
+    return nested_layout(text.with_defaults(num_hidden_layers=len(ratios)))
+
+
+NAMES = Names(__name__, "deepseek_v41 deepseek_v41_text DeepseekV41ForCausalLM", verified="run")

@@ -1,0 +1,10 @@
+"""BAGEL, as vLLM serves it: positions count the tokens.
+
+BAGEL's own code gives all the tokens of an image one position. Pass such positions yourself.
+"""
+
+from ropecore import Names, Wrapper
+
+bagel = Wrapper(language_model="qwen2", fixed=True, keys=["llm_config"])
+
+NAMES = Names(bagel, "bagel BagelForConditionalGeneration", verified="run")

@@ -1,0 +1,3 @@
+"""Unlimited-OCR, and its second version, which places tokens by page."""
+
+REPLACES = ["ropecore-table", "ropecore-wrappers"]

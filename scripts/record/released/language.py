@@ -95,7 +95,8 @@ UNPROVEN: dict[str, dict[str, str]] = {
     },
     **{name: {"use_mla": NOT_LATENT} for name in families_cases.LATENT if name != "bailing_hybrid"},
     "dots3_note_text": {
-        "swa_qk_rope_head_dim": "transformers takes only the value that follows from the other sizes."
+        "swa_qk_rope_head_dim": "transformers takes only the value that follows from the other "
+        "sizes."
     },
     "dbrx": {"rope_theta": "transformers cannot build this model without a written base."},
     "step3p5": {"yarn_only_types": "transformers ignores this key, which the engines read."},
@@ -135,8 +136,8 @@ def refuse_known_faults(config: Json, parsed: Any) -> None:
         raise KnownFault(f"it lets head_dim overwrite {own}")
     if parsed.model_type == "gpt_neox" and "head_dim" in config:
         raise KnownFault("its table reads head_dim, and its attention does not")
-    for key in config.keys() & {"use_mla", "yarn_only_types"}:
-        raise KnownFault(f"it ignores {key}")
+    if ignored := config.keys() & {"use_mla", "yarn_only_types"}:
+        raise KnownFault(f"it ignores {min(ignored)}")
     if parsed.model_type == "longcat_flash" and parsed.num_hidden_layers != config.get(
         "num_hidden_layers", parsed.num_hidden_layers
     ):

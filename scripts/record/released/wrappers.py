@@ -39,7 +39,6 @@ CONFIGS: dict[str, dict[str, Json]] = {
         }
     },
 }
-UNPROVEN: dict[str, dict[str, str]] = {}
 
 
 def small(model_type: str) -> Json:
@@ -113,8 +112,6 @@ def _t5gemma2() -> Json:
 
 def jobs() -> Iterator[Job]:
     for name in table_cases.WRAPPERS:
-        yield Job(
-            name, partial(small, name), reference, CONFIGS.get(name, {}), UNPROVEN.get(name, {})
-        )
+        yield Job(name, partial(small, name), reference, CONFIGS.get(name, {}))
     yield Job("T5GemmaEncoderModel", partial(small, "t5gemma"), t5gemma_encoder)
     yield Job("t5gemma2", _t5gemma2, reference)

@@ -75,7 +75,8 @@ def vectors(subject: Subject) -> None:
         if claim.capability == "mrope" and not has_prompts:
             raise Failure(f"no vector holds a prompt for {claim.name} ({claim.target}).")
     cases = [case for sample in subject.samples for case in sample.cases]
-    if subject.whole_plugin and cases and not any(np.ptp(c.positions, axis=0).any() for c in cases):
+    moved = (case.positions != np.arange(len(case.input_ids)) for case in cases)
+    if subject.whole_plugin and cases and not any(each.any() for each in moved):
         raise Failure("every prompt in the vectors is plain text. Add one with an image or video.")
 
 

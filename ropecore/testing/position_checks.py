@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import get_args
 
 import numpy as np
@@ -115,11 +115,15 @@ def batches(sample: Sample) -> None:
                             expect_number("delta", deltas[row].item(), own.delta, "alone it is")
 
 
-@_each_case
-def damaged_prompts(model: Model, case: Case) -> None:
+def damaged_prompts(sample: Sample) -> None:
     """Tokens and grids that disagree raise `PromptError`, and no missing value passes silently."""
+    # Plugins whose vectors are in format 1 were never asked about a stray placeholder.
+    _each_case(partial(_expect_refusals, stray=bool(sample.specs)))(sample)
+
+
+def _expect_refusals(model: Model, case: Case, stray: bool) -> None:
     whole = model.positions(**case.arguments())
-    for damage, arguments in prompts.damaged(case, whole):
+    for damage, arguments in prompts.damaged(case, whole, stray):
         with about(f"the prompt {damage}"):
             if _outcome(model, arguments)[0] is not None:
                 raise Failure("it gave positions, but must raise PromptError.")

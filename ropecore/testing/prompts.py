@@ -39,7 +39,7 @@ def continued(case: Case, tokens: int) -> Arguments:
     return arguments
 
 
-def damaged(case: Case, whole: Positions) -> Iterator[tuple[str, Arguments]]:
+def damaged(case: Case, whole: Positions, stray: bool) -> Iterator[tuple[str, Arguments]]:
     """Versions of a prompt whose tokens and grids disagree."""
     # Where no output states an item's size, any number of placeholders is valid.
     if not media_inputs(case) or (last := _last_placeholder(case, whole)) is None:
@@ -48,6 +48,9 @@ def damaged(case: Case, whole: Positions) -> Iterator[tuple[str, Arguments]]:
     yield f"cut off before the placeholder at token {last}", _taken(case, indices[:last])
     yield f"without token {last}", _taken(case, indices[:last] + indices[last + 1 :])
     yield f"with token {last} doubled", _taken(case, indices[: last + 1] + indices[last:])
+    if stray:
+        ids = [*case.input_ids, _TEXT_TOKEN, case.input_ids[last], _TEXT_TOKEN]
+        yield "with a stray placeholder", case.arguments() | {"input_ids": ids, TOKEN_TYPES: None}
     for name, entries in media_inputs(case).items():
         if entries and isinstance(entries[0], list):
             yield f"with its last entry of {name} missing", case.arguments() | {name: entries[:-1]}

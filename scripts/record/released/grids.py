@@ -1,6 +1,7 @@
 """M-RoPE models whose images and videos are plain grids, and their language models alone."""
 
 import copy
+import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -34,7 +35,10 @@ _BOTH_TYPES = {
         "full_attention": None,
     },
 }
+# Its default sections need half of its default head.
+_HALF_HEAD = {"model_type": "glm4v", "text_config": {"partial_rotary_factor": 0.5}}
 CONFIGS = {
+    "glm4v": {"default sizes": _HALF_HEAD},
     "cohere_compass": {"sliding": {"model_type": "cohere_compass", "text_config": _BOTH_TYPES}},
     "CohereCompassForCausalLM": {"sliding": _BOTH_TYPES},
     "qwen4_exp": {"default heads": {"model_type": "qwen4_exp", "text_config": _WIDE_INDEXER}},
@@ -98,7 +102,11 @@ def reference(family: Family, config: Json) -> Reference:
     if family.frame_id == IMAGE:
         layout["video"] = parsed.image_token_id
         layout["video_markers"] = parsed.video_start_token_id, parsed.video_end_token_id
-    return from_transformers(config, **layout)
+    found = from_transformers(config, **layout)
+    if not family.timed:
+        return found
+    untimed = {k: v for k, v in found.inputs[1].items() if k != "second_per_grid_ts"}
+    return dataclasses.replace(found, inputs=[*found.inputs, untimed | {"name": "no times"}])
 
 
 def jobs() -> Iterator[Job]:

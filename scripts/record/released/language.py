@@ -48,6 +48,7 @@ PLAIN += ["qwen3_omni_moe_talker_code_predictor"]
 HEAD_DIM_NEEDED = {"hunyuan_v1_dense", "hunyuan_v1_moe", "ministral"}
 
 _TTS_WIDTH = {"hidden_size": 384, "flow_head_config": {"condition_dim": 384}}
+_V4_LAYERS = [*S, "compressed_sparse_attention", "heavily_compressed_attention", *S]
 _small = families_cases.small
 # Further configs, for keys that no generated one reaches.
 CONFIGS: dict[str, dict[str, Json]] = {
@@ -79,6 +80,8 @@ CONFIGS: dict[str, dict[str, Json]] = {
     "moonshine_streaming": {
         "default sizes": {"model_type": "moonshine_streaming", "num_key_value_heads": 8}
     },
+    "deepseek_v4": {"layers listed": _small("deepseek_v4", layer_types=_V4_LAYERS * 2)},
+    "llama4_text": {"untuned": _small("llama4_text", attn_temperature_tuning=False)},
     "ultrabert": {"layers listed": _small("ultrabert", layer_types=(F + S + S + F) * 2)},
 }
 ONLY_DERIVED = (

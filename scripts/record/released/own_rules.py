@@ -112,9 +112,9 @@ def omni(version: float, config: Json, audio: Any = None) -> Reference:
     return with_prompts(config, prompts)
 
 
-def omni_example(model_type: str) -> Json:
+def omni_example(model_type: str, as_index: bool = True) -> Json:
     stage = other_ids(OMNI_IDS) | {"position_id_per_seconds": 13 if "qwen3" in model_type else 25}
-    if "qwen2_5" in model_type:
+    if "qwen2_5" in model_type and as_index:
         stage = {
             key.replace("_id", "_index") if key in list(OMNI_IDS)[:3] else key: value
             for key, value in stage.items()
@@ -188,7 +188,9 @@ def neomme(config: Json) -> Reference:
 
 def jobs() -> Iterator[Job]:
     for name in ("qwen2_5_omni", "qwen2_5_omni_talker", "qwen3_omni_moe"):
-        yield Job(name, partial(omni_example, name), partial(omni, 2.5 if "2_5" in name else 3))
+        configs = {"other spellings": omni_example(name, as_index=False)} if "2_5" in name else {}
+        reference = partial(omni, 2.5 if "2_5" in name else 3)
+        yield Job(name, partial(omni_example, name), reference, configs)
     name = "qwen3_omni_moe_talker"
     unproven = {"spatial_merge_size": "transformers' talker has no default for it."}
     yield Job(name, partial(omni_example, name), qwen3_talker, unproven=unproven)

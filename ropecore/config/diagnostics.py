@@ -146,7 +146,7 @@ def _in_block(reading: Reading, entry: Unread, used: str) -> str | None:
     is_ours = entry.key in _OUTSIDE_KEYS or any(
         entry.key in k for k in reading.scaling_keys.values()
     )
-    if not is_ours and (said := _statements(reading, entry)):
+    if (entry.key in ROPE_KEYS or not is_ours) and (said := _statements(reading, entry)):
         return _contradiction(reading, entry, said)
     meant = None if is_ours else _mistyped(entry.key, [*asked, "rope_type", "type"])
     return f"was ignored: {used}" + (f" Did you mean {meant!r}?" if meant else "")

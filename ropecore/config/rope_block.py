@@ -61,6 +61,7 @@ def rope_block(
     if "truncate" in nulls:  # transformers only tests the value.
         defaults["truncate"] = False
     outside = {"rope_theta": base_keys, "partial_rotary_factor": FRACTION_KEYS}
+    gathered = {config.path(key) for keys in outside.values() for key in keys} - log.read
     for key, spellings in outside.items():
         if not (entry := _outside(config, spellings)):
             continue
@@ -87,6 +88,8 @@ def rope_block(
     data = {key: entry.value for key, entry in entries.items()}
     rope_type = data.get("rope_type") or defaults.get("rope_type", "default")
     log.must_read.update((e.path, _without(rope_type)) for e in entries.values())
+    # To gather a key into the block is not yet to use it.
+    log.read -= gathered & {entry.path for entry in entries.values()}
     log.written.update((e.path, e.value) for e in entries.values())
     paths = {key: entry.path for key, entry in entries.items()}
     nulls |= {k: config.path(s) for k, each in outside.items() for s in each if s in config._data}

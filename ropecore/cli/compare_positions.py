@@ -31,7 +31,10 @@ Outcome = list[Positions] | PromptError
 _WHERE = "positions"
 _DECODED = 2
 # For a plugin with no vectors. Inputs that both models refuse do not count.
-_USUAL_INPUTS = [{"grid_thw": [[1, 12, 24]]}, {"grid_thw": [[1, 4, 6]], "text_length": 3}]
+_USUAL_INPUTS: list[dict[str, Any]] = [
+    {"grid_thw": [[1, 12, 24]]},
+    {"grid_thw": [[1, 4, 6]], "text_length": 3},
+]
 
 
 class _Watched:
@@ -85,8 +88,8 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
         return Comparison([])
     one_rule = a._plugin.implementation is b._plugin.implementation
     samples = _samples(a) if one_rule else _samples(a) + _samples(b)
-    cases = {f"{s.name}/{case.name}": case.arguments() for s in samples for case in s.cases}
-    prompts = {**given, **cases, **_untyped(cases), "of plain text": {"input_ids": [1, 2, 3]}}
+    cases = {name: prompt for sample in samples for name, prompt in _prompts_of(sample).items()}
+    prompts = {**given, **cases, "of plain text": {"input_ids": [1, 2, 3]}}
     watched_a, watched_b = _Watched(a), _Watched(b)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RopeWarning)  # A sample may rely on a default.
@@ -112,7 +115,9 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> Comparison:
     if one_rule:  # The samples showed which values it reads, even if these configs refuse them.
         conclusive = bool(cases) or same(watched_a.data, watched_b.data)
     else:
-        conclusive = bool(with_media) and placed.issuperset(cases)
+        # Samples differ in their token ids and sizes, so only some fit these configs.
+        fitting = [s for s in samples if s.cases and placed.issuperset(_prompts_of(s))]
+        conclusive = bool(with_media and fitting)
     return Comparison(differences, len(placed), conclusive or not with_media.isdisjoint(given))
 
 
@@ -162,6 +167,11 @@ def _samples(model: Model) -> list[Sample]:
 
     claim = model._plugin.claim
     return served_alike(claim, Subject([claim], whole_plugin=True, vectors=None).samples)
+
+
+def _prompts_of(sample: Sample) -> Prompts:
+    cases = {f"{sample.name}/{case.name}": case.arguments() for case in sample.cases}
+    return {**cases, **_untyped(cases)}
 
 
 def _untyped(prompts: Prompts) -> Prompts:

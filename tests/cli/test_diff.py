@@ -160,14 +160,14 @@ def test_two_plugins_with_one_rule_are_alike(diff, pair):
 
 def test_two_plugins_that_differ_in_video_only(diff, pair):
     models = pair(('"video_grid_thw", merge', '"video_grid_thw", merge, per_frame=True'))
-    assert diff(*models) == [("positions", "token 2", [1, 0, 0], [2, 2, 2])]
+    assert diff(*models) == [("positions", "token 15", [7, 6, 6], [9, 9, 9])]
 
 
 def test_two_plugins_that_differ_in_delta_only(diff, pair):
     edit = "found = grid_positions(prompt, prompt.media(placeholders), rules)\n"
     edit += "    return Positions(found.ids, found.next_position + 1)"
     models = pair(("return grid_positions(prompt, prompt.media(placeholders), rules)", edit))
-    assert diff(*models) == [("positions", "decoded token 0", [3, 3, 3], [4, 4, 4])]
+    assert diff(*models) == [("positions", "decoded token 0", [16, 16, 16], [17, 17, 17])]
 
 
 def test_a_prompt_that_one_plugin_refuses(diff, pair):
@@ -178,7 +178,7 @@ def test_a_prompt_that_one_plugin_refuses(diff, pair):
 def test_rules_that_no_sample_reaches_are_not_called_alike(cli, diff, pair):
     models = pair(video_token_id=77)
     assert "--prompt" in cli("diff", *models).error
-    prompt = {"input_ids": [77, 77], "video_grid_thw": [[1, 2, 4]]}
+    prompt = {"input_ids": [77, 77], "video_grid_thw": [[1, 3, 6]]}
     assert diff(*models, "--prompt", prompt) == []
     assert "fits neither" in cli("diff", *models, "--prompt", prompt | {"input_ids": [77]}).error
 

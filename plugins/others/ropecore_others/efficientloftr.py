@@ -27,7 +27,7 @@ class Loftr(VisionTower):
         if (width + 1) // 2 * 4 != row:
             raise block.error(
                 "partial_rotary_factor",
-                f"is {factor}, with heads of {head}. Their product must be half of hidden_size, {row}.",
+                f"is {factor}, but times the head size, {head}, it must be half of {row}.",
             )
         base = self.theta(tower)
         whole = axial_spec(row, [row // 2] * 2, base, pairing="adjacent")

@@ -51,6 +51,7 @@ class MemoryAttention(VisionTower):
 class Sam3Tracker(MemoryAttention):
     def sides(self, config: Config) -> tuple[int, int]:
         config.ignore("memory_attention_rope_feat_sizes")  # The model works them out again.
+        config.ignore("vision_config")  # Its rope keys are the backbone's.
         backbone = config.section("vision_config").section("backbone_config")
         side = config.integer("image_size", default=1008) // backbone.integer(
             "patch_size", default=14

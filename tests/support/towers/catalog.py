@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import torch
+
 from support.towers import feeds
 from support.towers.sequences import SEQUENCES
 from support.towers.tracing import Tower
@@ -44,9 +46,15 @@ def memory(model_type, prefix, example):
 def backbone(model_type, section, **outer):
     sizes = SIZES | {"window_size": 3, "global_attn_indexes": [1], "image_size": [14, 8]}
     sizes["model_type"] = "sam3_vit_model"
-    how = {"section": section, "function": "apply_rotary_pos_emb_2d"}
+    how = {"section": section, "function": "apply_rotary_pos_emb_2d", "prepare": _without_mlps}
     found = tower(model_type, "sam3.Sam3ViTModel", sizes, feeds.whole_image, feeds.picture, **how)
     return replace(found, example=found.example | outer)
+
+
+def _without_mlps(network):
+    """They are slow on the default 72 x 72 patches."""
+    for layer in network.layers:
+        layer.mlp = torch.nn.Identity()
 
 
 def pixtral(model_type, /, **sizes):
@@ -102,6 +110,7 @@ LOFTR = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 50.0, "partial_rotary_factor": 1.0},
 }
 DENSE = {"mlp_layer_types": ["dense"] * 3, "per_layer_config": {}, "adapter_merge_size": 3}
+DOTS = MERGED | DENSE | {"embed_dim": 32, "adapter_in_dim": 32, "num_heads": 4}
 
 _ALL = [
     tower("qwen2_vl", "Qwen2VisionTransformerPretrainedModel", SHORT | {"embed_dim": 32}),
@@ -124,7 +133,7 @@ _ALL = [
     tower("glm_ocr", "GlmOcrVisionModel", SHORT),
     tower("glm5_next", "Glm5NextVisionModel", SHORT),
     tower("cohere_compass", "CohereCompassVisionModel", SHORT),
-    tower("dots3_note", "Dots3NoteVisionModel", MERGED | DENSE | {"adapter_in_dim": 48}),
+    tower("dots3_note", "Dots3NoteVisionModel", MERGED | DENSE | {"adapter_in_dim": 48}, also={"original": {"model_type": "dots3_note", "vision_config": DOTS}}),
     tower("ernie4_5_vl_moe", "Ernie4_5_VLMoeVisionTransformerPretrainedModel", SHORT),
     tower("exaone4_5", "Exaone4_5_VisionModel", WINDOWED | {"num_key_value_heads": 2}),
     tower("ovis2_5", "Ovis2_5VisionModel", MERGED | {"window_size": 13}),

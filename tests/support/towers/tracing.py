@@ -89,6 +89,7 @@ class Tower:
             stack.enter_context(layers[-1].register_forward_hook(finish))
             stack.enter_context(mock.patch.object(owner, name, spy))
             stack.enter_context(mock.patch.object(torch.nn.functional, "linear", _zeros))
+            stack.enter_context(mock.patch.object(self.module, "eager_attention_forward", _skipped))
             with torch.no_grad(), contextlib.suppress(Finished):
                 network(*self.arguments(network.config, **inputs))
         assert len(calls) == len(layers)
@@ -131,3 +132,7 @@ def _weightless(self, inputs, outputs, bias=True, initialize=torch.nn.Linear.__i
 
 def _zeros(x, weight, bias=None):
     return x.new_zeros(*x.shape[:-1], len(weight))
+
+
+def _skipped(module, query, *args, **kwargs):
+    return query.transpose(1, 2).contiguous(), None

@@ -44,6 +44,14 @@ def test_a_config_that_the_tower_cannot_have_is_refused_on_loading(model_type, k
         tower(model_type, **keys)
 
 
+def test_a_whole_model_with_its_towers_model_type_is_not_taken_for_the_tower():
+    config = {"model_type": "pixtral", "text_config": {"model_type": "mistral"}}
+    with pytest.raises(ConfigError, match="shows a whole model"):
+        ropecore.load(config)
+    whole = ropecore.load(config | {"architectures": ["PixtralForConditionalGeneration"]})
+    assert whole.num_axes == 1
+
+
 def test_a_model_with_an_optional_tower_may_have_none():
     with pytest.raises(ConfigError, match="has no vision tower"):
         ropecore.load({"model_type": "gemma4", "vision_config": None}, part="vision")

@@ -16,6 +16,15 @@ from ropecore import (
 
 
 class Pixtral(VisionTower):
+    def section(self, config: Config) -> Config:
+        if "." not in config.architecture and "text_config" in config:
+            raise config.error(
+                "text_config",
+                f"shows a whole model, but {config.architecture} is only its tower. Name the whole "
+                "model in architectures.",
+            )
+        return super().section(config)
+
     def spec(self, tower: Config) -> RotarySpec:
         spec = super().spec(tower)
         ladder = axial_spec(spec.head_dim, [spec.head_dim], self.theta(tower), pairing="half")

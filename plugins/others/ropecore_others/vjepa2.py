@@ -44,7 +44,9 @@ def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
     side = _side(config)
     builder = AxialBuilder(inputs, axes=3)
     indices = inputs.integers("indices", None)
-    numbers = np.arange(inputs.grid().size) if indices is None else np.array(indices, np.int64)
+    count = inputs.grid().size if indices is None else len(indices)
+    inputs.check_all_read()  # before the numbers are allocated
+    numbers = np.arange(count) if indices is None else np.array(indices, np.int64)
     builder.place("video", (numbers // side**2, numbers // side % side, numbers % side))
     return builder.build()
 

@@ -111,6 +111,7 @@ LOFTR = {
 }
 DENSE = {"mlp_layer_types": ["dense"] * 3, "per_layer_config": {}, "adapter_merge_size": 3}
 DOTS = MERGED | DENSE | {"embed_dim": 32, "adapter_in_dim": 32, "num_heads": 4}
+BACKBONE = {"backbone_config": {"model_type": "sam3_vit_model", "patch_size": 10}}
 
 _ALL = [
     tower("qwen2_vl", "Qwen2VisionTransformerPretrainedModel", SHORT | {"embed_dim": 32}),
@@ -133,7 +134,12 @@ _ALL = [
     tower("glm_ocr", "GlmOcrVisionModel", SHORT),
     tower("glm5_next", "Glm5NextVisionModel", SHORT),
     tower("cohere_compass", "CohereCompassVisionModel", SHORT),
-    tower("dots3_note", "Dots3NoteVisionModel", MERGED | DENSE | {"adapter_in_dim": 48}, also={"original": {"model_type": "dots3_note", "vision_config": DOTS}}),
+    tower(
+        "dots3_note",
+        "Dots3NoteVisionModel",
+        MERGED | DENSE | {"adapter_in_dim": 48},
+        also={"original": {"model_type": "dots3_note", "vision_config": DOTS}},
+    ),
     tower("ernie4_5_vl_moe", "Ernie4_5_VLMoeVisionTransformerPretrainedModel", SHORT),
     tower("exaone4_5", "Exaone4_5_VisionModel", WINDOWED | {"num_key_value_heads": 2}),
     tower("ovis2_5", "Ovis2_5VisionModel", MERGED | {"window_size": 13}),
@@ -186,7 +192,7 @@ _ALL = [
     backbone("sam3_video", "detector_config.vision_config.backbone_config", image_size=12),
     backbone("sam3_tracker_video", "vision_config.backbone_config", image_size=10),
     memory("sam2_video", "Sam2Video", {"memory_attention_rope_feat_sizes": [4, 3]}),
-    memory("sam3_tracker_video", "Sam3TrackerVideo", {"image_size": 42}),
+    memory("sam3_tracker_video", "Sam3TrackerVideo", {"image_size": 42, "vision_config": BACKBONE}),
     _edgetam(),
 ]
 TOWERS = {each.name: each for each in (*_ALL, *SEQUENCES)}

@@ -17,7 +17,7 @@ _IGNORED = -100
 _PER_TOKEN = ("input_ids", "labels", _TYPES)
 _REPLACED = ("attention_mask", "position_ids")
 _MEDIA = ("pixel_values", "pixel_values_videos", "image_grid_thw", "video_grid_thw")
-_RECURRENT = re.compile("linear|conv|mamba|recurrent")
+_HAS_STATE = re.compile("linear|conv")  # layer types
 _BOUNDS = ("return_seq_idx", "return_flash_attn_kwargs")
 _REMEDY = "For packed rows, use ropecore.integrations.transformers.PackingCollator."
 
@@ -34,10 +34,10 @@ class PackingCollator:
         self._model = load(config)
         self._flatten = DataCollatorWithFlattening(**options)
         kinds = text_config(self._model._config).strings("layer_types", default=None) or ()
-        recurrent = [kind for kind in kinds if _RECURRENT.search(kind)]
-        if recurrent and not any(map(options.get, _BOUNDS)):
+        stateful = [kind for kind in kinds if _HAS_STATE.search(kind)]
+        if stateful and not any(map(options.get, _BOUNDS)):
             warn(
-                f"This model's {show(recurrent[0])} layers read no positions, so their state runs "
+                f"This model's {show(stateful[0])} layers read no positions, so their state runs "
                 f"on from one packed document into the next. Pass {'=True and '.join(_BOUNDS)}"
                 "=True, and install the kernels for those layers that use them."
             )

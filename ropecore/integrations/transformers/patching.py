@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from torch import nn
@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from ropecore.config.source import plain_copy
 from ropecore.errors import ConfigError, show
+from ropecore.integrations.modules import outermost
 from ropecore.integrations.transformers import configs, diversions, edits, saving
 from ropecore.integrations.transformers.fusing import FUSION
 from ropecore.integrations.transformers.layer import PatchedRotary
@@ -138,17 +139,13 @@ def _refuse_flat_parameters(model: nn.Module) -> None:
 
 def _pretrained(model: object) -> Any:
     """The transformers model itself, out of any wrappers for adapters, compiling or DDP."""
-    found = list(dict.fromkeys(_outermost(model))) if isinstance(model, nn.Module) else []
+    found = (
+        list(dict.fromkeys(outermost(model, PreTrainedModel)))
+        if isinstance(model, nn.Module)
+        else []
+    )
     if len(found) != 1:
         raise ConfigError(
             f"Pass one loaded transformers model. This {type(model).__name__} holds {len(found)}."
         )
     return found[0]
-
-
-def _outermost(module: nn.Module) -> Iterator[nn.Module]:
-    if isinstance(module, PreTrainedModel):
-        yield module
-    else:
-        for child in module.children():
-            yield from _outermost(child)

@@ -111,7 +111,7 @@ sam2 = MemoryAttention(
     },
 )
 sam3 = Sam3Tracker(**vars(sam2))
-edgetam = EdgeTam(**vars(sam2) | {"layers": 2})
+edgetam = replace(EdgeTam(**vars(sam2)), layers=2)
 
 NAMES = [
     Names(sam2, "sam2_video Sam2VideoModel", verified="run"),

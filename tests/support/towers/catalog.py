@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import torch
-
 from support.towers import feeds
 from support.towers.sequences import SEQUENCES
 from support.towers.tracing import Tower
@@ -45,7 +44,7 @@ def memory(model_type, prefix, example):
 
 def backbone(model_type, section, **outer):
     sizes = SIZES | {"window_size": 3, "global_attn_indexes": [1], "image_size": [14, 8]}
-    sizes["model_type"] = "sam3_vit_model"
+    sizes |= {"model_type": "sam3_vit_model", "num_hidden_layers": 8}  # 7 is global by default.
     how = {"section": section, "function": "apply_rotary_pos_emb_2d", "prepare": _without_mlps}
     found = tower(model_type, "sam3.Sam3ViTModel", sizes, feeds.whole_image, feeds.picture, **how)
     return replace(found, example=found.example | outer)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 
 import torch
-
 from support.towers.tracing import host_config, modeling
 
 

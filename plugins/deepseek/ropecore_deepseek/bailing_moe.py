@@ -37,14 +37,10 @@ class Ling:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         config.ignore("model_type")
-        text = text_config(config).with_defaults(
-            num_hidden_layers=LATENT.layers,
-            max_position_embeddings=LATENT.max_position,
-            qk_rope_head_dim=LATENT.rope_head_dim,
-            head_dim=128,
-            rope_theta=600_000.0,
+        text = LATENT.with_sizes(text_config(config)).with_defaults(
+            head_dim=128, rope_theta=600_000.0
         )
-        specs = {FULL: _full(text), LINEAR: None}
+        specs = {FULL: self._full(text), LINEAR: None}
         if self.linear_rotates and text.flag("linear_rope", default=True):
             specs[LINEAR] = _ordinary(text)
         else:
@@ -58,14 +54,15 @@ class Ling:
         grouped = count - count % group if self.ends_in_full else count
         return [LINEAR if (i + 1) % group and i < grouped else FULL for i in range(count)]
 
-
-def _full(text: Config) -> RotarySpec | None:
-    if text.string("full_attention_type", default="mla") != "mla":
-        return _ordinary(text)
-    width = text.integer("qk_rope_head_dim", minimum=0)
-    return (
-        LATENT.attention(text) if width and not text.flag("use_mla_nope", default=False) else None
-    )
+    def _full(self, text: Config) -> RotarySpec | None:
+        if text.string("full_attention_type", default="mla") != "mla":
+            text.ignore("qk_rope_head_dim", "qk_nope_head_dim", "rope_interleave")
+            return _ordinary(text)
+        if self.linear_rotates:
+            return LATENT.attention(text)
+        width = text.integer("qk_rope_head_dim", minimum=0)
+        is_nope = text.flag("use_mla_nope", default=False) or not width  # Only SGLang has this.
+        return None if is_nope else LATENT.attention(text)
 
 
 def _ordinary(text: Config) -> RotarySpec:

@@ -17,12 +17,7 @@ PATTERN = LayerPattern(
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    text = text_config(config).with_defaults(
-        num_hidden_layers=LATENT.layers,
-        max_position_embeddings=LATENT.max_position,
-        qk_rope_head_dim=LATENT.rope_head_dim,
-        rope_theta=100_000.0,
-    )
+    text = LATENT.with_sizes(text_config(config)).with_defaults(rope_theta=100_000.0)
     attention = LATENT.attention(text)
     layout = RopeLayout.per_layer(text, PATTERN.types(text), {FULL: attention, LINEAR: None})
     return with_indexer(text, layout, attention)

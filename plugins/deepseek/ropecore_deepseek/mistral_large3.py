@@ -10,6 +10,7 @@ class MistralLarge3(ServedLatent):
     def rope_config(self, config: Config) -> RopeLayout:
         config.ignore("model_type")  # The engines give it DeepSeek V3's.
         if "dim" in config:
+            config.ignore("dim", "n_heads")  # The rotated head has a size of its own.
             return nested_layout(config.with_values(model_type="mistral_params"))
         return super().rope_config(config)
 
@@ -19,7 +20,7 @@ class MistralLarge3(ServedLatent):
         has_magnitude = block.flag("apply_yarn_scaling", default=True)
         if has_magnitude and block.number("attention_factor", default=None) != 1:
             return spec
-        return spec.replace(scale=1.0, softmax_factor=1.0)
+        return spec.replace(softmax_factor=1.0)
 
 
 mistral_large3 = MistralLarge3(layers=61, max_position=128_000)

@@ -16,6 +16,13 @@ class ServedLatent(Latent):
             return spec
         return spec.replace(scale=spec.scale / math.sqrt(spec.softmax_factor))
 
+    def with_sizes(self, config: Config) -> Config:
+        return config.with_defaults(
+            num_hidden_layers=self.layers,
+            max_position_embeddings=self.max_position,
+            qk_rope_head_dim=self.rope_head_dim,
+        )
+
     @staticmethod
     def block(config: Config) -> Config:
         return rope_block(config, type_aliases={"deepseek_yarn": "yarn"})

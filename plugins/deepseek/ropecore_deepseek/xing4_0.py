@@ -9,9 +9,11 @@ LATENT = ServedLatent(layers=40, max_position=262144, pairing=None)
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    layout = LATENT.rope_config(config)
-    attention = layout.specs["default"]
-    return with_indexer(text_config(config), layout, attention) if attention else layout
+    text = LATENT.with_sizes(text_config(config))
+    attention = LATENT.attention(text)
+    return with_indexer(
+        text, RopeLayout.uniform(attention, LATENT.attention_count(text)), attention
+    )
 
 
 NAMES = Names(__name__, "xing4_0 Xing4_0ForCausalLM", verified="run")

@@ -18,11 +18,15 @@ from .head import PAIRING_FLAGS, own_section
 
 LAYER = TextModel(fraction=1.0, axes="config", pairing_flags=PAIRING_FLAGS)
 # The engines fill in a head's config with the class of its model type.
+_LLAMA = replace(LAYER, hidden_size=4096, heads=32, layers=32, max_position=2048, base=10_000.0)
 BY_MODEL_TYPE = {
-    "llama": replace(LAYER, hidden_size=4096, heads=32, max_position=2048),
-    "qwen2": replace(LAYER, hidden_size=4096, heads=32, max_position=32768),
-    "qwen3": replace(LAYER, head_dim=128, max_position=32768),
-    "muse_glimmer_assistant": replace(LAYER, head_dim=128, max_position=131072, base=500_000.0),
+    "llama": _LLAMA,
+    "qwen2": replace(_LLAMA, max_position=32768, fraction=None),
+    "qwen3": replace(_LLAMA, max_position=32768, head_dim=128),
+    "laguna": replace(LAYER, max_position=131072, head_dim=128),
+    "muse_glimmer_assistant": replace(
+        LAYER, layers=5, max_position=131072, head_dim=128, base=500_000.0
+    ),
 }
 MEDIA = ("image", "video", "audio")
 
@@ -54,9 +58,9 @@ class DenseHead:
         model = BY_MODEL_TYPE.get(model_type or "", LAYER)
         text = model.text(text)
         block = model.block(text)
-        if model is LAYER:
+        if model.base is None:
             block.number("rope_theta")  # Its default is in a class that is not known here.
         if width := block.integer("rope_dim", default=None):
-            model = replace(model, rotary_dim=width)
+            model, text = replace(model, rotary_dim=width), text.with_values(rotary_dim=None)
             block = block.with_values(partial_rotary_factor=None)  # Both engines prefer rope_dim.
         return RopeLayout.uniform(model.spec(text, block), layer_count(text))

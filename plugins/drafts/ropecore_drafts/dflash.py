@@ -1,29 +1,36 @@
 """DFlash heads, and the DSpark and other heads that are built on their layers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ropecore import Config, Names, RopeLayout, hookimpl, layer_count
 
 from .dense import DenseHead
 from .head import Like, as_model, own_section, plain, with_flagged_pairing
-from .mtp import deepseek_v4_dspark
+from .mtp import counted_by, deepseek_v4
+
+DEEPSEEK_V4 = replace(deepseek_v4, count=counted_by("n_mtp_layers", default=3))
 
 
 @dataclass(frozen=True, eq=False)
 class DFlash(DenseHead):
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        """`no_rope_layers` lists the indices of the layers that have no rotary."""
         text = own_section(config)
         if "dspark_bundle_format" in config:  # The head's keys stand over its target's.
             text = text.with_values(**plain(config.section("dspark_config")))
         if _is_latent(text):
             return as_model(text, "deepseek_v3")
-        layout = self.layout(text)
+        return self.layout(text)
+
+
+class DFlash2(DFlash):
+    def layout(self, text: Config) -> RopeLayout:
+        """In vLLM, `no_rope_layers` lists the indices of the layers that have no rotary."""
+        layout = super().layout(text)
         if not (skipped := text.integers("no_rope_layers", default=None)):
             return layout
-        count = layer_count(text) or text.integer("num_hidden_layers")
-        return RopeLayout(layout.specs, [None if i in skipped else "default" for i in range(count)])
+        layers = [None if i in skipped else name for i, name in enumerate(layout.layers or ())]
+        return RopeLayout.per_layer(text, layers, layout.specs, "no_rope_layers")
 
 
 class DSpark(DFlash):
@@ -31,7 +38,7 @@ class DSpark(DFlash):
     def rope_config(self, config: Config) -> RopeLayout:
         """vLLM also gives this name to the head in DeepSeek V4's checkpoint."""
         if config.get("model_type") in ("deepseek_v4", "deepseek_mtp"):
-            return deepseek_v4_dspark.rope_config(config)
+            return DEEPSEEK_V4.rope_config(config)
         return super().rope_config(config)
 
 
@@ -54,6 +61,14 @@ class GigaChat4:
         text = own_section(config)
         layers = ["full_attention"] * text.integer("num_hidden_layers", maximum=1024)
         return as_model(text, "gigachat4", layer_types=layers, index_topk=None)
+
+
+class KimiK3(Like):
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        if config.flag("mla_use_nope", default=False):
+            raise config.error("mla_use_nope", "is true, as in the target, but this head rotates.")
+        return super().rope_config(config)
 
 
 class MiniMax:
@@ -88,26 +103,29 @@ def _is_latent(text: Config) -> bool:
 
 
 dflash = DFlash("qwen3")
+dflash2 = DFlash2("qwen3")
 dspark = DSpark("qwen3")
 laguna = Laguna("laguna")
 gemma4 = Like("gemma4_text")
-kimi_k3 = Like("deepseek_v3", {"rope_theta": 50_000.0})
+kimi_k3 = KimiK3("deepseek_v3", {"rope_theta": 50_000.0})
 gigachat4, minimax, inkling2 = GigaChat4(), MiniMax(), Inkling2()
 
 NAMES = [
     Names(
         dflash,
-        "DFlashDraftModel DFlash2DraftModel DFlash2BeamDraftModel DFlash2DominoDraftModel",
-        "DFlash2RicursiveDraftModel MiniMaxDFlash2DraftModel DFlashMuseGlimmerAssistantModel",
+        "DFlashDraftModel DFlash2BeamDraftModel DFlash2DominoDraftModel",
+        "MiniMaxDFlash2DraftModel DFlashMuseGlimmerAssistantModel",
         "DFlashQwen3XPressModel Qwen3XPressModel DSpineDraftModel LiLiCorrDraftModel",
         "Qwen3DSparkModel Qwen3OmniDSparkModel Lfm2DSparkDraftModel LingDSparkModel",
         verified="run",
     ),
+    Names(dflash2, "DFlash2DraftModel DFlash2RicursiveDraftModel", verified="run"),
     Names(dspark, "DSparkDraftModel", verified="run"),
     Names(laguna, "DFlashLagunaForCausalLM", verified="run"),
     Names(gemma4, "Gemma4DSparkModel Gemma4MTPModel", verified="run"),
     Names(gigachat4, "GigaChat4DFlash2DraftModel", verified="run"),
     Names(minimax, "DSparkMiniMaxDraftModel", verified="run"),
     Names(kimi_k3, "k3_dspark K3DSparkModel", verified="run"),
-    Names(inkling2, "Inkling2DSparkModel Inkling2ForConditionalGenerationMTP", verified="run"),
+    Names(inkling2, "Inkling2ForConditionalGenerationMTP", verified="run"),
+    Names(inkling2, "Inkling2DSparkModel"),
 ]

@@ -7,7 +7,7 @@ from typing import Any
 from ropecore import Config, Pairing, RopeLayout, hookimpl, nested_layout, text_config
 
 PAIRING_FLAGS: dict[str, Pairing] = {"is_neox_style": "half", "rope_is_neox_style": "half"}
-"""vLLM reads the first, for DFlash heads only. SGLang reads both there, and the second for EAGLE."""
+"""For DFlash, vLLM reads the first and SGLang both. For EAGLE, only SGLang reads the second."""
 
 
 def own_section(config: Config) -> Config:

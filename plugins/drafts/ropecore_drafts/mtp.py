@@ -22,7 +22,7 @@ def _each(key: str, value: object) -> Values:
     return lambda text, count: {key: [value] * count}
 
 
-def _counted_by(*keys: str, default: int = 1) -> Callable[[Config], int]:
+def counted_by(*keys: str, default: int = 1) -> Callable[[Config], int]:
     """The first key that is not 0 decides. A list counts by its entries."""
 
     def count(text: Config) -> int:
@@ -36,12 +36,15 @@ def _counted_by(*keys: str, default: int = 1) -> Callable[[Config], int]:
     return count
 
 
+_NEXT_N = counted_by(COUNT)
+
+
 @dataclass(frozen=True, eq=False)
 class Mtp:
     target: str | Callable[[Config], str]
     values: Values = lambda text, count: {}
     """The changes that turn the target's config into that of `count` such layers."""
-    count: Callable[[Config], int] = _counted_by(COUNT)
+    count: Callable[[Config], int] = _NEXT_N
     has_indexer: bool = True
     """Whether the head has the indexer, if the changed config has one."""
     checkpoint: str | None = None
@@ -50,6 +53,9 @@ class Mtp:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         text = own_section(config)
+        moved = text.section("rope_parameters").get("rope_theta")
+        if text.get("rope_theta") is None and isinstance(moved, int | float):
+            text = text.with_values(rope_theta=moved)  # An engine has moved it into the block.
         count = self.count(text)
         name = self.target if isinstance(self.target, str) else self.target(text)
         # Keys for the target's other layers must not warn. An engine may have removed some.
@@ -78,10 +84,11 @@ def _deepseek(otherwise: str) -> Callable[[Config], str]:
 
 
 def _uncompressed(text: Config, count: int) -> dict[str, Any]:
-    """The engines may have moved the uncompressed layers' base into the flat block."""
-    moved = text.section("rope_parameters").number("rope_theta", default=None)
-    base = text.number("rope_theta", default=moved)
-    return {"layer_types": None, "compress_ratios": [0] * count, "rope_theta": base}
+    return {"layer_types": None, "compress_ratios": [0] * count}
+
+
+def _ernie5_5_dspark(text: Config, count: int) -> dict[str, Any]:
+    return _uncompressed(text, count) | {"hybrid_mla_qk_rope_head_dim": None}  # No layer is latent.
 
 
 def _after_target(text: Config, entries: Sequence[Any], count: int) -> list[Any]:
@@ -109,13 +116,10 @@ def _dots3(text: Config, count: int) -> dict[str, Any]:
 
 def _step(text: Config, count: int) -> dict[str, Any]:
     """The lists of the original config end with the head's entries. transformers moves those."""
-    listed = text.strings("layer_types_with_mtp", default=None) or text.strings(
-        "layer_types", default=None
-    )
-    types = _after_target(text, listed or (), count) or text.strings(
-        "mtp_layer_types", default=None
-    )
-    values: dict[str, Any] = {"layer_types": list(types or (FULL,) * count)}
+    key = "layer_types_with_mtp" if text.get("layer_types_with_mtp") else "layer_types"
+    own = _after_target(text, text.strings(key, default=()), count)
+    moved = text.strings("mtp_layer_types", default=())
+    values: dict[str, Any] = {"layer_types": own or list(moved) or [FULL] * count}
     for key in ("rope_theta", "partial_rotary_factors", "use_rope_layers"):
         if isinstance(entries := text.get(key), tuple) and entries:
             values[key] = _after_target(text, entries, count)
@@ -137,19 +141,17 @@ def _mistral_large4_count(text: Config) -> int:
     )
 
 
-_STAGES = _counted_by("n_mtp_layers", "dspark_target_layer_ids", default=3)
-
 deepseek_v3 = Mtp(_deepseek("deepseek_v3"))
 deepseek_v32 = Mtp(_deepseek("deepseek_v32"))
 deepseek_v4 = Mtp("deepseek_v4", _uncompressed, has_indexer=False)
-deepseek_v4_dspark = replace(deepseek_v4, count=_STAGES)
+deepseek_v4_dspark = replace(deepseek_v4, count=counted_by("dspark_target_layer_ids", COUNT))
 deepseek_v41_dspark = Mtp(
-    "deepseek_v4", _deepseek_v41, _counted_by("n_mtp_layers", COUNT, default=3), has_indexer=False
+    "deepseek_v4", _deepseek_v41, counted_by("n_mtp_layers", COUNT, default=3), has_indexer=False
 )
 dots3 = Mtp("dots3_note", _dots3)
 ernie4_5 = Mtp("ernie4_5_moe")
-ernie5_5_dspark = replace(deepseek_v4_dspark, checkpoint="ernie5_5_moe")
-ernie5_5 = Mtp("ernie5_5_moe", _each("compress_ratios", -2))
+ernie5_5_dspark = replace(deepseek_v4_dspark, values=_ernie5_5_dspark, checkpoint="ernie5_5_moe")
+ernie5_5 = Mtp("ernie5_5_moe", _each("checkpoint_compress_ratios", -2))
 # vLLM's head always rotates. SGLang's has the type of the target's layer 0, which slides.
 exaone_moe = Mtp("exaone_moe", _each("layer_types", SLIDING))
 exaone4_5 = Mtp("exaone4")
@@ -161,11 +163,11 @@ glm5_next = Mtp("glm5_next_text")
 hy_v3 = Mtp("hy_v3")
 hy_v4 = Mtp("hy_v4")
 ling2_5 = Mtp("BailingMoeV2_5ForCausalLM", lambda text, count: {"layer_group_size": 1})
-longcat_flash = Mtp("longcat_flash")
+longcat_flash = Mtp("longcat_flash", count=counted_by())
 mimo = Mtp("mimo")
-mimo_v2 = Mtp("mimo_v2", _each("hybrid_layer_pattern", 1))
+mimo_v2 = Mtp("mimo_v2", _each("hybrid_layer_pattern", 1), counted_by())
 minimax_m3 = Mtp(
-    "minimax_m3", _each("layer_types", "minimax_m3_sparse"), _counted_by("num_mtp_modules")
+    "minimax_m3", _each("layer_types", "minimax_m3_sparse"), counted_by("num_mtp_modules")
 )
 mistral_large4 = Mtp("MistralLarge3ForCausalLM", _mistral_large4, _mistral_large4_count)
 pangu = Mtp("pangu_ultra_moe")

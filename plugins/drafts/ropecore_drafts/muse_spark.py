@@ -30,7 +30,7 @@ def rope_config(config: Config) -> RopeLayout:
     spec = MODEL.spec(text) if rotates else None
     layers = _layer_types(text, period)
     scale = _query_scale(text)
-    scales = {FULL: scale} if scale and FULL in layers else {}
+    scales: dict[str | None, QueryScale] = {FULL: scale} if scale and FULL in layers else {}
     return RopeLayout(dict.fromkeys(layers, spec), layers, query_scales=scales)
 
 

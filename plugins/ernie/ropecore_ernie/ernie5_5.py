@@ -23,7 +23,10 @@ LAYER_TYPES = {-2: "latent", 128: "compress"}
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     text = text_config(config)
-    ratios = text.integers(KEY, minimum=-2)
+    # SGLang adds the first key, and moves the file's ratios to the second.
+    text.ignore("index_fused_neox_rope")
+    ratios = text.integers(f"checkpoint_{KEY}", default=None, minimum=-2)
+    ratios = ratios or text.integers(KEY, minimum=-2)
     if not ratios or set(ratios) - LAYER_TYPES.keys():
         raise text.error(
             KEY, "must hold -2 for each latent layer, and 128 for each compressed one."

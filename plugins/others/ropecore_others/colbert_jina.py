@@ -1,17 +1,23 @@
 """Jina ColBERT 2: an XLM-RoBERTa that may have rotary embeddings in place of learned ones."""
 
-from ropecore import Config, Names, TextModel, head_size
+from dataclasses import replace
 
-
-def _with_width(text: Config) -> Config:
-    width = text.integer("rotary_emb_dim", default=None)
-    return text.with_values(partial_rotary_factor=width / head_size(text)) if width else text
+from ropecore import Config, Names, RopeLayout, TextModel, hookimpl
 
 
 def _rotates(text: Config) -> bool:
     return text.string("position_embedding_type", default="rotary") == "rotary"
 
 
-colbert_jina = TextModel(head_dim="derived", fraction=1.0, prepare=_with_width, rotates=_rotates)
+MODEL = TextModel(head_dim="derived", rotates=_rotates)
 
-NAMES = Names(colbert_jina, "ColBERTJinaRobertaModel", verified="run")
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    width = config.integer("rotary_emb_dim", default=None)
+    return replace(MODEL, rotary_dim=width).rope_config(
+        config.with_values(rotary_dim=width) if width else config
+    )
+
+
+NAMES = Names(__name__, "ColBERTJinaRobertaModel", verified="run")

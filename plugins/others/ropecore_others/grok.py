@@ -26,10 +26,9 @@ METHODS = ("original", "yarn", "yarn_linear", "yarn_log", "theta_scale")
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     text = text_config(config)
-    text = text.with_defaults(max_position_embeddings=text.integer("context_len", default=None))
     is_half = text.flag("rope_rotate_half_dims", default=False)
     spec = _spec(text, width=head_size(text) // (2 if is_half else 1))
-    scales = {}
+    scales: dict[str | None, QueryScale] = {}
     # The length is -1 where queries are not scaled.
     if text.get("attn_temperature_len") not in (None, 0, -1):
         length = text.integer("attn_temperature_len", minimum=2)

@@ -22,7 +22,6 @@ def _from_remote_code(text: Config) -> Config:
 
 plamo3 = TextModel(
     head_dim=128,
-    fraction=1.0,
     layer_types={
         "sliding_attention": LayerRope(base=10_000, base_key="rope_local_theta"),
         "full_attention": LayerRope(base=10_000, scaled=True),

@@ -3,7 +3,14 @@
 SGLang reads only the base and the fraction from each block. A scaling there is applied here.
 """
 
-from ropecore import LayerPattern, LayerRope, Names, TextModel
+from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+
+
+def _without_outer_fraction(text: Config) -> Config:
+    if text.get("partial_rotary_factor") not in (None, 1):
+        text.warn("partial_rotary_factor", "was ignored: each layer type's block has its own.")
+    return text.with_values(partial_rotary_factor=None)
+
 
 spark2_5 = TextModel(
     hidden_size=2048,
@@ -17,6 +24,7 @@ spark2_5 = TextModel(
         "full_attention": LayerRope(base=5_000_000, fraction=0.25, scaled=True, base_key=None),
     },
     pattern=LayerPattern(usual="sliding_attention", period=4),
+    prepare=_without_outer_fraction,
 )
 
 NAMES = Names(spark2_5, "spark2_5 Spark2_5ForCausalLM", verified="run")

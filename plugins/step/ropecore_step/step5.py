@@ -27,12 +27,17 @@ def rope_config(config: Config) -> RopeLayout:
     head_dim = text.integer("head_dim")
     if text.get("rope_theta") is None and not text.section("rope_parameters"):
         raise text.error("rope_theta", "is missing, and has no default. Add it.")
+    if isinstance((block := text.section("rope_parameters")).get("rope_theta"), tuple):
+        # transformers copies the list of bases into the block.
+        rest = {key: value for key, value in block.items() if key != "rope_theta"}
+        text = text.with_values(rope_theta=list(block.numbers("rope_theta")), rope_parameters=rest)
     other = text.section("attention_other_setting")
     if other.integer("head_dim", default=None) not in (None, head_dim):
         raise other.error("head_dim", f"must equal head_dim, {head_dim}, as it does for SGLang.")
     layout = step3p5.rope_config(text)
     sparse, full = text.section("sparse_config"), layout.specs.get(FULL)
-    if not (full and sparse and sparse.flag("enabled", default=True)):
+    is_enabled = sparse.flag("enabled", default=bool(sparse))
+    if full is None or not is_enabled:
         return layout
     return replace(layout, specs={**layout.specs, "indexer": _indexer(text, sparse, full)})
 

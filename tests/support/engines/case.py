@@ -42,6 +42,8 @@ class Case:
     """Reads the attention's own switch, where it builds a rotary layer that it may not call."""
     rotate: Callable | None = None
     """`rotate(attention, positions, q)`, where the attention does more than call that layer."""
+    query_scale: Callable | None = None
+    """`query_scale(attention, config, positions)`: the engine's factor on each query, or None."""
     sliced: bool = False
     """Whether the engine gives its rotary layers only the channels that rotate."""
     files: dict = field(default_factory=dict)

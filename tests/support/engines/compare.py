@@ -10,6 +10,7 @@ POSITIONS = torch.tensor(
 )
 # The engines' angles are float32, and so off by about 1e-4 rad at these positions.
 TOLERANCE = 2e-3
+_FAR = torch.tensor([0, 62, 63, 64, 511, 512, 8190, 8191, 100_000])
 
 
 def expect_same_rotations(model, observed, *, sliced=False):
@@ -20,6 +21,10 @@ def expect_same_rotations(model, observed, *, sliced=False):
             spec = model.rotary(index).spec
             assert spec.softmax_factor == pytest.approx(seen.softmax_factor), f"layer {index}"
             _expect_same(f"layer {index}", spec, seen, sliced)
+    for index, scale in enumerate(observed.query_scales):
+        got, want = model.query_scale(_FAR, index), scale(_FAR)
+        ones = torch.ones(len(_FAR))
+        torch.testing.assert_close(ones if got is None else got, ones if want is None else want)
     assert ("indexer" in model.specs) == bool(observed.indexer)
     if observed.indexer:
         _expect_same("the indexer", model.specs["indexer"], observed.indexer, sliced=True)

@@ -21,6 +21,7 @@ from vllm.models.kimi_k3.nvidia import mla as kimi_k3_mla
 from vllm.platforms import current_platform
 from vllm.platforms.interface import DeviceCapability
 from vllm.transformers_utils.config import _CONFIG_REGISTRY
+from vllm.utils.torch_utils import set_default_torch_dtype
 
 from .folders import model_folder, stand_in_for_remote_code
 from .inert import make_inert, without_streams
@@ -54,7 +55,7 @@ def build(case):
     rewritten = copy.deepcopy(
         settings.hf_config
     )  # Some models change it further as they are built.
-    with set_current_vllm_config(config):
+    with set_current_vllm_config(config), set_default_torch_dtype(settings.dtype):
         return initialize_model(config, model_config=settings), rewritten
 
 

@@ -2,7 +2,8 @@
 
 import importlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 
@@ -18,6 +19,8 @@ class Seen:
     softmax_factor: float
     rotate: Callable
     """`rotate(positions [axes, T], q [T, head_dim])`"""
+    whole_head: int | None = None
+    """The size of the head from which the engine slices those `head_dim` channels, if it does."""
 
 
 @dataclass(frozen=True)
@@ -26,22 +29,27 @@ class Observed:
     indexer: Seen | None
     config: dict
     """The config as the engine has rewritten it."""
+    query_scales: list[Callable]
+    """For each layer, from positions to factors. Empty unless the case has `query_scale`."""
 
 
 def observe(case):
     model, config = importlib.import_module(f"support.engines.in_{case.engine}").build(case)
     if config.architectures[0] != case.architecture:
         raise LookupError(f"The engine chose {config.architectures[0]} for this config.")
-    layers, indexer = [], None
+    layers, indexer, scales = [], None, []
     for block in _blocks(model.get_submodule(case.within)):
         found = []
         for path, attention, rope in _rotaries(block):
             if "index" in path:
-                indexer = indexer or (None if rope is None else _seen(rope, 1.0))
-            elif rope is not None and (case.rotates is None or case.rotates(attention)):
+                indexer = indexer or (None if rope is None else _indexer(attention, rope))
+                continue
+            if case.query_scale:
+                scales.append(partial(case.query_scale, attention, config))
+            if rope is not None and (case.rotates is None or case.rotates(attention)):
                 found.append(_attention(case, attention, rope))
         layers += found or [None]
-    return Observed(layers, indexer, config.to_dict())
+    return Observed(layers, indexer, config.to_dict(), scales)
 
 
 def _rotaries(module):
@@ -76,10 +84,18 @@ def _attention(case, attention, rope):
     if whole_head := getattr(attention, "qk_head_dim", None):
         factor = (getattr(attention, "scaling", None) or attention.scale) * whole_head**0.5
     if (table := getattr(attention, "freqs_cis", None)) is not None:
-        return _seen_in_table(table)
+        return replace(_seen_in_table(table), whole_head=attention.head_dim)
     if case.rotate:
         return Seen(attention.head_dim, 1, factor, lambda at, q: case.rotate(attention, at[0], q))
     return _seen(rope, factor)
+
+
+def _indexer(owner, rope):
+    """A layer that rotates all of its channels may be given a slice of the indexer's head."""
+    seen, indexer = _seen(rope, 1.0), getattr(owner, "indexer", owner)
+    if rope.rotary_dim < rope.head_size:
+        return seen
+    return replace(seen, whole_head=getattr(indexer, "head_dim", None))
 
 
 def _seen_in_table(table):

@@ -1,5 +1,6 @@
 """Small configs for the text models that only the engines serve."""
 
+from . import query_scales
 from .case import Case, both, small
 
 SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
@@ -104,6 +105,15 @@ MINIMAX_M3 = (
         "qk_norm_type": "per_head",
     }
 )
+MINIMAX_SPARSE = {
+    "use_sparse_attention": True,
+    "sparse_attention_freq": [0, 1],
+    "sparse_disable_index_value": [0, 1],
+    "sparse_index_dim": 128,
+    "sparse_num_index_heads": 4,
+    "sparse_block_size": 128,
+    "sparse_topk_blocks": 16,
+}
 EXAONE = (
     EXPERTS
     | WIDE
@@ -209,7 +219,12 @@ K2 = (
     }
 )
 GROK = EXPERTS | WIDE | {"embedding_multiplier_scale": 1.0, "output_multiplier_scale": 1.0}
-GROK_SCALING = {"original_max_position_embeddings": 512, "scaling_factor": 4.0, "beta_fast": 8}
+GROK_SCALING = {
+    "original_max_position_embeddings": 512,
+    "scaling_factor": 4.0,
+    "beta_fast": 8,
+    "extrapolation_factor": 0.5,
+}
 GTE = {
     "hidden_act": "gelu",
     "type_vocab_size": 1,
@@ -336,7 +351,11 @@ CASES = [
         BAILING | {"partial_rotary_factor": 0.5},
         "fraction",
     ),
-    *both("BailingMoeV2_5ForCausalLM", LING_2_5),
+    *both(
+        "BailingMoeV2_5ForCausalLM",
+        LING_2_5,
+        rotates=lambda attention: getattr(attention, "linear_rope", True),
+    ),
     *both("BailingMoeV3ForCausalLM", LING_3),
     *both("BailingMoeV3ForCausalLM", LING_3 | {"rope_scaling": LATENT_YARN}, "yarn"),
     Case(
@@ -344,6 +363,40 @@ CASES = [
         "BailingMoeV3ForCausalLM",
         LING_3 | {"num_hidden_layers": 5, "layer_group_size": 3},
         "remainder",
+    ),
+    Case(
+        "sglang",
+        "BailingMoeV2_5ForCausalLM",
+        small("bailing_hybrid", **LING, rotary_dim=16),
+        "width",
+    ),
+    Case("sglang", "BailingMoeV2_5ForCausalLM", LING_2_5 | {"full_attention_type": "gqa"}, "gqa"),
+    Case("sglang", "BailingMoeV3ForCausalLM", LING_3 | {"full_attention_type": "gqa"}, "gqa"),
+    Case("sglang", "BailingMoeV3ForCausalLM", LING_3 | {"use_mla_nope": True}, "nope"),
+    sglang("Xing4_0ForCausalLM", "xing4_0", SCALED_LATENT | INDEXER, "indexed"),
+    vllm(
+        "PanguEmbeddedForCausalLM",
+        "PanguEmbedded",
+        WIDE | {"partial_rotary_factor": 0.5},
+        "fraction",
+    ),
+    vllm(
+        "MuseGlimmerForCausalLM",
+        "muse_glimmer_text",
+        WIDE | {"layer_rope_theta": [0, 50_000.0]},
+        "listed",
+    ),
+    sglang(
+        "MiniMaxM3SparseForCausalLM",
+        "minimax_m3",
+        MINIMAX_M3
+        | {
+            "sparse_attention_config": MINIMAX_SPARSE,
+            "max_position_embeddings": 4096,
+            "head_dim": 256,
+            "partial_rotary_factor": 0.25,
+        },
+        "indexed",
     ),
     vllm(
         "ColBERTJinaRobertaModel",
@@ -463,7 +516,9 @@ CASES = [
         "repeated",
     ),
     sglang("MiniMaxM3SparseForCausalLM", "minimax_m3", MINIMAX_M3),
-    vllm("MistralLarge3ForCausalLM", "deepseek_v3", MISTRAL_LARGE_3),
+    vllm(
+        "MistralLarge3ForCausalLM", "deepseek_v3", MISTRAL_LARGE_3, query_scale=query_scales.stated
+    ),
     sglang(
         "MistralLarge3ForCausalLM",
         "deepseek_v3",
@@ -483,7 +538,12 @@ CASES = [
     sglang("NanbeigeForCausalLM", "nanbeige", {"head_dim": 64}),
     sglang("NanbeigeForSequenceClassification", "nanbeige", BASE),
     sglang("NemotronForDecision", "ministral3", MISTRAL_3 | {"is_causal": False}, files=DECISION),
-    vllm("NemotronLabsDiffusionForCausalLM", "nemotron_labs_diffusion", MISTRAL_3),
+    vllm(
+        "NemotronLabsDiffusionForCausalLM",
+        "nemotron_labs_diffusion",
+        MISTRAL_3,
+        query_scale=query_scales.in_forward,
+    ),
     *each("NemotronLabsDiffusionModel", "nemotron_labs_diffusion", MISTRAL_3),
     *each("NemotronLabsDiffusionModel", "nemotron_labs_diffusion", {}, "defaults"),
     *each("OrionForCausalLM", "orion", BASE),

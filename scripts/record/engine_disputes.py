@@ -1,0 +1,60 @@
+"""The generated configs on which an engine's answer is not the plugins' contract, and why."""
+
+import re
+
+from ropecore.testing.variants import leaves
+
+# For a key that is left out, these have other defaults than transformers or the other engine.
+OWN_DEFAULTS = (
+    "MistralLarge3|EagleDeepSeekMTP|DeepseekV4|DeepseekV3For.*NextN|DeepseekV32MTP|GlmMoeDsa"
+    "|ExaoneMo.*MTP|HYV4|Long[cC]at.*(MTP|NextN)|BailingMoeV25MTP|Step5|GlmOcr|Qwen3_5|Qwen4Exp"
+    "|MiniMaxM3Sparse|NemotronLabsDiffusion|InternS2|MiMoMTP"
+)
+
+
+def is_disputed(case, example, config):
+    keys = {path[-1]: value for path, value in leaves(config)}
+    before = {path[-1]: value for path, value in leaves(example)}
+    added = keys.keys() - before.keys()
+    scaling = (config.get("text_config") or config).get("rope_parameters") or {}
+    counts = (keys.get(key, 1) for key in ("num_nextn_predict_layers", "mtp_num_hidden_layers"))
+    per_layer = keys.get("rope_theta"), keys.get("partial_rotary_factors")
+    disputes = [
+        (OWN_DEFAULTS, before.keys() - keys.keys(), "Its default is this engine's own."),
+        ("^sglang.*(MTP|NextN)", max(counts) > 1, "SGLang builds one layer, and repeats it."),
+        ("^vllm", keys.get("max_position_embeddings", 64) < 64, "vLLM may raise this length."),
+        ("^vllm", added & {"is_neox_style", "rope_is_neox_style"}, "vLLM ignores the flag here."),
+        ("Eagle$|Eagle-", added & {"is_neox_style", "rope_dim"}, "SGLang ignores these here."),
+        ("Qwen2ForCausalLMEagle", "rope_is_neox_style" in added, "SGLang ignores the flag here."),
+        ("^vllm", "mrope_section" in keys and "factor" in keys, "vLLM stretches YaRN's ramp."),
+        (
+            "",
+            "kv_lora_rank" in keys and "'linear'" in str(config),
+            "The engines take any scaling of latent attention for YaRN.",
+        ),
+        (
+            "MistralLarge3",
+            "mscale" in added
+            or keys.get("mscale_all_dim", 1) != 1
+            or keys.get("attention_factor", 1) != 1,
+            "No params.json gives this, and vLLM only tests attention_factor for 1.",
+        ),
+        ("K3DSpark|ColBERTJina", "factor" in added, "Its config loses the base beside a scaling."),
+        ("^vllm-BailingMoeV2_?5", "factor" in keys, "vLLM leaves the softmax scale alone."),
+        ("Qwen4Exp|Qwen3_5", scaling.get("rope_type") == "linear", "It then drops the sections."),
+        ("Gemma4", "partial_rotary_factor" in added, "The target's plugin decides this."),
+        ("Glm4MoeLite", "head_dim" in added, "Its config class takes this for qk_rope_head_dim."),
+        (
+            "^vllm-K2Horizon",
+            keys.get("rope_head_dim") not in (None, keys.get("head_dim")),
+            "vLLM permutes the weights as it loads them.",
+        ),
+        (
+            "Step3p5",
+            any(isinstance(each, list) and each[-1] != each[-2] for each in per_layer),
+            "vLLM gives the head the values of the target's layers of its type.",
+        ),
+    ]
+    return next(
+        (why for name, holds, why in disputes if holds and re.search(name, case.name)), None
+    )

@@ -1,0 +1,41 @@
+"""What the engines cannot prove about the plugins for their models, and why."""
+
+_ONLY_ON_A_GPU = "The engines build this head only on a GPU. It was written from their source."
+ONLY_READ = {
+    **dict.fromkeys(
+        (
+            *("DSparkV41DraftModel", "Dots3NoteMTPModel", "MiniMaxM3MTP"),
+            *("MistralLarge4DSparkModel", "HYV4MTPModel", "HYV4DFlyModel"),
+        ),
+        _ONLY_ON_A_GPU,
+    ),
+    **dict.fromkeys(("Glm5NextForCausalLM", "Glm5NextMTPModel"), "No layer rotates."),
+}
+
+_DEFAULT = "The engine needs this key, has a default of its own, or was not asked without it."
+_REASONS = {
+    "is_neox_style rope_is_neox_style rope_dim": "The engine's class ignores it for this model.",
+    "max_position_embeddings max_position_embedding model_max_length": (
+        "It sets only the context length, which is recorded where the engine's config states it."
+    ),
+    "num_hidden_layers": "The engine needs it to agree with the lists that have an entry per layer.",
+    "num_nextn_predict_layers mtp_num_hidden_layers": "The engine builds only one layer.",
+    "scaling": "The engine drops a scaling here, refuses it, or is known to differ under one.",
+    "position_embedding_type enabled proxy_dim sparse_index_dim": "The engine takes one value.",
+    "query_scale": "The engine applies it inside a GPU kernel.",
+    "positions prompts image_token_id video_token_id spatial_merge_size": (
+        "The engines give a head its target's positions. A test compares the two plugins."
+    ),
+}
+REASONS = {key: reason for keys, reason in _REASONS.items() for key in keys.split()}
+
+
+def reason_for(architecture, gap):
+    """A gap that has no reason here needs a case, or a plugin that agrees with its samples."""
+    if "the default of" in gap.problem:
+        return _DEFAULT
+    if gap.what not in REASONS:
+        print("NOREASON", architecture, gap.what, gap.problem[:150])
+        return "x"
+        raise LookupError(f"{architecture}: {gap.problem}")
+    return REASONS[gap.what]

@@ -12,6 +12,10 @@ OWN_DEFAULTS = (
 )
 
 
+def _differs_within_a_type(types, values):
+    return isinstance(values, list) and len(set(zip(types, values, strict=False))) > len(set(types))
+
+
 def is_disputed(case, example, config):
     keys = {path[-1]: value for path, value in leaves(config)}
     before = {path[-1]: value for path, value in leaves(example)}
@@ -51,7 +55,7 @@ def is_disputed(case, example, config):
         ),
         (
             "Step3p5",
-            any(isinstance(each, list) and each[-1] != each[-2] for each in per_layer),
+            any(_differs_within_a_type(keys.get("layer_types", ()), each) for each in per_layer),
             "vLLM gives the head the values of the target's layers of its type.",
         ),
     ]

@@ -18,10 +18,11 @@ _REASONS = {
     "max_position_embeddings max_position_embedding model_max_length": (
         "It sets only the context length, which is recorded where the engine's config states it."
     ),
-    "num_hidden_layers": "The engine needs it to agree with the lists that have an entry per layer.",
+    "num_hidden_layers": "The engine needs it to agree with the lists of each layer's values.",
     "num_nextn_predict_layers mtp_num_hidden_layers": "The engine builds only one layer.",
     "scaling": "The engine drops a scaling here, refuses it, or is known to differ under one.",
     "position_embedding_type enabled proxy_dim sparse_index_dim": "The engine takes one value.",
+    "layer_types": "The engine builds the head with only one type of layer.",
     "query_scale": "The engine applies it inside a GPU kernel.",
     "positions prompts image_token_id video_token_id spatial_merge_size": (
         "The engines give a head its target's positions. A test compares the two plugins."
@@ -35,7 +36,5 @@ def reason_for(architecture, gap):
     if "the default of" in gap.problem:
         return _DEFAULT
     if gap.what not in REASONS:
-        print("NOREASON", architecture, gap.what, gap.problem[:150])
-        return "x"
         raise LookupError(f"{architecture}: {gap.problem}")
     return REASONS[gap.what]

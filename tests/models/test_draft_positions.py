@@ -9,6 +9,11 @@ TARGETS = {
     "Qwen3_5MTP": {"model_type": "qwen3_5"},
     "Qwen4ExpMTP": {"model_type": "qwen4_exp", "text_config": {"partial_rotary_factor": 0.25}},
     "GlmOcrMTPModel": {"model_type": "glm_ocr"},
+    "BailingMoeV3MTPModel": {
+        "model_type": "bailing_moe_v3_vl",
+        "mrope_section": [8, 12, 12],
+        "text_config": {"num_hidden_layers": 2, "layer_group_size": 2},
+    },
     "HYV4MTPModel": {"model_type": "hy_v4_vl"},
     "HYV4DFlyModel": {"model_type": "hy_v4_vl", "dfly_num_hidden_layers": 1},
 }
@@ -40,3 +45,11 @@ def test_a_head_with_neither_sections_nor_vision_has_one_axis(name):
     assert ropecore.load(
         config | {"rope_parameters": {"mrope_section": [8, 12, 12]}}
     ).supports_mrope
+
+
+def test_lings_bundled_dspark_head_has_latent_attention_in_every_layer():
+    config = {"model_type": "bailing_hybrid", "num_hidden_layers": 4, "layer_group_size": 4}
+    config |= {"rope_theta": 500.0, "dspark_config": {"num_hidden_layers": 2}}
+    head = ropecore.load(config, architecture="LingV3ForCausalLMDSparkMLA")
+    assert head.layers == ("full_attention",) * 2
+    assert head.rotary().spec == ropecore.get_rope(head_dim=64, base=500.0, pairing="adjacent").spec

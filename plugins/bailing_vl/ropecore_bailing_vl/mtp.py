@@ -39,7 +39,7 @@ def mrope_input_positions(config: Config, prompt: Prompt) -> Positions:
 
 
 def _is_hybrid(text: Config) -> bool:
-    """SGLang has one name for the heads of Ling 2, which has ordinary attention, and of the rest."""
+    """SGLang has one name for the head of Ling 2, which has ordinary attention, and the rest."""
     is_named = str(text.get("model_type")).startswith("bailing_hybrid")
     return is_named or text.architecture != "BailingMoeForCausalLMNextN"
 

@@ -4,7 +4,7 @@ The last layer of each group has latent attention. The linear layers rotate in 2
 For 2.5, vLLM applies YaRN's magnitude to cos and sin, and SGLang to the softmax, as is done here.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ropecore import (
     Config,
@@ -45,7 +45,10 @@ class Ling:
             specs[LINEAR] = _ordinary(text)
         else:
             text.ignore("rotary_dim", "linear_rope")
-        return RopeLayout.per_layer(text, self._layer_types(text), specs, KEY)
+        layout = RopeLayout.per_layer(text, self._layer_types(text), specs, KEY)
+        if any(specs.values()):
+            return layout
+        return replace(layout, context_length=text.integer("max_position_embeddings"))
 
     def _layer_types(self, text: Config) -> list[str]:
         if isinstance(text.get(KEY), tuple):

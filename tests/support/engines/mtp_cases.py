@@ -250,13 +250,6 @@ CASES = [
         sglang="Qwen4ExpForCausalLMMTP",
     ),
     *mtp("Step3p5ForCausalLM", "step3p5", STEP3_5, vllm="Step3p5MTP"),
-    *mtp(
-        "Step3p5ForCausalLM",
-        "step3p5",
-        STEP3_5 | {"layer_types": [SLIDING, FULL, FULL]},
-        "full",
-        vllm="Step3p5MTP",
-    ),
     *mtp("Step5ForCausalLM", "step5", text.STEP5, vllm="Step5MTP"),
     head(
         "sglang",

@@ -109,7 +109,7 @@ MINIMAX_SPARSE = {
     "use_sparse_attention": True,
     "sparse_attention_freq": [0, 1],
     "sparse_disable_index_value": [0, 1],
-    "sparse_index_dim": 128,
+    "sparse_index_dim": 256,
     "sparse_num_index_heads": 4,
     "sparse_block_size": 128,
     "sparse_topk_blocks": 16,
@@ -263,6 +263,10 @@ def exaone_rotates(attention):
     return attention.sliding_window or attention.apply_rope_all_layers
 
 
+def _ling_rotates(attention):
+    return getattr(attention, "linear_rope", True)
+
+
 def _decilm(*attends):
     ffn = {"no_op": False, "ffn_mult": 1.0}
     blocks = [
@@ -354,7 +358,7 @@ CASES = [
     *both(
         "BailingMoeV2_5ForCausalLM",
         LING_2_5,
-        rotates=lambda attention: getattr(attention, "linear_rope", True),
+        rotates=_ling_rotates,
     ),
     *both("BailingMoeV3ForCausalLM", LING_3),
     *both("BailingMoeV3ForCausalLM", LING_3 | {"rope_scaling": LATENT_YARN}, "yarn"),
@@ -370,8 +374,22 @@ CASES = [
         small("bailing_hybrid", **LING, rotary_dim=16),
         "width",
     ),
-    Case("sglang", "BailingMoeV2_5ForCausalLM", LING_2_5 | {"full_attention_type": "gqa"}, "gqa"),
-    Case("sglang", "BailingMoeV3ForCausalLM", LING_3 | {"full_attention_type": "gqa"}, "gqa"),
+    Case(
+        "sglang",
+        "BailingMoeV2_5ForCausalLM",
+        LING_2_5 | {"full_attention_type": "gqa"},
+        "ordinary",
+        rotates=_ling_rotates,
+    ),
+    *(
+        Case(
+            "sglang",
+            "BailingMoeV3ForCausalLM",
+            LING_3 | {"full_attention_type": "gqa", key: value},
+            key,
+        )
+        for key, value in (("rotary_dim", 16), ("partial_rotary_factor", 0.5))
+    ),
     Case("sglang", "BailingMoeV3ForCausalLM", LING_3 | {"use_mla_nope": True}, "nope"),
     sglang("Xing4_0ForCausalLM", "xing4_0", SCALED_LATENT | INDEXER, "indexed"),
     vllm(

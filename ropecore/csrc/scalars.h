@@ -7,7 +7,11 @@
 
 #include "job.h"
 
+#ifdef __SANITIZE_ADDRESS__ /* Instrumenting every specialised copy would take many minutes. */
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 
 INLINE double float16_value(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;

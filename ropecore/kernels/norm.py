@@ -57,7 +57,8 @@ def _standardized(x: Tensor, norm: Norm) -> tuple[Tensor, Tensor]:
 
 
 def _mean(x: Tensor, norm: Norm) -> Tensor:
-    return x.mean((-2, -1) if norm.across_heads else -1, keepdim=True)
+    # The order of a sum follows the strides, and the result must not.
+    return x.contiguous().mean((-2, -1) if norm.across_heads else -1, keepdim=True)
 
 
 def _by_head(parameter: Tensor, x: Tensor) -> Tensor:

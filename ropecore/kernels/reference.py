@@ -37,9 +37,7 @@ def turn(spec: RotarySpec, cos_sin: CosSin, x: Tensor, transpose: bool) -> Tenso
     start, stop = spec.offset, spec.offset + spec.rotary_dim
     x_1, x_2 = split_pairs(spec, x[..., start:stop].to(cos_1.dtype))
     y = join_pairs(spec, x_1 * cos_1 + x_2 * into_1, x_2 * cos_2 + x_1 * into_2).to(x.dtype)
-    return (
-        y if spec.rotary_dim == spec.head_dim else torch.cat([x[..., :start], y, x[..., stop:]], -1)
-    )
+    return y if spec.rotary_dim == spec.head_dim else x.slice_scatter(y, -1, start, stop)
 
 
 def split_pairs(spec: RotarySpec, rotated: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,9 +1,11 @@
 """The shapes, dtypes and devices that a call accepts. The checks take tensors or their layouts."""
 
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -34,7 +36,7 @@ def check_are_tensors(operands: Operands) -> None:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, (int, float)) and not isinstance(value, bool)
+    return isinstance(value, numbers.Real) and not isinstance(value, bool)
 
 
 def check_scale(name: str, value: float) -> None:
@@ -57,13 +59,13 @@ def sequence_length(largest_position: float) -> float:
 def checked_norm(norm: Sequence[Any]) -> Norm:
     eps, kind, weight_offset, across_heads, after_rotation = norm
     if not (is_number(eps) and 0 <= eps < math.inf):
-        raise TensorError(f"The norm's eps is {show(eps)}; it must be a number, 0 or more.")
+        raise TensorError(f"The norm's eps is {show(eps)}; it must be a float, 0 or more.")
     if not (isinstance(kind, str) and kind in ("rms", "layer")):
         raise TensorError(f"The norm's kind is {show(kind)}; use 'rms' or 'layer'.")
     if not (is_number(weight_offset) and -math.inf < weight_offset < math.inf):
         raise TensorError(f"weight_offset is {show(weight_offset)}; it must be a finite number.")
     for name, flag in (("across_heads", across_heads), ("after_rotation", after_rotation)):
-        if not (isinstance(flag, int) and flag in (0, 1)):
+        if not (isinstance(flag, (int, np.bool_)) and flag in (0, 1)):
             raise TensorError(f"{name} is {show(flag)}; it must be True or False.")
     return Norm(float(eps), kind, float(weight_offset), bool(across_heads), bool(after_rotation))
 

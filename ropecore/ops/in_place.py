@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_compiling, is_dynamo_compiling
 
 from ropecore.errors import TensorError
 from ropecore.kernels import launch_cache, memory
 from ropecore.kernels.operands import Operands, Options, TensorLayout
-from ropecore.kernels.shapes import check_are_tensors, check_call
+from ropecore.kernels.shapes import check_are_tensors, check_call, is_number
 from ropecore.ops import autograd, operators, torch_private, views
 from ropecore.ops.operators import is_sharded
 from ropecore.ops.torch_private import base_of, is_functional, may_get_a_symbolic_offset
@@ -18,6 +18,7 @@ from ropecore.spec import RotarySpec, decode
 
 def update(spec: RotarySpec, options: Options, x: Operands) -> None:
     check_are_tensors(x)
+    x = x._replace(**{name: float(each) for name, each in x.present() if is_number(each)})
     tensors = _tensors(x)
     if autograd.is_plain(tensors) and not any(map(autograd.is_tracked, tensors)):
         operators.update_now(options, x)
@@ -26,7 +27,9 @@ def update(spec: RotarySpec, options: Options, x: Operands) -> None:
     if x.q is x.k:
         raise TensorError("q and k overlap in memory, so they cannot be written in place.")
     if is_compiling() and not _needs_functional_operator(tensors):
-        operators.update_(*operators.update_arguments(options, x))
+        operators.update_([], *operators.update_arguments(options, x))
+        if is_dynamo_compiling():
+            torch_private.pin_aliased_inputs()
     else:
         _update(spec, options, x)
 
@@ -44,18 +47,28 @@ def _needs_functional_operator(tensors: list[Tensor]) -> bool:
     )
 
 
-def _update_when_traced(*arguments: Any) -> None:
+def _update_when_traced(input_offsets: list[int], *arguments: Any) -> None:
     """`update_`. Unlike code that Dynamo reads, this can see the example's strides, and bases."""
     options, x = operators.update_call(*arguments)
-    examples = {name: _example_layout(each) for name, each in x.written()}
-    memory.check_writes(Operands(None, None)._replace(**examples), {})
+    _check_example(x)
     _update(decode(options.spec), options, x)
 
 
-def _example_layout(x: Tensor) -> TensorLayout | None:
-    shape: Any = tuple(torch_private.example_values(x.shape))
-    strides: Any = tuple(torch_private.example_values(x.stride()))
-    return None if None in (*shape, *strides) else TensorLayout(shape, strides, x.dtype, x.device)
+def _check_example(x: Operands) -> None:
+    """Refuse overlaps now: where the call takes copies, its kernel will not see them."""
+    layouts, addresses = {}, {}
+    storages = {name: y.untyped_storage() for name, y in x.present() if isinstance(y, Tensor)}
+    for name, storage in storages.items():
+        y = getattr(x, name)
+        sizes: Any = tuple(
+            torch_private.example_values([y.storage_offset(), *y.shape, *y.stride()])
+        )
+        if None not in sizes:
+            layouts[name] = TensorLayout(
+                sizes[1 : 1 + y.dim()], sizes[1 + y.dim() :], y.dtype, y.device
+            )
+            addresses[name] = (id(storage) << 64) + sizes[0] * y.itemsize
+    memory.check_writes(Operands(None, None)._replace(**layouts), addresses)
 
 
 def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
@@ -104,14 +117,13 @@ def _check_writable(x: Operands) -> None:
             sharding.check_writable(name, y)
         if y.is_inference() and not torch.is_inference_mode_enabled():
             raise TensorError(f"{name} was made in inference mode, so only there can it change.")
-        if (
-            y.requires_grad
-            and torch.is_grad_enabled()
-            and not torch_private.autograd_allows_writes(y)
-        ):
+        sources = (y, getattr(x, f"{name}_weight"), getattr(x, f"{name}_bias"))
+        needs_grad = any(each is not None and each.requires_grad for each in sources)
+        if needs_grad and torch.is_grad_enabled() and not torch_private.autograd_allows_writes(y):
             raise TensorError(
-                f"autograd forbids changing {name} in place: it is a leaf, a view of one, or a "
-                "result of split, chunk or unbind. Slice it instead, or call the layer."
+                f"autograd forbids changing {name} in place: it is a leaf, a view of one or one "
+                "made under no_grad, or a result of split, chunk or unbind. Slice it instead, call "
+                "the layer, or if no gradient is wanted, use torch.no_grad()."
             )
         local[name] = y.detach().to_local() if is_sharded(y) else y
     has_memory = not (torch_private.in_transform() or torch_private.in_dispatch_mode())

@@ -50,7 +50,7 @@ norm_rotate_backward = _define(
     f"norm_rotate_backward(Tensor q_grad, Tensor k_grad, {_NORM_ROTATE})"
     " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
 )
-update_ = _define(f"update_({_UPDATE}) -> ()")
+update_ = _define(f"update_(int[] input_offsets, {_UPDATE}) -> ()")
 # With exact strides, Inductor would also trust the offsets that it traced, which it then changes.
 update_bases_ = _define(
     f"update_bases_(SymInt[] views, {_UPDATE}) -> ()", torch.Tag.needs_fixed_stride_order

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from typing import Any, TypeVar
 
 import torch
@@ -83,10 +84,11 @@ def below_autograd(operator: Any, keys: torch.DispatchKeySet, *arguments: Any) -
 
 
 def autograd_allows_writes(x: Tensor) -> bool:
-    if x._base is None:
-        return not x.is_leaf
+    base = x if x._base is None else x._base
+    if base.is_leaf and (base.requires_grad or x.requires_grad):
+        return False
     autograd = torch._C._autograd
-    return not x._base.is_leaf and autograd._get_creation_meta(x) == autograd.CreationMeta.DEFAULT
+    return x is base or autograd._get_creation_meta(x) == autograd.CreationMeta.DEFAULT
 
 
 def is_functional(x: Tensor) -> bool:
@@ -141,3 +143,44 @@ def run_while_tracing(function: F) -> F:
     """`torch.compiler.assume_constant_result`, without its second of importing the compiler."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
+
+
+@run_while_tracing
+def pin_aliased_inputs() -> None:
+    """Guard the offsets of a graph's inputs that share memory with what its last call writes.
+
+    torch merges such inputs into their base, and makes them again at the offsets that it traced,
+    with no guard: the next layer's views of one cache would write into the first layer's. The
+    offsets also become the call's first argument, and so a part of the compiler's cache key.
+    """
+    from torch._dynamo.guards import GuardBuilder, install_guard
+    from torch._dynamo.source import TensorProperty, TensorPropertySource
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    output: Any = InstructionTranslator.current_tx().output
+    call = next(node for node in reversed(output.graph.nodes) if node.op == "call_function")
+    offsets = []
+    for declared, given in zip(call.target._schema.arguments, call.args, strict=True):
+        if given is None or not (declared.alias_info and declared.alias_info.is_write):
+            continue
+        storage = given.meta["example_value"].untyped_storage()
+        inputs = [x for x in output.graphargs if isinstance(x.fake_tensor, Tensor)]
+        inputs = [x for x in inputs if x.fake_tensor.untyped_storage() is storage]
+        if not _interleave([x.fake_tensor for x in inputs]):
+            continue
+        for each in inputs:
+            if isinstance(offset := each.fake_tensor.storage_offset(), int):
+                source = TensorPropertySource(each.source, TensorProperty.STORAGE_OFFSET)
+                install_guard(source.make_guard(GuardBuilder.EQUALS_MATCH))
+                offsets.append(offset)
+    call.update_arg(0, offsets)
+
+
+def _interleave(views: list[Tensor]) -> bool:
+    """Whether any of these views of one storage begins before another ends."""
+    spans = []
+    for x in views:
+        reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
+        start, stop = example_values([x.storage_offset(), x.storage_offset() + reach + 1])
+        spans.append(((start or 0) * x.itemsize, (stop or 0) * x.itemsize))
+    return any(later[0] < earlier[1] for earlier, later in pairwise(sorted(spans)))

@@ -1,5 +1,6 @@
 """Bad norms, writes and shifts are refused, with their cause, before anything is written."""
 
+import numpy as np
 import pytest
 import torch
 from support.rotations import assert_same_bits, inputs, normal, plain
@@ -140,3 +141,22 @@ def test_invalid_shifts(device, subtests):
         with subtests.test(message):
             x = valid(device)
             assert_refused(shift, x, {"rows": rows} | spoil(x), message, device)
+
+
+def test_a_view_that_cannot_take_a_weights_gradient_is_refused_before_q_changes():
+    x = valid("cpu")
+    k, _ = normal(4, 4, 12).chunk(2, 1)
+    norm = QKNorm(*(torch.nn.Parameter(normal(12)) for _ in "qk"))
+    with pytest.raises(TensorError, match="autograd forbids changing k"):
+        ROPE.rotate_(x["positions"], x["q"], k, norm=norm)
+    assert_same_bits(x["q"], valid("cpu")["q"])
+
+
+def test_numpy_scalars_count_as_numbers():
+    caches = []
+    for number, flag in ((np.float32, np.True_), (float, True)):
+        x = valid("cpu")
+        x |= float8(x, k_scale=number(0.5), eps=number(0.125), across_heads=flag)
+        call(x)
+        caches.append(x["k_cache"])
+    assert_same_bits(*caches)

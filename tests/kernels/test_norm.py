@@ -127,3 +127,11 @@ def test_gradients_have_the_same_bits_on_any_number_of_threads(set_threads, norm
     assert_matches_float64(
         spec, positions, q.detach(), k.detach(), make_norm(*NORMS[norm_name], 128, (4, 2))
     )
+
+
+def test_autocast_to_another_half_type_changes_nothing(device):
+    rope, tensors = Rotary(AWKWARD), inputs(AWKWARD, 1, dtype=torch.float16, device=device)
+    for norm in (None, make_norm(*NORMS["layer"], 12, device=device)):
+        with torch.autocast(device.type, torch.bfloat16):
+            got, _ = rope(*tensors, norm=norm)
+        assert_same_bits(got, rope(*tensors, norm=norm)[0])

@@ -178,3 +178,33 @@ def test_a_base_whose_strides_the_compiler_changed():
     operators.update_bases_(numbers, *arguments)
     ROPE.rotate_(positions, qkv[:, :2], qkv[:, 4:6])
     assert_same_bits(base, qkv)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_each_layers_views_of_one_cache_write_into_that_layer(interleaved):
+    """Interleaved inputs are merged by torch, which then forgets their offsets."""
+    compiled, results = torch.compile(step, fullgraph=True), []
+    for call in (step, compiled):
+        qkv, kv = normal(3, 5, 8, 16), torch.zeros(3, 2, 2, 4, 2, 16)
+        for layer in range(3):
+            q, k, v = qkv[layer].split([4, 2, 2], 1)
+            views = (q, k, v) if interleaved else (q.clone(), k.clone(), v.clone())
+            stance = "default" if interleaved or layer == 0 else "fail_on_recompile"
+            with torch.compiler.set_stance(stance):
+                call(torch.arange(5), *views, *kv[layer].unbind(int(interleaved)))
+        results.append((qkv, kv))
+    for got, expected in zip(*results, strict=True):
+        assert_same_bits(got, expected)
+
+
+@pytest.mark.parametrize("tracked", [False, True])
+def test_operands_that_overlap_each_other_are_refused_even_where_they_are_copied(tracked):
+    def overlapping(positions, x):
+        x = x * 1 if tracked else x
+        ROPE.rotate_(positions, x[:, :2], x[:, 1:3])
+
+    memory = normal(2, 4, 6, 16).requires_grad_(tracked)
+    with pytest.raises(Exception, match="q and k overlap"):
+        torch.compile(overlapping, backend="aot_eager", dynamic=True)(torch.arange(4), memory[1])
+    assert_same_bits(memory, normal(2, 4, 6, 16))

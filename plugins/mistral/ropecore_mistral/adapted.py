@@ -9,6 +9,7 @@ from ropecore import Config, Names, RopeLayout, hookimpl, nested_layout, text_co
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
+    config.ignore("model_type")  # The engines borrow the tower's.
     text = text_config(config)
     if text is config:
         config.ignore("dim", "n_heads")  # They have no bearing where head_dim is given.

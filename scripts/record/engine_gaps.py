@@ -12,6 +12,7 @@ ONLY_READ = {
     **dict.fromkeys(("Glm5NextForCausalLM", "Glm5NextMTPModel"), "No layer rotates."),
 }
 
+POSITIONS = "The engines give a head its target's positions, and it has no code for them."
 _DEFAULT = "The engine needs this key, has a default of its own, or was not asked without it."
 _REASONS = {
     "is_neox_style rope_is_neox_style rope_dim": "The engine's class ignores it for this model.",
@@ -24,15 +25,14 @@ _REASONS = {
     "position_embedding_type enabled proxy_dim sparse_index_dim": "The engine takes one value.",
     "layer_types": "The engine builds the head with only one type of layer.",
     "query_scale": "The engine applies it inside a GPU kernel.",
-    "positions prompts image_token_id video_token_id spatial_merge_size": (
-        "The engines give a head its target's positions. A test compares the two plugins."
-    ),
 }
 REASONS = {key: reason for keys, reason in _REASONS.items() for key in keys.split()}
 
 
 def reason_for(architecture, gap):
     """A gap that has no reason here needs a case, or a plugin that agrees with its samples."""
+    if gap.what.endswith(("_token_id", "_patch_token", "_merge_size", "_grid_thw")):
+        return POSITIONS
     if "the default of" in gap.problem:
         return _DEFAULT
     if gap.what not in REASONS:

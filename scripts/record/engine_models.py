@@ -20,7 +20,7 @@ from pathlib import Path
 
 import torch
 from engine_disputes import is_disputed
-from engine_gaps import ONLY_READ, reason_for
+from engine_gaps import ONLY_READ, POSITIONS, reason_for
 from support.engines import draft_cases, text_cases
 
 import ropecore
@@ -41,7 +41,6 @@ BEARS = re.compile(
     r"|sink_number|^(qk_nope_dim|v_head_dim|kv_lora_rank|sparse_(attention_)?config|dflash_config)$"
     r"|hybrid_layers|use_mla_nope|full_attention_type|dspark_target_layer_ids"
 )
-TEXT = {"name": "text", "input_ids": [5, 6, 7, 8]}
 
 
 def split(config):
@@ -87,8 +86,6 @@ def reference(case, only_example, config):
     layers = [seen and layer(seen, rotates_last=True) for seen in found.layers]
     indexer = found.indexer and layer(found.indexer, case.architecture.startswith("HYV4"))
     text = found.config.get("text_config") or found.config
-    axes = max((seen.num_axes for seen in found.layers if seen), default=1)
-    several = axes > 1 or ropecore.registry.supports_mrope(case.architecture)
 
     def query_scale(index, positions):
         return found.query_scales[index](torch.tensor(positions))
@@ -98,13 +95,7 @@ def reference(case, only_example, config):
         named={"indexer": indexer} if indexer else {},
         context_length=None if "'factor'" in str(config) else text.get("max_position_embeddings"),
         query_scale=query_scale if found.query_scales else None,
-        inputs=[TEXT] if several else (),
-        positions=partial(text_positions, axes) if several else None,
     )
-
-
-def text_positions(axes, input_ids):
-    return [list(range(len(input_ids)))] * axes, 0
 
 
 def is_silent(sample):
@@ -172,7 +163,10 @@ def declared_gaps(architectures):
     """What the samples that have just been written leave unproven, each with its reason."""
     for name in {resolver.owner(name).target: name for name in architectures}.values():
         gaps = [gap for rule in find_subject(name, None).rules for gap in find_gaps(rule)]
-        yield declare_unproven(name, **{gap.what: reason_for(name, gap) for gap in gaps})
+        reasons = {"positions": POSITIONS} if ropecore.registry.supports_mrope(name) else {}
+        gaps = [gap for gap in gaps if gap.what != "prompts"]
+        reasons |= {gap.what: reason_for(name, gap) for gap in gaps}
+        yield declare_unproven(name, **reasons)
 
 
 def write(recordings, modules):

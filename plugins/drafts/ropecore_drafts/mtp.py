@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ropecore import Config, ConfigError, Names, RopeLayout, hookimpl, layer_count
+from ropecore import Config, ConfigError, Names, RopeLayout, hookimpl, layer_count, rope_block
 
 from .head import as_model, own_section, plain
 
@@ -65,8 +65,17 @@ class Mtp:
         layers = (layout.layers or ())[-count:]
         kept = {*layers, "indexer"} if self.has_indexer else set(layers)
         specs = {name: spec for name, spec in layout.specs.items() if name in kept}
+        if not any(spec and spec.scaling and spec.scaling.factor for spec in specs.values()):
+            _warn_of_unused_argument(text)
         scales = {name: scale for name, scale in layout.query_scales.items() if name in kept}
         return replace(layout, specs=specs or layout.specs, layers=layers, query_scales=scales)
+
+
+def _warn_of_unused_argument(text: Config) -> None:
+    """The file's scaling may be for the target's other layers. One given to `load` is not."""
+    argument = rope_block(text.section("no keys of the file"), FULL)
+    if argument.get("rope_type") not in (None, "default"):
+        argument.warn("rope_type", "was ignored: layers of this head's type are not scaled.")
 
 
 def _deepseek(otherwise: str) -> Callable[[Config], str]:

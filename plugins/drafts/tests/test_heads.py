@@ -129,6 +129,11 @@ def test_the_head_of_inkling_2_is_described_by_its_own_section():
     expect_plain(head.rotary().spec, 500, 16, "half")
 
 
+def test_a_scaling_argument_that_reaches_no_layer_of_the_head_warns():
+    with pytest.warns(ropecore.RopeWarning, match="are not scaled"):
+        ropecore.load({}, architecture="DeepSeekV4MTPModel", rope_scaling=YARN)
+
+
 def test_a_step_head_needs_its_entries_in_the_lists():
     config = {"model_type": "step3p5", "num_hidden_layers": 2, "rope_theta": [500.0, 500.0]}
     with pytest.raises(ropecore.ConfigError, match="no entries for the MTP layers"):

@@ -34,7 +34,7 @@ def rope_config(config: Config) -> RopeLayout:
         if config.get("rope_parameters"):
             config.warn("rope_parameters", "was ignored: rope_ratio was used as a linear factor.")
         block = {"rope_type": "linear", "factor": ratio}
-        trained = max(round(length / ratio), 1)
+        trained = max(round(min(length / ratio, 2**53)), 1)
         config = config.with_values(rope_parameters=block, max_position_embeddings=trained)
     else:
         if config.number("rope_theta", default=None) not in (None, BASE * ratio):

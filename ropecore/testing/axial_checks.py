@@ -29,6 +29,8 @@ Layer = int | str | None
 _SOURCE = "the vectors have"
 # Vectors hold six digits.
 _ROUNDING = 1e-5
+# More rows than padding to a whole window could hide.
+_PAST_PADDING = 60
 
 
 def calls(model: Model, sample: Sample) -> Iterator[tuple[Layer, Inputs, Sums]]:
@@ -112,12 +114,13 @@ def damaged_inputs(model: Model, layer: Layer, inputs: Inputs, want: Sums) -> No
     whole = model.axial_positions(**inputs, layer=layer)
     *grids, last = inputs.get("grid_thw") or [[]]
     for index, size in enumerate(("frame", "row", "column")[: len(last)]):
-        larger = [each + (at == index) for at, each in enumerate(last)]
-        with about(f"with one {size} more"):
-            got = _outcome(model, layer, inputs | {"grid_thw": [*grids, larger]})
-            # Models that merge frames, or pad to a multiple, may keep their number of tokens.
-            if index and got is not None and torch.equal(got.ids, whole.ids):
-                raise Failure("it gave the same positions, but must raise PromptError.")
+        for more in (1, _PAST_PADDING):
+            larger = [each + more * (at == index) for at, each in enumerate(last)]
+            with about(f"with {more} added to its {size}s"):
+                got = _outcome(model, layer, inputs | {"grid_thw": [*grids, larger]})
+                # Some models keep their tokens for any number of frames, by merging them.
+                if index and more > 1 and got is not None and torch.equal(got.ids, whole.ids):
+                    raise Failure("it gave the same positions, but must raise PromptError.")
 
 
 def _outcome(model: Model, layer: Layer, inputs: Inputs) -> Positions | None:

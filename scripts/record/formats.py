@@ -90,14 +90,8 @@ def speculator_reference(config):
         axes = [pair % 3 if pair < 3 * sections[pair % 3] else 0 for pair in range(width // 2)]
     pairing = "half" if is_half else "adjacent"
     layer = Rotation(text.head_dim, inv_freq, pairing=pairing, scale=scale, axes=axes)
-    layers = [layer] * inner["num_hidden_layers"] if "num_hidden_layers" in inner else layer
-    if len(sections) == 1:
-        return Reference(layers, context_length=text.max_position_embeddings)
-    return Reference(
-        layers,
-        inputs=[{"name": "text", "input_ids": [5, 6, 7]}],
-        positions=lambda input_ids: (np.tile(np.arange(len(input_ids)), (len(sections), 1)), 0),
-    )
+    layers = [layer] * text.num_hidden_layers
+    return Reference(layers, context_length=text.max_position_embeddings)
 
 
 def gte_reference(config):
@@ -161,7 +155,7 @@ def main():
         speculator_reference,
         oracle=oracle,
         configs=configs,
-        unproven={"prompts": "A draft head places no media."},
+        unproven={"positions": "A draft head places no media."},
     )
     save("drafts", "speculators", speculator)
 

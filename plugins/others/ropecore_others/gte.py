@@ -34,6 +34,7 @@ NAMES = [
     Names(
         original,
         "new NewModel NewForMaskedLM NewForSequenceClassification NewForTokenClassification",
-        "NewForQuestionAnswering NewForMultipleChoice GteNewModel GteNewForSequenceClassification",
+        "NewForQuestionAnswering NewForMultipleChoice",
     ),
+    Names(original, "GteNewModel GteNewForSequenceClassification", verified="run"),
 ]

@@ -46,8 +46,9 @@ def _is_hybrid(text: Config) -> bool:
 
 def _count(config: Config, text: Config) -> int:
     if config.architecture == "LingV3ForCausalLMDSparkMLA":
-        own = config.section("dspark_config").integer("num_hidden_layers", default=None)
-        return min(own or text.integer("num_hidden_layers"), 1024)
+        own = config.section("dspark_config")
+        section = own if "num_hidden_layers" in own else text
+        return section.integer("num_hidden_layers", maximum=1024)
     return text.integer("num_nextn_predict_layers", default=1, minimum=0, maximum=64) or 1
 
 

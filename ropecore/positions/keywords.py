@@ -11,16 +11,18 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
+from ropecore.config.watch import words
 from ropecore.errors import PromptError, show, warn
 from ropecore.positions.outputs import Outputs
 from ropecore.positions.packing import MARKS
 
 _MOVING = (
     "start begin first offset offsets shift delta deltas past prefix computed cached cursor pos "
-    "position positions"
+    "position positions starts initial origin base skip history"
 )
 _PACKING = (
-    "pack packed packing seqlens lens lengths segment segments doc document documents sequence"
+    "pack packed packing seqlens lens lengths segment segments doc document documents sequence "
+    "boundaries bounds"
 )
 _REMEDIES = {
     **dict.fromkeys(
@@ -35,9 +37,14 @@ _MISNAMED = {
         ("mask", "attn_mask", "attention_masks", "pad_mask", "padding_mask"), "Use attention_mask."
     ),
     "text_row": "Only batch_positions takes it.",
-    "cache_len": _REMEDIES["past"],
-    "cache_length": _REMEDIES["past"],
-    "seq_ids": _REMEDIES["packed"],
+    **dict.fromkeys(
+        ("cache_len", "cache_length", "context_len", "context_length", "kv_len", "kv_length"),
+        _REMEDIES["past"],
+    ),
+    **dict.fromkeys(
+        ("seq_id", "seq_ids", "seq_index", "seq_indices", "sample_ids", "decoder_segment_ids"),
+        _REMEDIES["packed"],
+    ),
 }
 # A name with one of these words describes something other than the tokens' places.
 _OTHER_THINGS = re.compile(
@@ -65,7 +72,6 @@ def warn_of_dropped(given: Mapping[str, Any], outputs: Outputs) -> None:
 
 
 def _remedy(name: str) -> str | None:
-    words = name.lower().split("_")
     if name in MARKS or "cu_seq" in name or _OTHER_THINGS.search(name):
-        return None
-    return _MISNAMED.get(name) or next(filter(None, map(_REMEDIES.get, words)), None)
+        return _MISNAMED.get(name)
+    return _MISNAMED.get(name) or next(filter(None, map(_REMEDIES.get, words(name))), None)

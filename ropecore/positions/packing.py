@@ -21,6 +21,7 @@ class Document(NamedTuple):
     row: int
     tokens: slice | Array  # an index array only where pads lie inside the document
     start: int = 0  # how many of its tokens came before this batch
+    first: int = 0  # its first position here: less than `start` if those tokens held media
 
 
 def find_documents(
@@ -49,18 +50,27 @@ def find_documents(
     if counts is not None:
         found["position_ids"] = np.union1d(ends, (np.diff(counts) != 1).nonzero()[0] + 1)
     bounds = _agreed(found) if found else np.unique(ends)
-    if on_axes is not None and not np.isin(np.flatnonzero(~on_axes.any(0)), bounds).all():
+    zeros = () if on_axes is None or counts is not None else np.flatnonzero(~on_axes.any(0))
+    if not np.isin(zeros, bounds).all():
         raise PromptError(
             "position_ids return to 0 inside a row, but their axes do not show where documents "
             "start. Give cu_seqlens, or position_ids with the text row first (text_row=True)."
         )
 
-    starts = np.zeros(len(bounds), np.int64)
+    starts = firsts = np.zeros(len(bounds) - 1, np.int64)
     if counts is not None:
-        starts = _starts(counts, bounds, is_packed=len(bounds) - 1 > kept.any(1).sum())
+        starts = firsts = _starts(counts, bounds, is_packed=len(bounds) - 1 > kept.any(1).sum())
+    if on_axes is not None:
+        # Only a cut document's axes are believed: others may have been counted across the row.
+        opens_a_row = np.isin(bounds[:-1], [0, *kept.sum(1).cumsum()])
+        is_cut = opens_a_row if counts is None else starts > 0
+        given_at = on_axes[:, bounds[:-1]]
+        at_text = (given_at == given_at[0]).all(0) & _are_counts(given_at[0])
+        firsts = np.where(is_cut & at_text, given_at[0], starts).astype(np.int64)
+        starts = firsts if counts is None else starts
     at = np.searchsorted(bounds, ends)
     return [
-        Document(document.row, _compact(tokens[i][a:b]), starts.item(n))
+        Document(document.row, _compact(tokens[i][a:b]), starts.item(n), firsts.item(n))
         for i, document in enumerate(documents)
         for n, (a, b) in enumerate(pairwise(bounds[at[i] : at[i + 1] + 1] - ends[i]), at[i])
     ]
@@ -124,7 +134,7 @@ def _numbered(value: Any, kept: Array, ends: Array) -> Array:
 
 
 def _counts(value: Any, axes: int, kept: Array) -> tuple[Array | None, Array | None]:
-    """The unpadded tokens' indices in their documents, or else their positions on the axes."""
+    """The unpadded tokens' indices in their documents, and their axes, where given."""
     if value is None:
         return None, None
     array = as_numbers("position_ids", value)
@@ -142,10 +152,16 @@ def _counts(value: Any, axes: int, kept: Array) -> tuple[Array | None, Array | N
         raise PromptError(f"position_ids is {show(value)}; it must hold finite numbers.")
     if len(ids) == axes and (ids != counts).any():
         return None, ids
-    if not ((counts >= 0) & (counts < MAX_INTEGER) & (counts % 1 == 0)).all():
+    if not _are_counts(counts).all():
         raise PromptError(f"position_ids is {show(value)}; it must count tokens, from 0 or more.")
     # Counts that only number the columns, pads and all, are a default and mark nothing.
-    return (None if (counts == kept.nonzero()[1]).all() else counts.astype(np.int64)), None
+    if (counts == kept.nonzero()[1]).all():
+        return None, None
+    return counts.astype(np.int64), ids[1:] if len(ids) > axes else None
+
+
+def _are_counts(numbers: Array) -> Array:
+    return (numbers >= 0) & (numbers < MAX_INTEGER) & (numbers % 1 == 0)
 
 
 def _starts(counts: Array, bounds: Array, is_packed: bool) -> Array:

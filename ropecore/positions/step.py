@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
     import torch
 
 
-def step_positions(positions: Sequence[Positions], starts: Any, stops: Any) -> torch.Tensor:
+def step_positions(positions: Iterable[Positions], starts: Any, stops: Any) -> torch.Tensor:
     """`positions[i].slice(starts[i], stops[i])` for each request, joined as `[axes, tokens]`.
 
     Requests that are past their prompt are computed all at once. Each of the others costs one
     copy. With no requests, the result is `[1, 0]`.
     """
     try:
+        positions = list(positions)
         packed = b"".join([each._summary or each._summarize() for each in positions])
     except (AttributeError, TypeError):
         raise PromptError(f"positions is {show(positions)}; it must list Positions.") from None

@@ -88,6 +88,23 @@ def test_one_sequence_goes_on_from_its_first_count_with_its_images():
     assert got.slice(0, 6)[2].tolist() == [10, 11, 12, 11, 12, 13]
 
 
+@pytest.mark.parametrize("text_row", [True, False])
+def test_our_output_cut_after_an_image_is_followed_on_its_axes(text_row):
+    row = [1, *[IMAGE] * 4, 1, 1, *[IMAGE] * 4, 1]
+    whole, delta = MODEL.batch_positions([row], image_grid_thw=[GRID] * 2, text_row=text_row)
+    rest, rest_delta = MODEL.batch_positions(
+        [row[6:]], position_ids=whole[..., 6:], image_grid_thw=[GRID], text_row=text_row
+    )
+    assert rest[-1, 0].tolist() == [4, 5, 6, 5, 6, 7]
+    assert torch.equal(rest, whole[..., 6:]) and rest_delta == delta + 6
+
+
+def test_axes_that_were_counted_across_documents_yield_to_the_text_row():
+    marks = [[[0, 1, 0, 1]], *[[[0, 1, 2, 3]]] * 3]
+    ids, _ = MODEL.batch_positions([[5] * 4], position_ids=marks)
+    assert ids[:, 0].tolist() == [[0, 1, 0, 1]] * 3
+
+
 def test_documents_that_all_start_from_the_collators_first_position_are_whole():
     ids, _ = TEXT_MODEL.batch_positions([[5] * 5], position_ids=[[2, 3, 4, 2, 3]])
     assert ids.tolist() == [[[0, 1, 2, 0, 1]]]
@@ -150,6 +167,10 @@ def test_positions_takes_no_packed_row(marks):
         "document_ids",
         "packed_seq_lens",
         "attn_mask",
+        "startPos",
+        "context_len",
+        "seq_id",
+        "decoder_segment_ids",
     ],
 )
 def test_a_keyword_that_was_meant_to_move_positions_warns(name):

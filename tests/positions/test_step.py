@@ -96,3 +96,8 @@ def test_a_text_model_counts_through_spans():
     assert model.span_positions([1, 2, 2, 3], [image]).slice(0, 5).tolist() == [[0, 1, 2, 3, 4]]
     with pytest.raises(PromptError, match="outside the prompt"):
         model.span_positions([1, 2], [image])
+
+
+def test_the_requests_may_be_a_view_of_the_engines_table():
+    running = {"a": Positions([[0, 1, 1]], 2), "b": Positions([[0]], 1)}
+    assert step_positions(running.values(), [1, 4], [3, 5]).tolist() == [[1, 1, 4]]

@@ -23,7 +23,7 @@ from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
 from ropecore.model import Model, create_model
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
-from ropecore.rival_names import compare_names
+from ropecore.rival_names import compare_names, pairs_adjacent
 from ropecore.spec import Pairing, RotarySpec, whole
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ def load(
     plugin = identify.find_plugin(Config(data, Origin(name)), architecture, part)
     origin = Origin(name, plugin.claim.name, override, part=identify.part_of(plugin, part))
 
-    layout, reading = read(plugin, data, origin)
+    layout, reading = _read(plugin, data, origin)
     log = reading.log
     refuse_foreign(reading.config, log, identify.other_format(reading.config, plugin))
     if override and OVERRIDE not in log.read:
@@ -74,7 +74,9 @@ def load(
     origin = origin._replace(said=set(messages))
     specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
     fixed = dataclasses.replace(layout, specs=specs)
-    return create_model(plugin, Config(data, origin), fixed, log.defaults)
+    model = create_model(plugin, Config(data, origin), fixed, log.defaults)
+    vars(model)["_log"] = log
+    return model
 
 
 def get_rope(
@@ -150,7 +152,7 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
     return layout
 
 
-def read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
+def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
     """What a plugin makes of a config, and the record of it. Nothing is reported yet."""
     log = ReadLog()
     config = Config(data, origin._replace(log=log))
@@ -166,13 +168,13 @@ def read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeL
 
     def reread(edited: Mapping[str, Any]) -> Reading | None:
         try:
-            return read(plugin, edited, origin)[1]
+            return _read(plugin, edited, origin)[1]
         except RopeError:
             return None
 
     in_layers = dict.fromkeys(layout.layers or layout.specs)
     specs = [spec for name in in_layers if name and (spec := layout.specs[name])]
-    return layout, Reading(config, log, specs, SCALING_KEYS, reread)
+    return layout, Reading(config, log, specs, SCALING_KEYS, reread, pairs_adjacent)
 
 
 def _completed(layout: RopeLayout, config: Config) -> RopeLayout:

@@ -55,6 +55,7 @@ class Model:
     _config: Config
     _layout: RopeLayout
     _declared: RopeLayout | None  # the plugin's, with its query scales; None once unpickled
+    _log: ReadLog  # what `load` read, for the diagnoses; pickles do not hold it
 
     def __init__(
         self, plugin: Plugin, config: Config, layout: RopeLayout, defaults: Mapping[str, Any]

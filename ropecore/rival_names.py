@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from ropecore import registry
-from ropecore.config.view import Config
+from ropecore.config.view import Config, Origin, ReadLog
 from ropecore.errors import ConfigError, PluginError, RopeError, quietly, show
 from ropecore.identify import names_by_key, with_part
 from ropecore.layout import RopeLayout
@@ -36,6 +36,17 @@ def compare_names(config: Config, chosen: Plugin, layout: RopeLayout, part: str 
                 f"names {show(rival.claim.name)}, which rotates differently from "
                 f"{show(chosen.claim.name)}, which was used. Correct the wrong name{choose}.",
             )
+
+
+def pairs_adjacent(name: str) -> bool:
+    """Whether a model of this name is served, and pairs adjacent channels by default."""
+    blank = Config({}, Origin(name, name, log=ReadLog()))
+    try:
+        plugin = resolver.plugin_for(name) if registry.supports(name) else None
+        specs = plugin.rope_config(blank).specs.values() if plugin else ()
+    except RopeError:
+        return False
+    return any(spec and spec.pairing == "adjacent" for spec in specs)
 
 
 def _rivals(config: Config, chosen: Plugin, part: str | None) -> Iterator[tuple[str, Plugin]]:

@@ -57,6 +57,8 @@ def compare_transformers(model: Model) -> list[Finding]:
             differences, was_run = list(_measured(ours)), True
         except (NoReference, ConfigError, AssertionError):
             differences, was_run = list(compare_layers(ours, theirs)), False
+    if not was_run and not part and (unknown := list(_unknown_scalings(name, ours))):
+        return unknown
     if not was_run:
         warn(f"{name} could not be run on this config. Only its reading of the keys was compared.")
 
@@ -67,6 +69,19 @@ def compare_transformers(model: Model) -> list[Finding]:
         for cause in causes or [None]:
             by_cause.setdefault(cause, []).append(each)
     return [_finding(name, data, cause, found[0]) for cause, found in by_cause.items()]
+
+
+def _unknown_scalings(name: str, model: Model) -> Iterator[Finding]:
+    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+    used = {each.block.path("rope_type"): each.scaling.rope_type for each in model._log.built}
+    for path, rope_type in used.items():
+        if rope_type not in ("default", *ROPE_INIT_FUNCTIONS):
+            yield Finding(
+                path,
+                f"is {rope_type}, a scaling that {name} lacks, so it cannot build the model. "
+                "Remove the scaling from the file, and give it to ropecore's patch.",
+            )
 
 
 def _measured(model: Model) -> Iterator[Difference]:

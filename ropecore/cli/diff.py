@@ -107,8 +107,9 @@ def _grown_context(
     longer = changes.of("max_position_embeddings")
     if not (longer and longer.a and longer.b) or any(d.what == "inv_freq" for d in differences):
         return
-    side, model = ("B", b) if longer.b > longer.a else ("A", a)
-    scalings = [spec.scaling for spec in model.specs.values() if spec.scaling]
+    # The shorter one's, since a scaling with no trained length takes the maximum position for it.
+    side, shorter = ("B", a) if longer.b > longer.a else ("A", b)
+    scalings = [spec.scaling for spec in shorter.specs.values() if spec.scaling]
     covered = (round((s.trained_length or 0) * s.factor) for s in scalings if s.factor)
     if max(longer.a, longer.b) > max(covered, default=0):
         detail = f"{side}'s context grew with no scaling to cover it"

@@ -11,9 +11,8 @@ from ropecore.cli.output import cell
 from ropecore.cli.settings import MAX_POSITION
 from ropecore.config.rope_block import ORIGINAL_LENGTH
 from ropecore.config.statements import names_the_base
-from ropecore.config.view import Built, ReadLog
+from ropecore.config.view import Built, Config, ReadLog
 from ropecore.frequencies.scalings import yarn_magnitude
-from ropecore.loading import read
 
 if TYPE_CHECKING:
     from ropecore.model import Model
@@ -31,13 +30,13 @@ class Finding(NamedTuple):
 def findings(model: Model) -> list[Finding]:
     if not model.specs:
         return []
-    log = read(model._plugin, model._config._data, model._config._origin)[1].log
+    log = model._log
     found = [*_assumed_bases(log)]
     for built in log.built:
         for check in (_lengths, _idle_scaling, _swapped_factors, _stale_scale):
             found += check(built)
     if len(model.specs) == 1 and None not in layer_names(model) and len(log.built) == 1:
-        found += _short_wavelengths(log.built[0])
+        found += [*_short_wavelengths(log.built[0]), *_overstretched(log.built[0])]
     return list(dict.fromkeys(found))
 
 
@@ -74,6 +73,12 @@ def _lengths(built: Built) -> Iterator[Finding]:
             "that was raised for the scaling, the extension counts twice. Add the length that the "
             "model was trained on.",
         )
+    elif scaling.rope_type in _FROM_THE_ORIGINAL_LENGTH and _lacks_the_length(block):
+        yield Finding(
+            block.path(ORIGINAL_LENGTH),
+            f"is not given, so the family's default, {original}, was assumed. Add the length that "
+            "the model was trained on.",
+        )
     if original is None or longest is None:
         return
     factor = scaling.factor or 1.0
@@ -89,14 +94,32 @@ def _lengths(built: Built) -> Iterator[Finding]:
             f"is {original} and {MAX_POSITION} is {longest}, but there is no scaling. Restore the "
             f"rope_scaling block, or set {MAX_POSITION} to {original}.",
         )
-    # llama3's factor is smaller than its extension by design: the models were trained on after it.
-    elif longest > original * factor * _SLACK and scaling.rope_type in (
-        "yarn",
-        "linear",
-        "longrope",
-    ):
+    elif longest == original and scaling.rope_type == "longrope" and factor == 1:
         yield Finding(
-            block.path("factor"),
+            MAX_POSITION,
+            f"is {longest}, as is {ORIGINAL_LENGTH}. LongRoPE takes its scale from their ratio, "
+            "so that is lost. Restore the one that was changed.",
+        )
+    elif scaling.rope_type in ("yarn", "linear", "ntk", "longrope"):
+        yield from _uncovered(built, original, _SLACK)
+
+
+def _lacks_the_length(block: Config) -> bool:
+    """Where the family supplies the whole scaling, its trained length is no guess."""
+    return "rope_type" in block and ORIGINAL_LENGTH not in block
+
+
+def _overstretched(built: Built) -> Iterator[Finding]:
+    """Models were trained on after llama3, to twice what it covers, or more with NoPE layers."""
+    if built.scaling.rope_type == "llama3" and built.scaling.trained_length:
+        yield from _uncovered(built, built.scaling.trained_length, 2 * _SLACK)
+
+
+def _uncovered(built: Built, original: int, slack: float) -> Iterator[Finding]:
+    factor, longest = built.scaling.factor or 1.0, built.max_position or 0
+    if longest > original * factor * slack:
+        yield Finding(
+            built.block.path("factor"),
             f"is {cell(factor)}, which extends {original} tokens to {round(original * factor)}, "
             f"but {MAX_POSITION} is {longest}. Set the factor to {cell(longest / original)}, or "
             f"lower {MAX_POSITION}.",

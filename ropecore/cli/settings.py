@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ropecore.config.rope_block import BASE_KEYS, ORIGINAL_LENGTH, OVERRIDE
 from ropecore.config.source import NAMING_KEYS
 from ropecore.frequencies.scalings import SCALING_KEYS
-from ropecore.loading import read
 
 if TYPE_CHECKING:
     from ropecore.model import Model
@@ -56,7 +55,7 @@ class Changes:
     """The keys that two models read with different values, whatever the files' spellings."""
 
     def __init__(self, a: Model, b: Model) -> None:
-        self._logs = [read(m._plugin, m._config._data, m._config._origin)[1].log for m in (a, b)]
+        self._logs = a._log, b._log
         self._configs = a._config._data, b._config._data
         self._shared = list(self._between("", ""))
         self._one_plugin = a._plugin.implementation is b._plugin.implementation
@@ -72,14 +71,19 @@ class Changes:
             for model in (a, b)
         ]
         self._length_matters = all(trained) and trained[0] != trained[1]
+        built = (each.scaling.rope_type for log in self._logs for each in log.built)
+        self._scale_follows_lengths = "longrope" in built
 
     def of(self, key: str) -> Change | None:
         return next((change for change in self._shared if change.key == key), None)
 
     def behind(self, what: str, spec_a: str | None, spec_b: str | None) -> list[Change]:
         """The changes that can cause a difference in the field `what` of two layers."""
-        changes = [*self._between(f"{spec_a}.", f"{spec_b}."), *self._shared]
+        found = [*self._between(f"{spec_a}.", f"{spec_b}."), *self._shared]
+        changes = list({change.path: change for change in found}.values())
         causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
+        if what == "scale" and self._scale_follows_lengths:
+            causes |= {ORIGINAL_LENGTH, MAX_POSITION}
         known = [change for change in changes if change.key in causes]
         written = [change for change in known if change.is_written]
         own = [change for change in changes if change.key not in _OURS and change.is_written]

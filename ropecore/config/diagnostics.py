@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ropecore.config import statements
+from ropecore.config import statements, watch
 from ropecore.config.rope_block import (
     BLOCK_KEYS,
     ORIGINAL_LENGTH,
@@ -20,7 +20,7 @@ from ropecore.config.shape import TEXT_SECTIONS
 from ropecore.config.statements import Statement
 from ropecore.config.values import same
 from ropecore.config.view import Config, ReadLog, printable
-from ropecore.config.watch import Unread, is_scaling_block, names_rope, sections, unread_keys, words
+from ropecore.config.watch import Unread, names_rope, sections, unread_keys, words
 from ropecore.errors import show
 from ropecore.spec import RotarySpec
 
@@ -34,6 +34,9 @@ _HOW = {"fuse", "fused", "fusion", "cache", "dtype", "precision", "fp", "kernel"
 _LENGTH = re.compile(
     "(model_)?(max_)?(seq|sequence|context|model)_len(gth)?|model_max_length|n_ctx"
 )
+# Pictures are scaled and have dimensions too, so these count only in a model of text alone.
+_VAGUE = ("scale_factor", "dims")
+_STYLE_OF = re.compile(r"(?:is|use)_(\w+?)(?:_style)?|(\w+)_style")
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,8 @@ class Reading:
     scaling_keys: Mapping[str, Sequence[str]]
     reread: Callable[[Mapping[str, Any]], "Reading | None"] = lambda data: None
     """The same plugin's reading of an edited config, or None if it refuses that."""
+    pairs_adjacent: Callable[[str], bool] = lambda name: False
+    """Whether this is the name of a model that pairs adjacent channels."""
 
 
 def report(reading: Reading) -> list[str]:
@@ -164,6 +169,8 @@ def _outside(reading: Reading, entry: Unread) -> str | None:
     key, value, log = entry.key, entry.value, reading.log
     if (key, value) == ("rope_type", "default"):  # Some tools leave it beside the block.
         return None
+    if key in _VAGUE and not _is_text_alone(reading, entry):
+        return None
     if _is_stray(reading, entry):
         blocks = {name: entry.section.get(name) for name in BLOCK_KEYS}
         if any(isinstance(b, dict) and same(b.get(key), value) for b in blocks.values()):
@@ -173,17 +180,28 @@ def _outside(reading: Reading, entry: Unread) -> str | None:
         return f"was ignored: it is read only inside {home}. Move it there."
     if said := _statements(reading, entry):
         return _contradiction(reading, entry, said)
+    # Runtimes name the adjacent pairing after a model that has it.
+    style = _STYLE_OF.fullmatch("_".join(words(key))) if isinstance(value, int) else None
+    if style and reading.pairs_adjacent((style[1] or style[2]).replace("_", "")):
+        named = Unread(entry.prefix, "interleaved", {"interleaved": value})
+        return _contradiction(reading, entry, _statements(reading, named))
     if _LENGTH.fullmatch(key) and entry.prefix + "max_position_embeddings" in log.assumed:
         named = Unread(entry.prefix, ORIGINAL_LENGTH, {ORIGINAL_LENGTH: value})
         if not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
             return _contradiction(reading, entry, _statements(reading, named))
     meant = _mistyped(key, _OUTSIDE_KEYS) if entry.prefix in ("", *log.sections) else None
-    if meant := meant or ("rope_scaling" if is_scaling_block(value) else None):
+    if meant := meant or ("rope_scaling" if watch.is_scaling_block(value) else None):
         return f"was ignored: no such key is read. Did you mean {meant!r}?"
-    if reading.specs and (names_rope(key) or statements.is_known(key)) and not _is_idle(key, value):
+    bears = names_rope(key) or statements.is_known(key) or watch.is_extension(value)
+    if reading.specs and bears and not _is_idle(key, value):
         used = f"{reading.config.architecture} was read without it"
         return f"is {_json(value)}, and was ignored: {used}. It may bear on the rotation."
     return None
+
+
+def _is_text_alone(reading: Reading, entry: Unread) -> bool:
+    others = (key for key in entry.section if key.endswith(("_config", "_size")))
+    return reading.config._origin.part is None and not any(map(watch.names_another_part, others))
 
 
 def _is_stray(reading: Reading, entry: Unread) -> bool:

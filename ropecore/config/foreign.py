@@ -12,14 +12,15 @@ from ropecore.errors import ConfigError, show
 # Each size under transformers' key, which a plugin may have no need to read, and then the others.
 _SIZES = {
     "hidden_size": "dim d_model n_embd n_embed embed_dim embedding_dim embedding_length emb_dim "
-    "model_dim width",
+    "model_dim width hidden_dim decoder_embed_dim",
     "num_attention_heads": "n_heads n_head num_heads heads attention_heads head_count "
-    "num_query_heads encoder_attention_heads",
+    "num_query_heads num_q_heads encoder_attention_heads decoder_attention_heads",
     "head_dim": "kv_channels head_size attention_head_dim d_head dim_head d_kv head_width",
     "num_hidden_layers": "n_layers n_layer num_layers layers depth block_count num_blocks "
     "encoder_layers",
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
+_BY_LETTERS = {key.replace("_", ""): key for key in _SIZE_OF}
 _PICTURE_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
 
 
@@ -35,6 +36,8 @@ def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> No
     for path, default in log.assumed.items():
         key = path.rpartition(".")[2]
         prefix = path.removesuffix(key)
+        if prefix not in found and is_text and _is_a_tower(config._data, "", log):
+            prefix = ""  # A wrapper assumes its whole language model when given only its tower.
         if key not in _SIZE_OF or not (section := found.get(prefix)):
             continue
         if is_text and _is_a_tower(section, prefix, log):
@@ -60,15 +63,20 @@ def _refusal(config: Config, stated: list[str], problem: str, looks: str) -> Con
 
 def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list[tuple[str, str]]:
     """Each unread key that states a size under another name than transformers', and that name."""
-    names = {key: key.rpartition(".")[2] for key in section}  # As in general.block_count.
+    # As in general.block_count, hiddenSize or hidden-size.
+    names = {key: _BY_LETTERS.get(_letters(key), "") for key in section}
     return [
         (key, _SIZE_OF[name])
         for key, name in names.items()
         if name in _SIZE_OF
-        and name not in _SIZES
+        and key not in _SIZES
         and _is_size(section[key])
         and prefix + key not in log.read
     ]
+
+
+def _letters(key: str) -> str:
+    return key.rpartition(".")[2].lower().replace("_", "").replace("-", "")
 
 
 def _rivals(

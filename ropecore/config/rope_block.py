@@ -113,7 +113,10 @@ def written_block(block: Config, type_aliases: Mapping[str, str]) -> dict[str, E
     types = {}
     for key in ("type", "rope_type"):
         if entries.pop(key, None):
-            name = block.string(key).lower()
+            # Its value is recorded later, and only if this block's type is the one that is used.
+            name = block._unlogged().string(key).lower()
+            if log := block._origin.log:
+                log.read.add(block.path(key))
             types[type_aliases.get(name) or _TYPE_SPELLINGS.get(name, name)] = block.path(key)
     if len(types) > 1 and next(iter(types)) == "default":
         del types["default"]  # The older key stayed when a scaling was added under the newer.

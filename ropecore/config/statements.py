@@ -115,7 +115,7 @@ def _length(value: Any, spec: RotarySpec) -> float | None:
 
 
 _ROPE = "(rope|rotary)(_emb|_embed|_embeddings?|_pos_emb|_position_embeddings?)?"
-_EMBEDDING = "pos(ition|itional)?_(emb|embed|embeddings?|encoding)(_type)?"
+_EMBEDDING = "pos(ition|itional)?_(emb|embed|embeddings?|encoding)(_type|_mode)?"
 _STYLE = f"{_ROPE}_(style|mode|layout|format|type|impl)|{_EMBEDDING}"
 _ON, _OFF = _flag("on", "off"), _flag("off", None)
 
@@ -125,13 +125,13 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
     (
         _PAIRING,
         f"{_ROPE}_(is_)?(interleaved?|traditional|adjacent_pairs)|(interleaved?|traditional)_{_ROPE}",
-        r"(is_)?(interleaved?|traditional)",
+        r"((is|use)_)?(interleaved?|traditional|adjacent_pairs|rotate_every_two)",
         _flag("adjacent", "half"),
     ),
     (
         _PAIRING,
         "",
-        _STYLE,
+        f"{_STYLE}|({_ROPE}_)?(pairing|pair_layout)",
         _name(
             half="neox half",
             adjacent="interleaved interleave adjacent traditional norm normal",
@@ -144,11 +144,11 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
         _name(on="rope rotary", off="absolute alibi learned nope none sinusoidal"),
     ),
     (ROTATES, "", f"((use|enable|apply)_)?{_ROPE}", _ON),
-    (ROTATES, "", f"(use_)?(alibi|nope)|(no|disable)_{_ROPE}", _OFF),
+    (ROTATES, "", f"(use_)?(alibi|nope)|(no|disable)_({_ROPE}|pos_emb)", _OFF),
     (_AXES, "", "(use_)?(mrope|[23]d_rope|rope_?[23]d)", _ON),
     (_SCALED, "", "(use|enable)_(scaled_rope|rope_scaling)", _ON),
     (_TYPE, "", "(use|enable)_yarn", _flag("yarn", None)),
-    (_TYPE, "", "(use|enable)_dynamic_ntk", _flag("dynamic", None)),
+    (_TYPE, "", "((use|enable)_)?dynamic_(ntk|scaling)", _flag("dynamic", None)),
     (
         _TYPE,
         f"{_ROPE}_scaling_type",
@@ -164,36 +164,43 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
     (
         _WIDTH,
         f"{_ROPE}_(pct|percent(age)?|fraction|proportion)|partial_{_ROPE}(_factor)?",
-        "",
+        "rot(ation|ated)?_(pct|frac|fraction)|partial_factor",
         lambda share, spec: float(int(spec.head_dim * _number(share, spec))),
     ),
-    (_WIDTH, f"{_ROPE}_(n?dims?|head_dim|dimension_count)", "n_rot|rot(_emb)?_dim", _number),
+    (
+        _WIDTH,
+        f"{_ROPE}_(n?dims?|head_dim|dimension_count)",
+        "n_rot|rot(_emb|ated)?_dims?|dims",
+        _number,
+    ),
     (_HEAD, "", "kv_channels|head_size|attention_head_dim|d_head|dim_head|d_kv", _number),
     (
         _FACTOR,
         f"{_ROPE}_(scale|factor|scal(e|ing)_factor|condense_ratio)|interpolation_factor",
-        "(linear_)?scaling_factor|context_extension_factor|compress_pos_emb|condense_ratio",
+        "(linear_)?scal(e|ing)_factor|(linear|context|context_extension)_(scale|factor)"
+        "|(compress|scale)_pos_emb|condense_ratio",
         _number,
     ),
     (
         _FACTOR,
         f"{_ROPE}_(freq|position)_scale",
-        "freq_scale|position(_interpolation)?_scale",
+        "freq_scale|pos(ition)?(_interpolation)?_scale",
         lambda value, spec: 1 / _number(value, spec),
     ),
     # These have no counterpart here, so only the value that changes nothing is understood.
     (
         _SCALED,
         "",
-        "rope_ratio|(rope|ntk)_alpha|alpha_value|(yarn_)?(ext|extrapolation)_factor|inv_freq"
-        "|scale_base",
+        "rope_ratio|(rope|ntk)_alpha|(scale_)?alpha_value|(yarn_)?(ext|extrapolation)_factor|inv_freq"
+        "|scale_base|freq_factors|position_interpolation",
         lambda value, spec: {1.0: None}[_number(value, spec)],
     ),
     (
         _TRAINED,
         "(orig(inal)?|initial|old|(pre)?train(ed|ing)?)_(max_)?"
-        "((ctx|context|seq|sequence)(_len(gth)?)?|length|pos|positions?|position_embeddings)",
-        "(n_ctx|max_position_embeddings)_(orig(inal|_yarn)?|train)",
+        "((ctx|context|seq|sequence)(_len(gth)?)?|len(gth)?|pos|positions?|position_embeddings)",
+        "(n_ctx|max_position_embeddings)_(orig(inal|_yarn)?|train|base)"
+        "|(base|native)_(seq|context)_len(gth)?",
         _length,
     ),
     # It multiplies the scale that the scaling gives, whereas attention_factor replaces it.

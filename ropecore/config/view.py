@@ -234,9 +234,7 @@ class Config(Mapping[str, Any]):
         except ValueError as expected:
             raise self.error(found, f"is {show(value)}; it must be {expected}.") from None
         if log:
-            used = tuple(result) if isinstance(result, list) else result
-            known = log.values.setdefault(self._scope, {}).setdefault(keys[0], {})
-            known.setdefault(used if isinstance(used, Hashable) else None, self.path(found))
+            self._note(log, keys[0], tuple(result) if isinstance(result, list) else result, found)
         return cast("T | D", result)
 
     def _is_null(self, key: str) -> bool:
@@ -245,7 +243,13 @@ class Config(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         if log := self._origin.log:
             log.read.add(self.path(key))
+            if isinstance(plain := self._data[key], int | float | str):
+                self._note(log, key, plain, key)
         return self._frozen(self._data[key], self.path(key))
+
+    def _note(self, log: ReadLog, name: str, value: Any, key: str) -> None:
+        known = log.values.setdefault(self._scope, {}).setdefault(name, {})
+        known.setdefault(value if isinstance(value, Hashable) else None, self.path(key))
 
     def _frozen(self, value: Any, path: str) -> Any:
         if isinstance(value, dict):

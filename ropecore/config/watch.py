@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ropecore.config.rope_block import BLOCK_KEYS
+from ropecore.config.rope_block import BLOCK_KEYS, ORIGINAL_LENGTH
 from ropecore.config.shape import TEXT_SECTIONS
 from ropecore.config.view import ReadLog
 
@@ -18,7 +18,7 @@ _OTHER_SECTION_WORDS = {
 }
 # A section with one of these keys is a network of its own.
 _NETWORK_KEYS = ("model_type", "_class_name", "hidden_size", "d_model", "embed_dim", "dim", "width")
-_ROPE_WORD = re.compile(r"(m|xd|le|long)?rope.*|rotary.*|yarn|ntk|xpos|nope|alibi|neox|theta")
+_ROPE_WORD = re.compile(r"(m|xd|le|long)?rope.*|rotary.*|yarn|ntk|xpos|nope|alibi|neox|theta|logn")
 
 
 class Unread(NamedTuple):
@@ -55,6 +55,11 @@ def is_scaling_block(value: object) -> bool:
     )
 
 
+def is_extension(value: object) -> bool:
+    """Whether a section says what to do past the trained length, which moves or scales q and k."""
+    return isinstance(value, dict) and value.get(ORIGINAL_LENGTH) is not None
+
+
 def sections(data: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str, Any]]:
     """The path, key and content of each section at any depth, the language model's first."""
     for key in sorted(data, key=lambda key: key not in TEXT_SECTIONS):
@@ -87,7 +92,7 @@ def unread_keys(data: Mapping[str, Any], log: ReadLog, part: str | None) -> Iter
                 watched = inner in own or (on and part is None and not names_another_part(key))
                 yield from walk(value, inner, watched, names_rope(key))
             elif on and not names_another_part(key) and key not in TEXT_SECTIONS:
-                if names_rope(key) or is_scaling_block(value):
+                if names_rope(key) or is_scaling_block(value) or is_extension(value):
                     yield Unread(prefix, key, section)
                 elif not _is_network(value) or {"attn", "attention"} & set(words(key)):
                     yield from walk(value, inner, on, False)

@@ -12,6 +12,10 @@ GEMMA = {"model_type": "gemma3_text", "num_hidden_layers": 6}
 LATENT = {"model_type": "deepseek_v3"}
 BASES = {"model_type": "granite_swa", "num_hidden_layers": 2, "layer_rope_theta": [50, 60]}
 NOPE = {"model_type": "smollm3", "num_hidden_layers": 2}
+TUNING, LONGEST = "attn_temperature_tuning", "max_position_embeddings"
+TUNED = {"model_type": "llama4_text", "num_hidden_layers": 4}
+LONGROPE = {"model_type": "phi3", "head_dim": 2, LONGEST: 32768}
+LONGROPE["rope_scaling"] = {"type": "longrope", "short_factor": [1], "long_factor": [8]}
 
 
 def block(config, name="rope_scaling", **changes):
@@ -42,6 +46,8 @@ def block(config, name="rope_scaling", **changes):
             block(QUERIES, "rope_parameters", llama_4_scaling_beta=0),
             {"query scale": ["rope_parameters.llama_4_scaling_beta"]},
         ),
+        (TUNED, TUNED | {TUNING: False}, {"query scale": [TUNING]}),
+        (LONGROPE, LONGROPE | {LONGEST: 8192}, {"scale": [LONGEST]}),
         ({"model_type": "llama"}, {"model_type": "ernie4_5", "rope_theta": 1e4}, None),
     ],
 )
@@ -61,6 +67,8 @@ def test_a_context_that_grew_with_no_scaling_is_noted(cli):
     )
     assert "grew" not in cli("diff", TEXT, SCALED | longer).out
     assert "grew" not in cli("diff", SCALED, SCALED | longer).out
+    linear = TEXT | {"rope_scaling": {"type": "linear", "factor": 2}}
+    assert "grew" in cli("diff", linear, linear | longer).out
 
 
 def test_the_work_is_linear_in_the_number_of_specs(cli):

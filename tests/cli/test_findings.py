@@ -8,6 +8,8 @@ LONG = TEXT | {"max_position_embeddings": 131072}
 LISTS = {"type": "longrope", "short_factor": [1, 1.1], "long_factor": [1, 8]}
 PHI = {"model_type": "phi3", "head_dim": 4, "rope_theta": 1e4, "max_position_embeddings": 32768}
 PHI |= {ORIGINAL: 4096, "rope_scaling": LISTS}
+LLAMA3 = {"type": "llama3", "factor": 8, ORIGINAL: 8192}
+LLAMA3 |= {"low_freq_factor": 1, "high_freq_factor": 4}
 GEMMA = {"model_type": "gemma3_text", "rope_theta": 1e6}
 
 # Each config, the one key that is named, and an edit that follows the advice.
@@ -28,6 +30,17 @@ BROKEN = {
         LONG | {"rope_scaling": YARN | {"factor": 2}},
         "rope_scaling.factor",
         {"rope_scaling": YARN},
+    ),
+    "llama3 stretched too far": (
+        LONG | {"rope_scaling": LLAMA3 | {"factor": 4}},
+        "rope_scaling.factor",
+        {"rope_scaling": LLAMA3},
+    ),
+    "trained length assumed": (without(PHI, ORIGINAL), f"rope_scaling.{ORIGINAL}", PHI),
+    "longrope's ratio lost": (
+        PHI | {"max_position_embeddings": 4096},
+        "max_position_embeddings",
+        PHI,
     ),
     "factor of one": (
         TEXT | {"rope_scaling": YARN | {"factor": 1}},
@@ -111,3 +124,17 @@ def test_transformers_is_run_and_not_only_its_config(cli):
 def test_a_model_that_transformers_lacks_is_not_passed_in_silence(cli):
     result = cli("inspect", without(TEXT, "model_type"), "--transformers")
     assert result.status == 0 and "nothing was compared" in result.err
+
+
+def test_transformers_is_not_blamed_for_the_type_that_a_second_block_replaced(cli):
+    saved = without(TEXT, "rope_theta") | {"rope_parameters": {"rope_type": "default"}}
+    saved["rope_parameters"]["rope_theta"] = 1e6
+    result = cli("inspect", saved | {"rope_scaling": YARN}, "--json", "--transformers")
+    assert [each["key"] for each in result.json["findings"]] == ["rope_parameters.rope_theta"]
+
+
+def test_a_scaling_that_transformers_lacks_is_a_finding(cli):
+    config = TEXT | {"rope_scaling": {"type": "ntk", "factor": 2}}
+    assert [each["key"] for each in findings(cli, config, "--transformers")] == [
+        "rope_scaling.type"
+    ]

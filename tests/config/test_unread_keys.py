@@ -27,6 +27,12 @@ SPELLINGS = [
     *((key, 128, 64) for key in ("rope_dim", "n_rot", "rotary_emb_dim", "kv_channels")),
     *((key, 4, 2) for key in ("rotary_scaling_factor", "rope_scale", "compress_pos_emb")),
     *((key, 32768, 4096) for key in ("max_trained_positions", "yarn_orig_ctx", "original_seq_len")),
+    *((key, False, True) for key in ("rotate_every_two", "dynamic_scaling", "no_pos_emb")),
+    *((key, 4, 2) for key in ("scale_factor", "scale_pos_emb", "linear_factor")),
+    *((key, 32768, 4096) for key in ("original_max_len", "base_seq_len")),
+    ("dims", 128, 64),
+    ("rot_pct", 1, 0.5),
+    ("pairing", "half", "adjacent"),
     ("rope_freq_scale", 0.25, 0.5),
     ("rope_ratio", 1, 50),
     ("attn_factor", 1, 0.9),
@@ -74,6 +80,8 @@ def test_another_runtimes_key_warns_only_where_it_disagrees(place):
         ({"attention": {"dim": 64, "use_qk_rope": False}}, "attention.use_qk_rope"),
         ({"rope_scaling": YARN | {"scale": 2}}, "rope_scaling.scale"),
         ({"rope_local_base_freq": 1e4}, "rope_local_base_freq"),
+        ({"use_logn_attn": True}, "use_logn_attn"),
+        ({"chunks": {"chunk_size": 8, "original_max_position_embeddings": 8}}, "chunks"),
     ],
 )
 def test_an_unknown_key_or_section_that_names_the_rotation_warns(keys, path):
@@ -88,12 +96,23 @@ def test_an_unknown_key_or_section_that_names_the_rotation_warns(keys, path):
         {"vision_config": {"rope_theta": 100, "rope_parameters": {"rope_type": "axial"}}},
         {"second_stack": {"hidden_size": 8, "rope_theta": 100}},
         {"vision_rope_theta": 100, "properties": 3, "routed_scaling_factor": 2.5, "alpha": 16},
+        {"scale_factor": 4, "vision_config": {"patch_size": 14}},
+        {"is_llama": False, "use_cache": True, "is_decoder": True, "use_logn_attn": False},
         {"label2id": {"skipping rope": 3}},
         {"use_xpos": False, "apply_rope_fusion": True, "max_trained_positions": 2048},
     ],
 )
 def test_other_parts_and_look_alikes_are_silent(keys):
     assert said(TEXT | keys) == []
+
+
+@pytest.mark.parametrize("key", ["is_gptj", "gptj_style", "use_gpt_j_style"])
+def test_a_flag_that_is_named_after_a_model_states_its_pairing(key):
+    assert said(TEXT | {key: False}) == [] == said({"model_type": "cohere", key: True})
+    (message,) = said(TEXT | {key: True})
+    assert "sets the pairing to 'adjacent', but 'half' was used" in message
+    (message,) = said({"model_type": "cohere", key: False})
+    assert "sets the pairing to 'half'" in message
 
 
 def test_a_flood_of_keys_gives_few_warnings():

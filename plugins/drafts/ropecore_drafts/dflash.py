@@ -47,6 +47,8 @@ class Laguna(DFlash):
     def rope_config(self, config: Config) -> RopeLayout:
         """vLLM also takes a rope block for each layer type."""
         text = own_section(config)
+        # SGLang's config class adds these, and its head reads neither.
+        text.ignore("swa_rope_theta", "swa_partial_rotary_factor")
         if any(
             map(text.section("rope_parameters").section, ("full_attention", "sliding_attention"))
         ):

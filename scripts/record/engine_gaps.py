@@ -1,13 +1,13 @@
 """What the engines cannot prove about the plugins for their models, and why."""
 
-_ONLY_ON_A_GPU = "The engines build this head only on a GPU. It was written from their source."
+_NOT_BUILT = "No case builds this head. It was written from the source of the engines."
 ONLY_READ = {
     **dict.fromkeys(
         (
             *("DSparkV41DraftModel", "Dots3NoteMTPModel", "MiniMaxM3MTP"),
             *("MistralLarge4DSparkModel", "HYV4MTPModel", "HYV4DFlyModel"),
         ),
-        _ONLY_ON_A_GPU,
+        _NOT_BUILT,
     ),
     **dict.fromkeys(("Glm5NextForCausalLM", "Glm5NextMTPModel"), "No layer rotates."),
 }

@@ -1,4 +1,4 @@
-"""What the vectors cannot hold: refusals, and the heads that the engines build only on a GPU."""
+"""What the vectors cannot hold: refusals, and the heads that no engine case builds."""
 
 import math
 

@@ -4,11 +4,11 @@
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ropecore import Config, Prompt, PromptError
+from ropecore import Config, Prompt, PromptError, Segment
 
 # Patches per token, along height and along width.
 _MERGES = {"16x": 4, "4x": 2}
@@ -45,10 +45,12 @@ class Frame(NamedTuple):
 
 
 def read_frames(config: Config, prompt: Prompt) -> Iterator[Frame]:
-    crops = list(_crops(config, prompt))
+    runs, sizes = _media(config, prompt)
+    # Text needs no markers. They are read before the crops, so that an engine can ask at its start.
+    markers = [config.integer(key, minimum=0) for key in _MARKERS] if runs else []
+    crops = list(_crops(config, prompt, runs, sizes))
     if not crops:
         return
-    markers = [config.integer(key, minimum=0) for key in _MARKERS]
     groups = _by_frame(prompt, crops, *markers[:2])
     is_text = np.ones(len(prompt) + 1, bool)  # The extra entry ends a search at the prompt's end.
     is_text[:-1] = ~np.isin(prompt.token_ids, markers)
@@ -59,7 +61,8 @@ def read_frames(config: Config, prompt: Prompt) -> Iterator[Frame]:
         yield Frame(thumbnail.start - 1, stop, thumbnail, _rows(thumbnail, slices))
 
 
-def _crops(config: Config, prompt: Prompt) -> Iterator[Crop]:
+def _media(config: Config, prompt: Prompt) -> tuple[list[Segment], dict[str, Any]]:
+    """The runs of media tokens, and each modality's queue of sizes."""
     sizes = {
         name: prompt.grids(*keys, item=f"{name} crop", size=2) for name, keys in _SIZES.items()
     }
@@ -70,8 +73,14 @@ def _crops(config: Config, prompt: Prompt) -> Iterator[Crop]:
         else config.integer(f"{name}_token_id", default=-1, minimum=0)
         for name, queue in sizes.items()
     }
+    return prompt.media(placeholders), sizes
+
+
+def _crops(
+    config: Config, prompt: Prompt, runs: list[Segment], sizes: dict[str, Any]
+) -> Iterator[Crop]:
     merges = {name: _merge(config, prompt, flag) for name, flag in _MERGER_FLAGS.items()}
-    for modality, start, stop in prompt.media(placeholders):
+    for modality, start, stop in runs:
         merge = merges[modality]
         rows, columns = sizes[modality].pop(start)
         crop = Crop(

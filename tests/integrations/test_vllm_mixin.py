@@ -13,7 +13,7 @@ from support.small_configs import IMAGE, TEXT, VISION
 
 import ropecore
 from ropecore import ConfigError, PromptError, registry
-from ropecore.integrations.vllm import MRoPEMixin, register
+from ropecore.integrations.vllm import MRoPEMixin, _with_mixin, register
 
 
 class Network(MRoPEMixin, torch.nn.Module):
@@ -128,6 +128,45 @@ def test_settings_that_would_misplace_tokens():
         build(VISION, uses_mrope=False)
 
 
+def test_a_base_gets_the_arguments_in_its_new():
+    class Quantised:
+        def __new__(cls, *args, **kwargs):
+            self = super().__new__(cls)
+            self.given = kwargs
+            return self
+
+    model = build(VISION, type("Both", (Network, Quantised), {}))
+    assert model.given["vllm_config"].model_config.hf_config is VISION
+
+
+@pytest.mark.parametrize("key", ["image_start_id", "newline_id"])
+def test_a_key_that_only_images_need_is_missed_at_the_start(key):
+    markers = "image_start_id image_end_id slice_start_id slice_end_id newline_id"
+    whole = {"model_type": "minicpmv4_7"} | {name: 1 + i for i, name in enumerate(markers.split())}
+    config = {name: value for name, value in whole.items() if name != key}
+    build(whole)
+    with pytest.raises(ConfigError, match=f"{key}.* first image would stop the server"):
+        build(config)
+    text_only = SimpleNamespace(
+        get_limit_per_prompt=lambda modality: 0, is_multimodal_pruning_enabled=lambda: False
+    )
+    model = build(config, multimodal_config=text_only)
+    assert model.get_mrope_input_positions([8, 9], [])[0].tolist() == [[0, 1]] * 3
+
+
+def test_a_class_that_only_inherits_the_hook_keeps_it():
+    class Stock:
+        def __init__(self, *, vllm_config): ...
+
+        def get_mrope_input_positions(self, input_tokens, mm_features):
+            return "its own"
+
+    # This plugin has M-RoPE only where the config has.
+    cls = _with_mixin(Stock, "EagleLlamaForCausalLM")
+    assert registry.supports_mrope(cls.ropecore_architecture)
+    assert build(TEXT, cls, uses_mrope=False).get_mrope_input_positions([5], []) == "its own"
+
+
 def test_a_mixin_that_another_base_would_hide_is_refused():
     class Stock:
         def get_mrope_input_positions(self, input_tokens, mm_features): ...
@@ -148,6 +187,6 @@ def test_it_imports_nothing_heavy_unless_enabled():
 import sys
 from ropecore.integrations.vllm import register
 register()
-assert not {"vllm", "torch", "numpy", "pluggy", "ropecore.registry"} & set(sys.modules)
+assert not {"vllm", "torch", "numpy", "pluggy", "importlib_metadata"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"ROPECORE_VLLM": ""}, check=True)

@@ -116,7 +116,7 @@ def without_weights(name, model_config):
         hf_config, (cls, _) = settings.hf_config, get_model_architecture(settings)
         ours = cls.__new__(cls, vllm_config=SimpleNamespace(model_config=settings))
     mixin, stock_cls = type(ours).__bases__
-    assert mixin is MRoPEMixin and stock_cls.__module__.startswith("vllm.")
+    assert issubclass(mixin, MRoPEMixin) and stock_cls.__module__.startswith("vllm.")
     stock = stock_cls.__new__(stock_cls)
     vars(stock)["config"] = hf_config
     if name == "minicpmv4_7":
@@ -154,6 +154,22 @@ def test_a_family(name, model_config, feature, monkeypatch):
         if not (torch.equal(ids, own_ids) and delta == own_delta):
             differing.add(case["name"])
     assert differing == VLLM_DIFFERS.get(name, set())
+
+
+@pytest.mark.filterwarnings("ignore:.* was not given")
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen2_5_omni", "qwen3_omni_moe"])
+def test_video_embeddings_with_no_timing(name, model_config, feature, monkeypatch):
+    monkeypatch.setenv("ROPECORE_VLLM_TRUNCATE", "1")
+    ours, stock = without_weights(name, model_config)
+    config = getattr(stock.config, "thinker_config", stock.config)
+    prompt = (
+        [5, *[config.video_token_id] * 3, 6],
+        [feature("video", 1, 3, video_grid_thw=[3, 2, 2])],
+    )
+    (ids, delta), (own_ids, own_delta) = (
+        m.get_mrope_input_positions(*prompt) for m in (ours, stock)
+    )
+    assert torch.equal(ids, own_ids) and delta == own_delta
 
 
 def test_a_family_that_vllm_registers_only_on_a_gpu(feature):

@@ -53,12 +53,7 @@ def test_a_new_process_enabled_and_not(tmp_path):
     assert (off["times"], off["delta"]) == ([0, 1, 2, 3, 5, 6, 7, 8], 1)
     assert on["models_imported"] == off["models_imported"] == []
     assert not [name for name in on["ours_imported"] if name.startswith("ropecore_")]
-    assert off["ours_imported"] == [
-        "ropecore",
-        "ropecore.errors",
-        "ropecore.integrations",
-        "ropecore.integrations.vllm",
-    ]
+    assert not {"ropecore.rotary", "ropecore.model"} & {*on["ours_imported"], *off["ours_imported"]}
     assert "positions from ropecore" in on_log and "positions from ropecore" not in off_log
 
 
@@ -70,6 +65,8 @@ def test_registering_twice_changes_nothing_and_text_models_are_left_alone():
     assert ModelRegistry.models == before
     assert type(before[NAME]).__module__.startswith("ropecore")
     assert type(before["Qwen2ForCausalLM"]).__module__.startswith("vllm")
+    assert ropecore.registry.supports_mrope("Qwen3_5MTP")
+    assert type(before["Qwen3_5MTP"]).__module__.startswith("vllm")
 
 
 def test_the_subclass_has_the_interfaces_that_inspection_reports():
@@ -80,6 +77,19 @@ def test_the_subclass_has_the_interfaces_that_inspection_reports():
     ours, stock = entry.load_model_cls(), entry.stock.load_model_cls()
     assert ours is not stock and ours is entry.load_model_cls()
     assert _ModelInfo.from_model_cls(ours) == _ModelInfo.from_model_cls(stock)
+
+
+def test_a_quantised_model_finds_its_quant_config(model_config):
+    from vllm import ModelRegistry
+    from vllm.config import VllmConfig
+    from vllm.model_executor.layers.quantization.fp8 import Fp8Config
+
+    config = object.__new__(VllmConfig)  # Whose checks would want a GPU for FP8.
+    config.model_config = model_config(CONFIG)
+    config.quant_config = Fp8Config(ignored_layers=["model.visual.merger.mlp.0"])
+    cls = ModelRegistry.models[NAME].load_model_cls()
+    assert cls.__new__(cls, vllm_config=config, prefix="").quant_config is config.quant_config
+    assert config.quant_config.ignored_layers == ["visual.merger.mlp.0"]
 
 
 def test_pruning_is_refused(model_config):

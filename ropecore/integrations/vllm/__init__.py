@@ -1,4 +1,4 @@
-"""Gives vLLM's M-RoPE models their positions from ropecore's plugins. vLLM still rotates.
+"""vLLM's plugin: M-RoPE positions from ropecore's plugins, and rotation by ropecore's kernels.
 
 vLLM imports this module in every process, wanted or not, so it imports nothing heavy itself.
 """
@@ -14,7 +14,7 @@ from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import ropecore
-from ropecore.errors import ConfigError, PluginError, PromptError, show, warn
+from ropecore.errors import ConfigError, PluginError, PromptError, quietly, show, warn
 
 if TYPE_CHECKING:
     import torch
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = ["MRoPEMixin", "register"]
 
 _ENABLE = "ROPECORE_VLLM"
+_ROTARY = "ROPECORE_VLLM_ROTARY"
 _TRUNCATE = "ROPECORE_VLLM_TRUNCATE"
 _METHOD = "get_mrope_input_positions"
 # Under vLLM's logger, so that the line appears in its log.
@@ -53,7 +54,9 @@ class MRoPEMixin:
 
     # Not __init__: vLLM reads that one's signature, and its models often skip their bases'.
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
-        self = super().__new__(cls)
+        # vLLM's bases find the quantisation among the arguments, but `object` takes none.
+        new = super().__new__
+        self = new(cls) if new is object.__new__ else new(cls, *args, **kwargs)
         if "vllm_config" in kwargs:
             # A refusal belongs here, at the start. During a request, it would stop the server.
             self._ropecore_start(kwargs["vllm_config"].model_config)
@@ -106,14 +109,13 @@ class MRoPEMixin:
 
 
 class _WhereServed(MRoPEMixin):
-    """For vLLM's generic classes, which run any model: those with no plugin stay as they are."""
+    """For vLLM's own classes. Those keep their own hook where no plugin has M-RoPE for the config.
+
+    A generic class runs any model, and another may inherit a hook that its model never uses.
+    """
 
     def _ropecore_start(self, settings: Any) -> None:
-        config = settings.hf_config
-        known = filter(
-            ropecore.registry.supports, [*(config.architectures or ()), config.model_type]
-        )
-        if ropecore.registry.supports_mrope(next(known, "")):
+        if _has_mrope(settings.hf_config, self.ropecore_architecture):
             super()._ropecore_start(settings)
 
     def get_mrope_input_positions(self, input_tokens: Any, mm_features: Any) -> Any:
@@ -121,14 +123,34 @@ class _WhereServed(MRoPEMixin):
         return getattr(owner, _METHOD)(input_tokens, mm_features)
 
 
+def _has_mrope(config: Any, architecture: str | None) -> bool:
+    names = [architecture] if architecture else [*(config.architectures or ()), config.model_type]
+    known = next(filter(ropecore.registry.supports, names), "")
+    return (
+        ropecore.registry.supports_mrope(known)
+        and quietly(ropecore.load, config, architecture=architecture).supports_mrope
+    )
+
+
 def register() -> None:
-    """The `vllm.general_plugins` entry point. It does nothing unless `ROPECORE_VLLM` is 1."""
+    """The `vllm.general_plugins` entry point. It does nothing unless a variable enables it.
+
+    `ROPECORE_VLLM=1` gives the positions, and `ROPECORE_VLLM_ROTARY=1` the rotation.
+    """
+    if _is_set(_ROTARY):
+        from ropecore.integrations.vllm import layers
+
+        layers.register(_ROTARY)
     if not _is_set(_ENABLE):
         return
     from vllm import ModelRegistry
+    from vllm.model_executor.models.registry import _SPECULATIVE_DECODING_MODELS as DRAFT_HEADS
 
     for architecture, entry in list(ModelRegistry.models.items()):
-        if _is_served(architecture) and not isinstance(entry, _Entry):
+        # A draft head is built with its target's config, and is given its target's positions.
+        if architecture in DRAFT_HEADS or isinstance(entry, _Entry):
+            continue
+        if _is_served(architecture):
             ModelRegistry.models[architecture] = _Entry(architecture, entry)
 
 
@@ -154,9 +176,9 @@ class _Entry:
 def _with_mixin(stock: type, architecture: str) -> type:
     if issubclass(stock, MRoPEMixin) or not hasattr(stock, _METHOD):
         return stock
-    mixin, name = (_WhereServed, None) if _is_generic(architecture) else (MRoPEMixin, architecture)
+    name = None if _is_generic(architecture) else architecture
     members = {"__module__": __name__, "ropecore_architecture": name}
-    return type(stock.__name__, (mixin, stock), members)
+    return type(stock.__name__, (_WhereServed, stock), members)
 
 
 def _is_generic(architecture: str) -> bool:
@@ -188,7 +210,23 @@ def _check_settings(model: MRoPEModel, settings: Any) -> None:
             f"video_pruning_rate is {media.video_pruning_rate}. When vLLM prunes a video, it "
             f"overwrites the positions by rules of its own. Turn off pruning, or unset {_ENABLE}."
         )
+    for modality in ("image", "video", "audio"):
+        if not media or media.get_limit_per_prompt(modality):
+            _check_config_for(modality, model)
     _logger.info("%s takes its M-RoPE positions from ropecore.", name)
+
+
+def _check_config_for(modality: str, model: MRoPEModel) -> None:
+    """Refuse a config that lacks a key which the plugin reads only when it meets such an item."""
+    try:
+        quietly(model.span_positions, [0], [ropecore.MediaItem(modality, 0, 1, {})])
+    except ConfigError as error:
+        raise ConfigError(
+            f"{error} The first {modality} would stop the server. Correct the config, as with "
+            f"--hf-overrides, or set --limit-mm-per-prompt.{modality} to 0."
+        ) from None
+    except Exception:  # The item is made up, and has no sizes.
+        return
 
 
 def _media_items(features: Iterable[Any]) -> list[ropecore.MediaItem]:

@@ -154,23 +154,35 @@ def test_a_key_that_only_images_need_is_missed_at_the_start(key):
     assert model.get_mrope_input_positions([8, 9], [])[0].tolist() == [[0, 1]] * 3
 
 
+class Stock:
+    def __init__(self, *, vllm_config): ...
+
+    def get_mrope_input_positions(self, input_tokens, mm_features):
+        return "its own"
+
+
 def test_a_class_that_only_inherits_the_hook_keeps_it():
-    class Stock:
-        def __init__(self, *, vllm_config): ...
-
-        def get_mrope_input_positions(self, input_tokens, mm_features):
-            return "its own"
-
     # This plugin has M-RoPE only where the config has.
     cls = _with_mixin(Stock, "EagleLlamaForCausalLM")
     assert registry.supports_mrope(cls.ropecore_architecture)
     assert build(TEXT, cls, uses_mrope=False).get_mrope_input_positions([5], []) == "its own"
 
 
-def test_a_mixin_that_another_base_would_hide_is_refused():
-    class Stock:
-        def get_mrope_input_positions(self, input_tokens, mm_features): ...
+def test_a_config_that_we_refuse_matters_only_if_vllm_would_ask():
+    cls, refused = _with_mixin(Stock, "qwen2_5_vl"), {"text_config": {"rope_theta": -1}}
+    assert build(refused, cls, uses_mrope=False).get_mrope_input_positions([5], []) == "its own"
+    with pytest.raises(ConfigError, match="rope_theta"):
+        build(refused, cls)
 
+
+def test_a_prompt_that_we_refuse_is_left_to_vllms_own_class(caplog):
+    model = build(VISION, _with_mixin(Stock, "qwen2_5_vl"))
+    assert model.get_mrope_input_positions([5], [])[0].tolist() == [[0]] * 3
+    assert model.get_mrope_input_positions([IMAGE] * 4, [image(0, 4, None)]) == "its own"
+    assert "image_grid_thw" in caplog.text
+
+
+def test_a_mixin_that_another_base_would_hide_is_refused():
     with pytest.raises(TypeError, match="from Stock"):
         type("Hidden", (Stock, MRoPEMixin), {})
 

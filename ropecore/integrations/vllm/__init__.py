@@ -115,12 +115,22 @@ class _WhereServed(MRoPEMixin):
     """
 
     def _ropecore_start(self, settings: Any) -> None:
-        if _has_mrope(settings.hf_config, self.ropecore_architecture):
+        try:
+            is_served = _has_mrope(settings.hf_config, self.ropecore_architecture)
+        except ConfigError:
+            if settings.uses_mrope:
+                raise
+            return  # vLLM will not ask for positions, so it is no matter that we could give none.
+        if is_served:
             super()._ropecore_start(settings)
 
     def get_mrope_input_positions(self, input_tokens: Any, mm_features: Any) -> Any:
-        owner = super() if "_ropecore_model" in vars(self) else super(MRoPEMixin, self)
-        return getattr(owner, _METHOD)(input_tokens, mm_features)
+        if "_ropecore_model" in vars(self):
+            try:
+                return super().get_mrope_input_positions(input_tokens, mm_features)
+            except PromptError as error:  # Raising it here would stop the server.
+                _logger.warning("vLLM places this prompt itself, as ropecore cannot: %s", error)
+        return getattr(super(MRoPEMixin, self), _METHOD)(input_tokens, mm_features)
 
 
 def _has_mrope(config: Any, architecture: str | None) -> bool:

@@ -80,6 +80,7 @@ def main(folder, mode, report):
         enable_prefix_caching=True,
         kv_cache_memory_bytes=2**24,
         skip_mm_profiling=True,
+        kernel_config={"enable_jit_warmup": False},  # It fails on interpreted Triton kernels.
         limit_mm_per_prompt={"image": 2, "video": 1},
         worker_extension_cls="engine.Watcher",
     )

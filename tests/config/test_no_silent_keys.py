@@ -10,6 +10,8 @@ import ropecore
 OWN_ROPE = {"molmo3", "musicflamingo"}
 # This draft head shares its target's config, and its own base is under another key.
 OF_THE_TARGET = {"iquest_q1_mtp"}
+# The fraction is that of the linear layers, and by default these have no rotary.
+OF_OTHER_LAYERS = {"ming_v3_asr"}
 
 
 def outcome(config):
@@ -26,7 +28,7 @@ def outcome(config):
     ("keys", "expected"),
     [
         ({"rope_theta": 1234}, OWN_ROPE | OF_THE_TARGET),
-        ({"partial_rotary_factor": 0.375}, OWN_ROPE),
+        ({"partial_rotary_factor": 0.375}, OWN_ROPE | OF_OTHER_LAYERS),
         ({"rope_scaling": {"rope_type": "linear", "factor": 3}}, set()),
     ],
 )

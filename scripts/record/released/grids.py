@@ -42,7 +42,15 @@ CONFIGS = {
     "cohere_compass": {"sliding": {"model_type": "cohere_compass", "text_config": _BOTH_TYPES}},
     "CohereCompassForCausalLM": {"sliding": _BOTH_TYPES},
     "qwen4_exp": {"default heads": {"model_type": "qwen4_exp", "text_config": _WIDE_INDEXER}},
-    "Qwen4ExpForCausalLM": {"default heads": {"model_type": "qwen4_exp_text", **_WIDE_INDEXER}},
+    "Qwen4ExpForCausalLM": {
+        "default heads": {"model_type": "qwen4_exp_text", **_WIDE_INDEXER},
+        "listed layers": {
+            "model_type": "qwen4_exp_text",
+            **_WIDE_INDEXER,
+            "num_hidden_layers": 2,
+            "layer_types": ["indexed_attention", "linear_attention"],
+        },
+    },
 }
 UNPROVEN = {name: {"scaling": UNSCALED} for name in ("cosmos3_edge", "ernie4_5_vl_moe")}
 

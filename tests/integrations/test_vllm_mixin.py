@@ -147,6 +147,7 @@ def test_a_key_that_only_images_need_is_missed_at_the_start(key):
     build(whole)
     with pytest.raises(ConfigError, match=f"{key}.* first image would stop the server"):
         build(config)
+    build(config, is_multimodal_model=False)
     text_only = SimpleNamespace(
         get_limit_per_prompt=lambda modality: 0, is_multimodal_pruning_enabled=lambda: False
     )

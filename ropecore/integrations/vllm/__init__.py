@@ -220,7 +220,8 @@ def _check_settings(model: MRoPEModel, settings: Any) -> None:
             f"video_pruning_rate is {media.video_pruning_rate}. When vLLM prunes a video, it "
             f"overwrites the positions by rules of its own. Turn off pruning, or unset {_ENABLE}."
         )
-    for modality in ("image", "video", "audio"):
+    takes_media = getattr(settings, "is_multimodal_model", True)
+    for modality in ("image", "video", "audio") if takes_media else ():
         if not media or media.get_limit_per_prompt(modality):
             _check_config_for(modality, model)
     _logger.info("%s takes its M-RoPE positions from ropecore.", name)

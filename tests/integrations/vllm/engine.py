@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import sys
 from pathlib import Path
 
@@ -27,7 +28,7 @@ class Watcher:
         return {
             "class": type(model).__module__,
             "compiled": any(not getattr(m, "do_not_compile", True) for m in model.modules()),
-            "launches": [layouts.q.shape[0] for _, layouts in self.launches],
+            "launches": [math.prod(layouts.q.shape) for _, layouts in self.launches],
         }
 
 

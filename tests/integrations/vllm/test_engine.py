@@ -14,7 +14,7 @@ pytestmark = pytest.mark.skipif(
 )
 HERE = Path(__file__).parent
 MARKERS = ["vision_start", "vision_end", "image_pad", "video_pad", "endoftext"]
-LAYERS = 2
+LAYERS, WIDTH = 2, 128
 
 
 def save_model(folder):
@@ -41,7 +41,7 @@ def save_model(folder):
     config = transformers.Qwen2_5_VLConfig(
         text_config={
             "vocab_size": len(words),
-            "hidden_size": 128,
+            "hidden_size": WIDTH,
             "intermediate_size": 64,
             "num_hidden_layers": LAYERS,
             "num_attention_heads": 2,
@@ -56,7 +56,7 @@ def save_model(folder):
             "hidden_size": 64,
             "intermediate_size": 64,
             "num_heads": 1,
-            "out_hidden_size": 128,
+            "out_hidden_size": WIDTH,
             "tokens_per_second": 2,
         },
         vision_start_token_id=0,
@@ -108,7 +108,8 @@ def stock(generate):
 @pytest.mark.parametrize("mode", ["eager", "compiled"])
 def test_the_engine_generates_the_same_tokens(mode, generate, stock):
     report = generate(mode, "1")
-    requests, launches = report["requests"], report["launches"]
+    requests = report["requests"]
+    launches = [elements / WIDTH for elements in report["launches"]]  # in tokens
     assert report["class"] == "ropecore.integrations.vllm"
     assert report["compiled"] == (mode == "compiled")
     for name, own in stock.items():

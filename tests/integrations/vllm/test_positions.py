@@ -18,7 +18,7 @@ from ropecore.integrations.vllm import MRoPEMixin
 SAMPLES = {
     sample["name"]: sample
     for path in Path(__file__).parents[3].glob("plugins/*/*/vectors/*.json")
-    for sample in json.loads(path.read_text())["samples"]
+    for sample in json.loads(path.read_text()).get("samples", ())
     if sample.get("cases")
 }
 # Each sample, with what vLLM needs in its config besides.

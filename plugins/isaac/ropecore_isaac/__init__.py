@@ -5,7 +5,7 @@ largest row or column, and can contradict that prefill; ours never does.
 
 Before a further image, vLLM also moves on past the last image's rows and columns, and so do we.
 The text between two images can therefore sit later than it did before the second was added.
-Perceptron's own code takes one step there too.
+Perceptron's own code does not: there, every image takes one step.
 """
 
 import numpy as np

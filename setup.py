@@ -4,9 +4,11 @@ A bundled plugin is the same source under another name, `ropecore_bundled.<packa
 name, uninstalling the separately installed plugin would delete the bundled copy.
 """
 
+import os
 import sysconfig
 import tempfile
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
@@ -36,6 +38,13 @@ class BuildExtension(build_ext):
         if self._has_openmp():
             extension.extra_compile_args.append("-fopenmp")
             extension.extra_link_args.append("-fopenmp")
+        compile_all = self.compiler.compile
+
+        def compile_in_parallel(sources: list[str], **options: object) -> list[str]:
+            with ThreadPoolExecutor(os.cpu_count()) as pool:  # Each kernel takes many seconds.
+                return list(pool.map(lambda source: compile_all([source], **options)[0], sources))
+
+        self.compiler.compile = compile_in_parallel
         super().build_extension(extension)
 
     def _has_openmp(self) -> bool:

@@ -9,7 +9,7 @@ trap 'rm -rf "$copy"' EXIT
 
 cp -r "$root/ropecore" "$copy"
 gcc -shared -fPIC -O1 -g -fopenmp -ffp-contract=off -DPy_LIMITED_API=0x030B0000 \
-    -fsanitize=address,undefined -fno-sanitize-recover=all \
+    -DROPECORE_SMALL_BUILD -fsanitize=address,undefined -fno-sanitize-recover=all \
     -I"$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')" \
     "$copy"/ropecore/csrc/*.c -lm -o "$copy/ropecore/_native.abi3.so"
 

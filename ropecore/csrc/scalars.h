@@ -7,7 +7,8 @@
 
 #include "job.h"
 
-#ifdef __SANITIZE_ADDRESS__ /* Instrumenting every specialised copy would take many minutes. */
+/* For tests that need a quick build, not a quick kernel: it leaves out the specialised copies. */
+#ifdef ROPECORE_SMALL_BUILD
 #define INLINE static inline
 #else
 #define INLINE static inline __attribute__((always_inline))

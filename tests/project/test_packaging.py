@@ -79,8 +79,9 @@ class Environment:
 
 
 @pytest.fixture
-def source(tmp_path):
+def source(tmp_path, monkeypatch):
     """A copy of the sources, so that builds leave the checkout alone."""
+    monkeypatch.setenv("CPPFLAGS", "-DROPECORE_SMALL_BUILD")
     built = shutil.ignore_patterns(".*", "*.so", "*.egg-info", "__pycache__", "build", "dist")
     return shutil.copytree(ROOT, tmp_path / "source", ignore=built)
 
@@ -89,7 +90,9 @@ def test_a_wheel_then_plugins_on_their_own(source, tmp_path):
     # The wheel is built from the sdist, so this proves both.
     run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
     environment = Environment(tmp_path / "env")
-    environment.install(*source.glob("dist/*-abi3-*.whl"))
+    (wheel,) = source.glob("dist/*-abi3-*.whl")
+    assert wheel.stat().st_size < 2_500_000  # The full kernels add some, and 3 MB is the limit.
+    environment.install(wheel)
     environment.expect()
     command = environment.folder / "bin" / "ropecore"
     run(command, "new", "acme", "--architecture", "AcmeForCausalLM", cwd=tmp_path)

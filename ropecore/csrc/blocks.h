@@ -33,5 +33,5 @@ static void run_share(const Job *job, const Share *share) {
         at.token += tokens;
         if (at.token == shape->tokens) at.token = 0, at.batch++;
     }
-    if (job->streams_caches) finish_streams();
+    if (job->streams) finish_streams();
 }

@@ -69,9 +69,7 @@ INLINE void store_rows(const Job *job, const Share *share, int operand, int cach
     const int64_t out_step = cache->stride.head;
     const bool as_it_is = cache->type == source->type;
     const bool contiguous = source->stride.channel == size && cache->stride.channel == size;
-    /* Streaming spares reading the lines that are about to be overwritten. It needs whole ones. */
-    const bool streams = job->streams_caches && as_it_is && contiguous &&
-                         !(((uintptr_t)to | (uintptr_t)(out_step | channels * size)) % CACHE_LINE);
+    const bool streams = job->streams && as_it_is && contiguous;
     const bool to_l1 = job->prefetch_to_l1[1];
 
     /* Slots lie anywhere, so the processor cannot foresee them. */
@@ -86,8 +84,7 @@ INLINE void store_rows(const Job *job, const Share *share, int operand, int cach
         if (cache_ahead) prefetch(to, cache_ahead, as_it_is ? channels * size : channels, to_l1);
         if (source_ahead) prefetch(from, source_ahead, channels * size, to_l1);
         if (streams)
-            for (int64_t at = 0; at < channels * size; at += VECTOR_BYTES)
-                stream_words(to + at, load_words(from + at, VECTOR_BYTES));
+            stream_bytes(to, from, channels * size);
         else if (!as_it_is)
             quantize_row(source, cache, to, from,
                          read_scale(&job->shape, share->arguments, scale, head));

@@ -139,7 +139,7 @@ static void plan_traversal(Job *job) {
     const int64_t angle_bytes = 4 * job->pair_lanes * (int64_t)sizeof(float);
     job->block_tokens = clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, shape->tokens);
     if (job->by_token) job->block_tokens = 1;
-    job->streams_caches = job->bytes >= UNCACHED_BYTES;
+    job->streams = job->bytes >= UNCACHED_BYTES;
 
     for (int side = 0; side < 2; side++) {
         const View *view = &views[Q + side];
@@ -147,8 +147,9 @@ static void plan_traversal(Job *job) {
                                view->stride.head > view->stride.token;
         job->heads_outermost[side] = outermost;
         if (job->bytes < CACHED_BYTES) continue;
-        /* With heads outermost, a whole block lies ahead, and L1 cannot hold it. */
-        const bool to_l1 = l1_keeps_memory_busy && shape->in_place && !outermost;
+        /* L1 cannot hold outputs as well, or the whole block that lies ahead of outermost heads. */
+        const bool only_inputs = shape->in_place || (shape->norm && job->streams);
+        const bool to_l1 = l1_keeps_memory_busy && only_inputs && !outermost;
         const int64_t ahead = divide_up(to_l1 ? L1_PREFETCH_BYTES : L2_PREFETCH_BYTES, token_bytes);
         job->prefetch_to_l1[side] = to_l1;
         job->tokens_ahead[side] = outermost ? job->block_tokens : ahead;
@@ -175,8 +176,7 @@ static void plan_scratch(Job *job) {
         const int operands[] = {Q + side, Q_OUT + side, Q_GRAD + side};
         for (int i = 0; i < 3; i++) {
             const View *view = &shape->views[operands[i]];
-            if (view->stride.channel != element_size(shape->data_type))
-                staged_rows += view->size.head;
+            if (is_staged(job, operands[i])) staged_rows += view->size.head;
         }
     }
     reserve(end, job->block_tokens * 4 * job->pair_lanes * size);

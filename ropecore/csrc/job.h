@@ -91,7 +91,7 @@ struct Job {
     bool heads_outermost[2];
     int64_t tokens_ahead[2]; /* how far to prefetch, or 0 */
     bool prefetch_to_l1[2];  /* otherwise into L2 */
-    bool streams_caches;     /* write the KV cache past the processor's caches */
+    bool streams; /* write a KV cache, or a norm's new outputs, past the processor's caches */
     int64_t bytes, most_threads;
     struct { /* offsets; the block's matrices come first */
         int64_t positions, parameters, sums, statistics, staging, end;
@@ -108,6 +108,14 @@ static inline int64_t element_size(int64_t data_type) { return data_type == FLOA
 
 static inline int64_t round_up(int64_t count, int64_t step) {
     return (count + step - 1) / step * step;
+}
+
+/* Whether a norm's rows pass through scratch memory: to be made contiguous, or to be streamed. */
+static inline bool is_staged(const Job *job, int operand) {
+    const View *view = &job->shape.views[operand];
+    const bool is_new = (operand == Q_OUT || operand == K_OUT) && !job->shape.in_place;
+    const bool is_strided = view->stride.channel != element_size(view->type);
+    return view->type && (is_strided || (is_new && job->streams));
 }
 
 /* The builds that this machine can run, fastest first, ending in NULL. */

@@ -58,7 +58,7 @@ static void set_up_sides(const Job *job, const Share *share, Side *sides) {
         statistics += STATISTICS * side->padded_heads;
         for (int role = IN; role <= OUT; role++) {
             const View *view = &shape->views[operand_of(role, i)];
-            if (view->type && view->stride.channel != size) {
+            if (is_staged(job, operand_of(role, i))) {
                 side->staging[role] = staging;
                 side->steps[role] = shape->head_dim * size;
                 staging += heads * side->steps[role];
@@ -112,7 +112,7 @@ INLINE void pass_heads(Pass pass, Form form, Plan plan, const Job *job, const Ma
             const int64_t start = is_last ? split : 0, bytes = is_last ? row_bytes - split : split;
             prefetch(row.in, side.ahead[IN] + start, bytes, side.prefetch_to_l1);
             if (side.ahead[OUT]) prefetch(row.out, side.ahead[OUT] + start, bytes, false);
-            if (pass >= SUM_GRADIENTS) prefetch(row.grad, side.ahead[GRAD] + start, bytes, false);
+            if (pass >= SUM_GRADIENTS) prefetch(row.grad, side.ahead[GRAD] + start, bytes, side.prefetch_to_l1);
         }
         pass_row(pass, form, plan, &row);
         for (int i = 0; i < (pass == SUM_GRADIENTS ? 3 : 1) && !is_last; i++)
@@ -234,7 +234,9 @@ static void stage(const Job *job, const Share *share, const Side *side, int role
     for (int64_t head = 0; head < side->heads; head++) {
         char *row = token_address(job, share, operand, token) + head * stride->head;
         char *staged = side->staging[role] + head * side->steps[role];
-        if (role == OUT)
+        if (role == OUT && stride->channel == size)
+            stream_bytes(row, staged, channels * size);
+        else if (role == OUT)
             copy_channels(row, stride->channel, staged, size, channels, size);
         else
             copy_channels(staged, size, row, stride->channel, channels, size);

@@ -152,6 +152,13 @@ INLINE void rotate_pairs(Form form, const char *in, char *out, const Matrices *m
 
 enum { CACHE_LINE = 64 };
 
+/* Streaming spares reading the lines that are about to be overwritten. It needs whole ones. */
+INLINE void stream_bytes(char *to, const char *from, int64_t bytes) {
+    if (((uintptr_t)to | (uintptr_t)bytes) % CACHE_LINE) return copy_bytes(to, from, bytes);
+    for (int64_t at = 0; at < bytes; at += VECTOR_BYTES)
+        stream_words(to + at, load_words(from + at, VECTOR_BYTES));
+}
+
 /* The address may lie outside the tensor, which is harmless as an integer but not as a pointer. */
 INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes, bool to_l1) {
     for (int64_t at = 0; at < bytes; at += CACHE_LINE) {

@@ -140,3 +140,16 @@ def test_calls_so_large_that_they_stream_into_aligned_caches(backend, start):
         torch.arange(1700), q, k, write=KVWrite(slots, caches[0], v, caches[1])
     )
     assert torch.equal(caches[0, slots], k) and torch.equal(caches[1, slots], v)
+
+
+@pytest.mark.parametrize("head_dim", [128, 136])
+@pytest.mark.parametrize("backend", ["native-avx512", "native-avx2"], indirect=True)
+def test_streamed_outputs_and_gradients_have_the_bits_of_a_small_call(backend, head_dim):
+    rope, norm = Rotary(plain(head_dim)), make_norm("D", None, {}, head_dim)
+    rows, results = normal(1, 40, head_dim, dtype=torch.bfloat16), []
+    for tokens in (1, 1700):
+        q, k = (x.requires_grad_() for x in rows.repeat(tokens, 1, 1).split([32, 8], 1))
+        outputs = rope(torch.full((tokens,), 77), q, k, norm=norm)
+        results.append([*outputs, *torch.autograd.grad(outputs, (q, k), (q.flip(1), k.flip(1)))])
+    for one, many in zip(*results, strict=True):
+        assert torch.equal(many, one.expand_as(many))

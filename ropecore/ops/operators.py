@@ -13,11 +13,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd.graph import increment_version
 
 from ropecore.kernels import launch_cache
 from ropecore.kernels.operands import Norm, Operands, Options
 from ropecore.ops import views
+from ropecore.ops.torch_private import increment_version
 
 _PARAMETERS = "Tensor? q_weight, Tensor? k_weight, Tensor? q_bias, Tensor? k_bias"
 _NORM = "float eps, str kind, float weight_offset, bool across_heads, bool after_rotation"

@@ -6,7 +6,6 @@ That path costs about as much as rotating a token, so it builds the records as b
 from typing import Any
 
 from torch import Tensor, empty_like, is_grad_enabled
-from torch.autograd.graph import increment_version
 
 from ropecore.errors import RopeError, TensorError, show
 from ropecore.kernels.launch_cache import repeat
@@ -14,7 +13,7 @@ from ropecore.kernels.operands import Operands, Options
 from ropecore.kernels.options import KVWrite, QKNorm
 from ropecore.kernels.shapes import checked_norm
 from ropecore.ops import autograd, in_place
-from ropecore.ops.torch_private import unwatched
+from ropecore.ops.torch_private import increment_version, unwatched
 from ropecore.spec import RotarySpec, has_one_angle_per_pair
 
 _NO_PARAMETERS = (None,) * 4
@@ -55,19 +54,18 @@ def rotate_(
     norm: QKNorm | None,
     write: KVWrite | None,
 ) -> None:
-    operands: tuple[Any, ...] = positions, q, k
+    operands: tuple[Any, ...]
     written: tuple[Any, ...] = (q,) if k is None else (q, k)
-    norm_options = None
-    if norm is not None or write is not None:
-        parameters, norm_options = (_NO_PARAMETERS, None) if norm is None else _split(norm)
-        operands += (None, None, *parameters)
-        if write is not None:
-            if not isinstance(write, KVWrite):
-                raise TensorError(f"write is {show(write)}; it must be a ropecore.KVWrite.")
-            if write.slots is None:
-                raise TensorError("slots is None, but a cache write needs it.")
-            operands += tuple(write)
-            written += (write.k_cache,) if write.v_cache is None else (write.k_cache, write.v_cache)
+    parameters, norm_options = (_NO_PARAMETERS, None) if norm is None else _split(norm)
+    if write is None:
+        operands = (positions, q, k) if norm is None else (positions, q, k, None, None, *parameters)
+    elif not isinstance(write, KVWrite):
+        raise TensorError(f"write is {show(write)}; it must be a ropecore.KVWrite.")
+    elif write.slots is None:
+        raise TensorError("slots is None, but a cache write needs it.")
+    else:
+        operands = (positions, q, k, None, None) + parameters + write  # noqa: RUF005  (faster)
+        written += (write.k_cache,) if write.v_cache is None else (write.k_cache, write.v_cache)
     if unwatched() and repeat(
         (text, heads_first, norm_options, False), operands, is_grad_enabled()
     ):

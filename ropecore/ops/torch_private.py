@@ -10,7 +10,9 @@ from torch import Tensor
 from torch._C import (
     _are_functorch_transforms_active,
     _has_storage,
+    _increment_version,
     _is_torch_function_mode_enabled,
+    _is_tracing,
     _len_torch_dispatch_stack,
 )
 from torch._functorch.utils import enable_single_level_autograd_function
@@ -18,9 +20,11 @@ from torch._subclasses.functional_tensor import FunctionalTensor
 from torch.autograd import forward_ad
 from torch.autograd.function import _SingleLevelFunction
 from torch.compiler import is_compiling
-from torch.jit import is_tracing  # type: ignore[attr-defined]
 
 __all__ = ["SingleLevelFunction", "enable_single_level_autograd_function"]
+
+# This and _is_tracing have public wrappers, which would add a tenth to a one-token call.
+increment_version = _increment_version
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -39,7 +43,7 @@ def unwatched() -> bool:
         or _len_torch_dispatch_stack()
         or _is_torch_function_mode_enabled()
         or _are_functorch_transforms_active()
-        or is_tracing()
+        or _is_tracing()
         or forward_ad._current_level >= 0
     )
 

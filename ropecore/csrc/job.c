@@ -150,13 +150,12 @@ static void plan_traversal(Job *job) {
         /* L1 cannot hold outputs as well, or the whole block that lies ahead of outermost heads. */
         const bool only_inputs = shape->in_place || (shape->norm && job->streams);
         const bool to_l1 = l1_keeps_memory_busy && only_inputs && !outermost;
-        const int64_t ahead = divide_up(to_l1 ? L1_PREFETCH_BYTES : L2_PREFETCH_BYTES, token_bytes);
+        /* Between blocks nothing is prefetched, so more must be on its way. */
+        const int64_t l1_bytes = job->by_token ? L1_PREFETCH_BYTES : 2 * L1_PREFETCH_BYTES;
+        const int64_t ahead = divide_up(to_l1 ? l1_bytes : L2_PREFETCH_BYTES, token_bytes);
         job->prefetch_to_l1[side] = to_l1;
         job->tokens_ahead[side] = outermost ? job->block_tokens : ahead;
     }
-    /* Nothing is prefetched while a block's angles are computed, so keep that pause short. */
-    if (job->bytes >= UNCACHED_BYTES && !job->heads_outermost[0] && !job->heads_outermost[1])
-        job->block_tokens = clamp(job->tokens_ahead[0], 1, job->block_tokens);
     job->blocks_per_row = divide_up(shape->tokens, job->block_tokens);
     job->most_threads = clamp(job->bytes / BYTES_PER_THREAD, 1, shape->batch * job->blocks_per_row);
 }

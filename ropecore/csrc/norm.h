@@ -112,7 +112,8 @@ INLINE void pass_heads(Pass pass, Form form, Plan plan, const Job *job, const Ma
             const int64_t start = is_last ? split : 0, bytes = is_last ? row_bytes - split : split;
             prefetch(row.in, side.ahead[IN] + start, bytes, side.prefetch_to_l1);
             if (side.ahead[OUT]) prefetch(row.out, side.ahead[OUT] + start, bytes, false);
-            if (pass >= SUM_GRADIENTS) prefetch(row.grad, side.ahead[GRAD] + start, bytes, side.prefetch_to_l1);
+            if (pass >= SUM_GRADIENTS)
+                prefetch(row.grad, side.ahead[GRAD] + start, bytes, side.prefetch_to_l1);
         }
         pass_row(pass, form, plan, &row);
         for (int i = 0; i < (pass == SUM_GRADIENTS ? 3 : 1) && !is_last; i++)

@@ -204,8 +204,8 @@ def index(declared: list[Declaration]) -> str:
         "",
         f"The plugins serve {counts['type']} model types, {counts['architecture']} architecture "
         f"names and {counts['part']} parts, such as vision towers.",
-        f"Of the {len(served)} rows, {counts['run']} were compared by running the model's own code "
-        f"(run), and {counts['read']} were written from reading it (read).",
+        f"Of the {len(served)} rows, {counts['run']} were compared by running the model's or an "
+        f"engine's code (run), and {counts['read']} were written from reading it (read).",
         "[Models](models.md) explains the kinds of name.",
         "",
         *_table("Model, Source, Positions, Verified, Architectures", served),

@@ -161,7 +161,8 @@ def _counts(value: Any, axes: int, kept: Array) -> tuple[Array | None, Array | N
 
 
 def _are_counts(numbers: Array) -> Array:
-    return (numbers >= 0) & (numbers < MAX_INTEGER) & (numbers % 1 == 0)
+    is_whole: Array = numbers % 1 == 0
+    return (numbers >= 0) & (numbers < MAX_INTEGER) & is_whole
 
 
 def _starts(counts: Array, bounds: Array, is_packed: bool) -> Array:

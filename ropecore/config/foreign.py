@@ -33,14 +33,18 @@ def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> No
         raise _refusal(config, stated, "does not read them", looks)
 
     found = {"": config._data} | {f"{path}.": each for path, _, each in sections(config._data)}
+    found |= {f"{name}.": {} for name in TEXT_SECTIONS if config._data.get(name) == {}}
     for path, default in log.assumed.items():
         key = path.rpartition(".")[2]
         prefix = path.removesuffix(key)
         if prefix not in found and is_text and _is_a_tower(config._data, "", log):
             prefix = ""  # A wrapper assumes its whole language model when given only its tower.
-        if key not in _SIZE_OF or not (section := found.get(prefix)):
+        if key not in _SIZE_OF or (section := found.get(prefix)) is None:
             continue
-        if is_text and _is_a_tower(section, prefix, log):
+        if prefix[:-1] in TEXT_SECTIONS and (stated := _sizes_beside(config._data, section, log)):
+            looks = f"a flat one, with {prefix[:-1]} added. Move that section's keys to the top"
+            prefix = ""
+        elif is_text and _is_a_tower(section, prefix, log):
             stated = [each for each in section if each in _SIZE_OF]
             looks = (
                 "a vision or audio tower's, not a language model's. Load the whole model's "
@@ -73,6 +77,13 @@ def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list
         and _is_size(section[key])
         and prefix + key not in log.read
     ]
+
+
+def _sizes_beside(top: Mapping[str, Any], section: Mapping[str, Any], log: ReadLog) -> list[str]:
+    """The unread sizes of an attention at the top, where the section that is read has none."""
+    stated = [key for key in _SIZES if _is_size(top.get(key)) and key not in log.read]
+    has_own = any(_is_size(section.get(key)) for key in _SIZE_OF)
+    return stated if "num_attention_heads" in stated and not has_own else []
 
 
 def _letters(key: str) -> str:

@@ -6,6 +6,8 @@ from support.small_configs import TEXT, VISION
 import ropecore
 from ropecore import ConfigError, RopeWarning
 
+SMALL = {"hidden_size": 256, "num_attention_heads": 4}
+
 
 @pytest.mark.parametrize(
     ("architecture", "config", "looks_like"),
@@ -24,6 +26,9 @@ from ropecore import ConfigError, RopeWarning
         ("llama", {"model": {"hidden_size": 512, "num_attention_heads": 8}}, "another format's"),
         ("qwen3_vl", {"depth": 24, "hidden_size": 64, "num_heads": 4, "patch_size": 16}, "tower"),
         ("qwen3", {"hidden_size": 64, "num_attention_heads": 4, "patch_size": 16}, "tower"),
+        ("llama", SMALL | {"text_config": {"rope_theta": 5e5}}, "with text_config"),
+        ("qwen2_vl", SMALL | {"text_config": {}}, "with text_config"),
+        ("llama", SMALL | {"llm_config": {}}, "with llm_config"),
     ],
 )
 def test_defaults_do_not_stand_in_for_sizes_under_other_keys(architecture, config, looks_like):
@@ -36,6 +41,8 @@ def test_defaults_do_not_stand_in_for_sizes_under_other_keys(architecture, confi
     [
         TEXT | {"num_heads": 2, "depth": 1},
         {"model_type": "llama", "num_heads": 32},
+        {"model_type": "llava", "hidden_size": 256, "text_config": {}},
+        SMALL | {"model_type": "llava", "text_config": {"hidden_size": 4096}},
         {"model_type": "llava", "vision_config": {"width": 8, "heads": 2, "patch_size": 4}},
     ],
 )

@@ -1,14 +1,16 @@
 """DFlash heads, and the DSpark and other heads that are built on their layers."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ropecore import Config, Names, RopeLayout, hookimpl, layer_count
+from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rope_block
 
 from .dense import DenseHead
 from .head import Like, as_model, own_section, plain, with_flagged_pairing
-from .mtp import counted_by, deepseek_v4
+from .mtp import FULL, SLIDING, counted_by, deepseek_v4, deepseek_v41_dspark
 
 DEEPSEEK_V4 = replace(deepseek_v4, count=counted_by("n_mtp_layers", default=3))
+BLOCKS = ("rope_parameters", "rope_scaling")
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,8 +18,8 @@ class DFlash(DenseHead):
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         text = own_section(config)
-        if "dspark_bundle_format" in config:  # The head's keys stand over its target's.
-            text = text.with_values(**plain(config.section("dspark_config")))
+        if "dspark_bundle_format" in config:
+            text = text.with_values(**_over_target(text, plain(config.section("dspark_config"))))
         if _is_latent(text):
             return as_model(text, "deepseek_v3")
         return self.layout(text)
@@ -39,21 +41,28 @@ class DSpark(DFlash):
         """vLLM also gives this name to the head in DeepSeek V4's checkpoint."""
         if config.get("model_type") in ("deepseek_v4", "deepseek_mtp"):
             return DEEPSEEK_V4.rope_config(config)
+        if config.get("model_type") == "deepseek_v41":
+            return deepseek_v41_dspark.rope_config(config)
         return super().rope_config(config)
 
 
 class Laguna(DFlash):
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
-        """vLLM also takes a rope block for each layer type."""
+        """Sliding layers take `swa_rope_parameters`, or their own block, or else the others'."""
         text = own_section(config)
         # SGLang's config class adds these, and its head reads neither.
         text.ignore("swa_rope_theta", "swa_partial_rotary_factor")
-        if any(
-            map(text.section("rope_parameters").section, ("full_attention", "sliding_attention"))
-        ):
-            return with_flagged_pairing(text, as_model(text, "laguna"))
-        return super().rope_config(config)
+        written, sliding = text.section("rope_parameters"), text.section("swa_rope_parameters")
+        is_keyed = written.section(FULL) or written.section(SLIDING)
+        if not (is_keyed or sliding):
+            return super().rope_config(config)
+        full = plain(written.section(FULL) if is_keyed else rope_block(text))
+        blocks = {FULL: full, SLIDING: plain(sliding or written.section(SLIDING)) or full}
+        text.ignore("swa_rope_parameters", "rope_parameters")
+        if not is_keyed:  # These are now in the first block.
+            text = text.with_values(rope_scaling=None, rope_theta=None)
+        return with_flagged_pairing(text, as_model(text, "laguna", rope_parameters=blocks))
 
 
 class GigaChat4:
@@ -94,6 +103,18 @@ class Inkling2:
         text.number("rope_theta")  # Neither engine has a default for these.
         text.integer("head_dim")
         return as_model(text, "llama")
+
+
+def _over_target(target: Config, own: dict[str, Any]) -> dict[str, Any]:
+    """A bundled head's keys. Its base, and its block in either spelling, replace the target's."""
+    blocks = {key: plain(target.section(key)) for key in BLOCKS}
+    bases = [block.pop("rope_theta", None) for block in blocks.values()]
+    values = {"rope_theta": bases[1] or bases[0] or plain(target.get("rope_theta"))}
+    if own.keys() & set(BLOCKS):
+        blocks = {key: {} for key in BLOCKS}
+    if any(isinstance(own.get(key), dict) and "rope_theta" in own[key] for key in BLOCKS):
+        values = {"rope_theta": None}
+    return values | {key: block or None for key, block in blocks.items()} | own
 
 
 def _is_latent(text: Config) -> bool:

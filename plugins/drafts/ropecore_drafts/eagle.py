@@ -3,15 +3,23 @@
 SGLang's EAGLE-3 drops a scaling from a config that has sections. vLLM keeps it, as is done here.
 """
 
-from ropecore import Config, Names
+from ropecore import Config, Names, RopeLayout, hookimpl
 
 from .dense import DenseHead
-from .head import Like
+from .head import Like, as_model, own_section, with_flagged_pairing
 
 
-def _cohere(text: Config) -> str:
-    model_type = text.string("model_type", default=None)
-    return model_type if model_type in ("cohere", "cohere2_moe") else "cohere2"
+class Cohere:
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """Its layers are Command R's. Unlike Cohere 2 MoE's, none rotates for being dense."""
+        text = own_section(config)
+        name = text.string("model_type", default=None)
+        if name == "cohere2_moe":
+            layout = as_model(text, name, mlp_layer_types=["sparse"])
+        else:
+            layout = as_model(text, "cohere" if name == "cohere" else "cohere2")
+        return with_flagged_pairing(text, layout)
 
 
 def _mistral(text: Config) -> str:
@@ -22,7 +30,7 @@ def _mistral(text: Config) -> str:
 llama = DenseHead("llama")
 qwen2 = DenseHead("qwen2")
 qwen3 = DenseHead("qwen3")
-cohere = Like(_cohere)
+cohere = Cohere()
 deepseek = Like("deepseek_v3")
 # The checkpoint has adjacent pairs. vLLM permutes its weights as it loads them.
 llama4 = Like("llama4_text")

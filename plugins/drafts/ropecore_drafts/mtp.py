@@ -123,6 +123,12 @@ def _dots3(text: Config, count: int) -> dict[str, Any]:
     return values
 
 
+def _exaone4_5(text: Config, count: int) -> dict[str, Any]:
+    """In vLLM, every layer rotates if none of the target's slides, whatever the window is."""
+    types = text.strings("layer_types", default=None)
+    return {"layer_types": [SLIDING] * count} if types and SLIDING not in types else {}
+
+
 def _step(text: Config, count: int) -> dict[str, Any]:
     """The lists of the original config end with the head's entries. transformers moves those."""
     key = "layer_types_with_mtp" if text.get("layer_types_with_mtp") else "layer_types"
@@ -138,9 +144,9 @@ def _step(text: Config, count: int) -> dict[str, Any]:
 
 
 def _mistral_large4(text: Config, count: int) -> dict[str, Any]:
-    """Its layers have neither the target's learned frequencies, nor its indexer, nor NoPE."""
+    """Its layers lack the target's learned frequencies, indexer, NoPE and query scale."""
     absent = ("lerope", "nope", "nope_layer_flags", "indexer_nope_layer_flags", "dsa")
-    return dict.fromkeys(absent) | {"n_layers": None}
+    return dict.fromkeys(absent) | {"n_layers": None, "llama_4_scaling": None}
 
 
 def _mistral_large4_count(text: Config) -> int:
@@ -163,7 +169,7 @@ ernie5_5_dspark = replace(deepseek_v4_dspark, values=_ernie5_5_dspark, checkpoin
 ernie5_5 = Mtp("ernie5_5_moe", _each("checkpoint_compress_ratios", -2))
 # vLLM's head always rotates. SGLang's has the type of the target's layer 0, which slides.
 exaone_moe = Mtp("exaone_moe", _each("layer_types", SLIDING))
-exaone4_5 = Mtp("exaone4")
+exaone4_5 = Mtp("exaone4", _exaone4_5)
 gigachat = Mtp("gigachat4", _each("layer_types", FULL))
 glm4_moe = Mtp("glm4_moe")
 glm4_moe_lite = Mtp("glm4_moe_lite")

@@ -71,6 +71,56 @@ def test_a_bundled_dspark_head_overrides_its_targets_keys():
     expect_plain(head.rotary().spec, 500, 16, "half")
 
 
+@pytest.mark.parametrize(
+    ("target", "own", "base"),
+    [
+        ({"rope_theta": 9e5, "rope_scaling": YARN}, {"rope_parameters": {"rope_theta": 500}}, 500),
+        ({"rope_parameters": YARN | {"rope_theta": 9e5}}, {"rope_scaling": None}, 9e5),
+        ({"rope_parameters": {"rope_theta": 9e5}}, {"rope_theta": 500.0}, 500),
+    ],
+)
+def test_a_bundled_head_overrides_its_target_in_either_spelling(target, own, base):
+    config = {"model_type": "qwen3", "head_dim": 16, **target}
+    config |= {"dspark_bundle_format": "namespaced", "dspark_config": own}
+    head = ropecore.load(config, architecture="LingDSparkModel")
+    expect_plain(head.rotary().spec, base, 16, "half")
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        {"rope_parameters": {"full_attention": {"rope_theta": 500.0}}},
+        {"rope_parameters": {"rope_theta": 9e5}, "swa_rope_parameters": {"rope_theta": 500.0}},
+        {"rope_theta": 9e5, "rope_scaling": YARN, "swa_rope_parameters": {"rope_theta": 500.0}},
+    ],
+)
+def test_lagunas_sliding_head_takes_its_own_block_or_else_the_others(blocks):
+    config = {"model_type": "laguna", "head_dim": 16, "num_hidden_layers": 1, **blocks}
+    config |= {"layer_types": ["sliding_attention"]}
+    head = ropecore.load(config, architecture="DFlashLagunaForCausalLM")
+    expect_plain(head.rotary(0).spec, 500, 16, "half")
+
+
+def test_no_layer_of_coheres_head_rotates_for_being_dense():
+    config = {"model_type": "cohere2_moe", "num_hidden_layers": 2, "first_k_dense_replace": 1}
+    config |= {"layer_types": ["full_attention", "sliding_attention"]}
+    head = ropecore.load(config, architecture="EagleCohereForCausalLM")
+    assert head.layers == (None, "sliding_attention")
+
+
+def test_the_head_of_exaone_4_5_rotates_if_no_layer_slides():
+    text = {"head_dim": 16, "rope_theta": 500.0, "layer_types": ["full_attention"] * 32}
+    head = ropecore.load({"text_config": text}, architecture="Exaone4_5_MTP")
+    expect_plain(head.rotary(0).spec, 500, 16, "half")
+
+
+def test_the_dspark_head_in_a_deepseek_v41_is_not_taken_for_a_dense_one():
+    config = {"model_type": "deepseek_v41", "num_hidden_layers": 2, "compress_ratios": [1, 2]}
+    config |= {"head_dim": 32, "qk_rope_head_dim": 8, "rope_theta": 500.0}
+    head = ropecore.load(config, architecture="DSparkDraftModel")
+    expect_plain(head.rotary().spec, 500, 32, "adjacent", rotary_dim=8, offset=24)
+
+
 @pytest.mark.parametrize("name", ["EagleMistralForCausalLM", "EagleMistralLarge3ForCausalLM"])
 def test_a_params_file_has_adjacent_pairs(name):
     params = {"dim": 64, "n_heads": 4, "n_layers": 1, "rope_theta": 500.0}
@@ -80,7 +130,9 @@ def test_a_params_file_has_adjacent_pairs(name):
 def test_the_head_of_mistral_large_4_has_no_learned_frequencies():
     params = {"dim": 64, "n_heads": 4, "n_layers": 8, "qk_rope_head_dim": 8, "rope_theta": 500.0}
     params |= {"lerope": True, "nope": "rope,nope", "dsa": {"head_dim": 16}, "mtp": {"n_layers": 3}}
+    params["llama_4_scaling"] = {"beta": 0.1, "original_max_position_embeddings": 8}
     head = ropecore.load(params, architecture="MistralLarge4DSparkModel")
+    assert head.query_scale([99]) is None
     assert head.layers == ("default",) * 3 and list(head.specs) == ["default"]
     expect_plain(head.rotary().spec, 500, 8, "adjacent")
 

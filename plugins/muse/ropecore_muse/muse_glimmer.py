@@ -1,10 +1,19 @@
 """Muse Glimmer, and its assistant, in which every layer rotates."""
 
-from ropecore import Names, TextModel
+from ropecore import Config, Names, RopeLayout, TextModel, hookimpl
 
+from .flat import flat_layout, is_flat
 from .layers import with_nope_layers
 
-muse_glimmer = TextModel(
+
+class MuseGlimmer(TextModel):
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """transformers' config describes half pairs. SGLang's has the same names."""
+        return flat_layout(config) if is_flat(config) else super().rope_config(config)
+
+
+muse_glimmer = MuseGlimmer(
     hidden_size=6656,
     heads=32,
     layers=52,

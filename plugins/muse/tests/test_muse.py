@@ -11,3 +11,13 @@ def rotating(model_type, **keys):
 def test_muse_warns_that_a_layers_own_base_has_no_effect():
     with pytest.warns(ropecore.RopeWarning, match="holds 500, but .* 10000, was used"):
         assert rotating("muse_glimmer", layer_rope_theta=[0, 500] * 3) == [1, 3, 5]
+
+
+@pytest.mark.parametrize(
+    "names", [None, ["MuseGlimmerForCausalLM"], ["MuseGlimmerForConditionalGeneration"]]
+)
+def test_sglangs_flat_config_has_adjacent_pairs_under_every_name(names):
+    config = {"model_type": "muse_glimmer", "architectures": names, "num_hidden_layers": 3}
+    model = ropecore.load(config | {"no_rope_layers": [1, 0, 1]})
+    assert model.layers == ("default", None, "default")
+    assert (model.rotary(0).spec.pairing, model.rotary(0).spec.scaling.base) == ("adjacent", 5e5)

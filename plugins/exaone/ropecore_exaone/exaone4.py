@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from ropecore import Config, LayerPattern, Names, TextModel
 
 KEY = "sliding_window_pattern"
+ENGINES_NAME = "ExaoneMoEForCausalLM"
 
 
 def _no_window(config: Config) -> bool:
@@ -23,13 +24,30 @@ def _full_layers(config: Config, count: int) -> Iterable[int]:
     return range(period - 1, count, period)
 
 
+PATTERN = LayerPattern(usual="sliding_attention", at=_full_layers)
+
+
+def _full_layers_rotate(config: Config) -> bool:
+    """The engines ask whether any layer slides, and transformers whether there is a window."""
+    if config.architecture != ENGINES_NAME:
+        return _no_window(config)
+    rotates = "sliding_attention" not in PATTERN.types(config)
+    if rotates != _no_window(config):
+        used = "every layer rotates" if rotates else "only the sliding layers rotate"
+        config.warn(
+            "sliding_window",
+            f"disagrees with the layer types. As in vLLM and SGLang, {used}; transformers differs.",
+        )
+    return rotates
+
+
 exaone4 = TextModel(
     hidden_size=4096,
     heads=32,
     layers=32,
     max_position=2048,
-    layer_types={"sliding_attention": True, "full_attention": _no_window},
-    pattern=LayerPattern(usual="sliding_attention", at=_full_layers),
+    layer_types={"sliding_attention": True, "full_attention": _full_layers_rotate},
+    pattern=PATTERN,
 )
 
 NAMES = [
@@ -40,7 +58,6 @@ NAMES = [
         "ExaoneMoeForCausalLM",
         verified="run",
     ),
-    # The engines rotate every layer if none slides, whatever `sliding_window` is. SGLang
-    # also misses a base in `rope_parameters`, and uses 1,000,000, as the checkpoints have it.
-    Names(exaone4, "ExaoneMoEForCausalLM", verified="run"),
+    # SGLang misses a base in `rope_parameters`, and uses 1,000,000, as the checkpoints have it.
+    Names(exaone4, ENGINES_NAME, verified="run"),
 ]

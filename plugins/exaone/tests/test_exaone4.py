@@ -1,3 +1,5 @@
+import pytest
+
 import ropecore
 
 
@@ -12,3 +14,18 @@ def test_exaone_reads_a_pattern_of_letters():
 
 def test_a_null_window_is_read_as_the_attention_reads_it():
     assert rotating("exaone4", sliding_window=None) == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize(
+    ("keys", "layers"),
+    [
+        ({"layer_types": ["full_attention"] * 6}, [0, 1, 2, 3, 4, 5]),
+        (
+            {"layer_types": ["sliding_attention", "full_attention"] * 3, "sliding_window": None},
+            [0, 2, 4],
+        ),
+    ],
+)
+def test_under_the_engines_name_the_layer_types_decide_and_not_the_window(keys, layers):
+    with pytest.warns(ropecore.RopeWarning, match="transformers differs"):
+        assert rotating("exaone_moe", architectures=["ExaoneMoEForCausalLM"], **keys) == layers

@@ -27,6 +27,13 @@ def test_grok_scales_queries_by_the_logarithm_of_the_position():
     assert load("Grok1ForCausalLM", attn_temperature_len=-1).query_scale([5000]) is None
 
 
+def test_llada_2_takes_the_fraction_if_its_two_widths_disagree():
+    with pytest.warns(ropecore.RopeWarning, match="rotary_dim is 8"):
+        model = load("LLaDA2MoeModelLM", rotary_dim=8, partial_rotary_factor=0.25)
+    assert model.rotary().spec.rotary_dim == 4
+    assert load("LLaDA2MoeModelLM", rotary_dim=8).rotary().spec.rotary_dim == 8
+
+
 def test_plamo_3_makes_yarn_of_its_own_keys():
     keys = {"rope_theta": 500.0, "sliding_window_pattern": 2, "head_dim": 16}
     model = load("Plamo3ForCausalLM", **keys, rope_scaling_factor=4, initial_context_length=64)

@@ -83,7 +83,7 @@ def _sizes_beside(top: Mapping[str, Any], section: Mapping[str, Any], log: ReadL
     """The unread sizes of an attention at the top, where the section that is read has none."""
     stated = [key for key in _SIZES if _is_size(top.get(key)) and key not in log.read]
     has_own = any(_is_size(section.get(key)) for key in _SIZE_OF)
-    return stated if "num_attention_heads" in stated and not has_own else []
+    return stated if "num_attention_heads" in top and not has_own else []
 
 
 def _letters(key: str) -> str:

@@ -28,7 +28,7 @@ SMALL = {"hidden_size": 256, "num_attention_heads": 4}
         ("qwen3", {"hidden_size": 64, "num_attention_heads": 4, "patch_size": 16}, "tower"),
         ("llama", SMALL | {"text_config": {"rope_theta": 5e5}}, "with text_config"),
         ("qwen2_vl", SMALL | {"text_config": {}}, "with text_config"),
-        ("llama", SMALL | {"llm_config": {}}, "with llm_config"),
+        ("llava", SMALL | {"llm_config": {}}, "with llm_config"),
     ],
 )
 def test_defaults_do_not_stand_in_for_sizes_under_other_keys(architecture, config, looks_like):

@@ -6,6 +6,7 @@ attention whose norms also rotate. No module is replaced, and nothing is kept be
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
@@ -188,7 +189,12 @@ def _fused_class(stock: Any) -> type:
         return (blank_processor, (stock,), *stock.__reduce_ex__(self, max(protocol, 2))[2:])
 
     members = {"__call__": call, "__reduce_ex__": reduce, "_ropecore_stock": stock}
-    return type(stock.__name__, (stock,), members)
+    fused = type(stock.__name__, (stock,), members)
+    with contextlib.suppress(ImportError, ValueError):  # Skipping a layer looks up the exact class.
+        from diffusers.hooks._helpers import AttentionProcessorRegistry as Registry
+
+        Registry.register(fused, Registry.get(stock))
+    return fused
 
 
 def blank_processor(stock: type) -> object:

@@ -10,6 +10,7 @@ from torch import nn
 from ropecore.errors import ConfigError, PromptError, UnknownArchitectureError
 from ropecore.integrations.diffusers import attention, inputs, trial
 from ropecore.integrations.diffusers.source import PositionSource, Reader, loaded
+from ropecore.integrations.lock import exclusive
 from ropecore.integrations.modules import outermost, swap_modules
 from ropecore.model import Model
 
@@ -26,22 +27,24 @@ def patch(model: M, *, trial_inputs: Mapping[str, Any] | None = None) -> M:
     `trial_inputs` are the keyword arguments of one small call, for a model that needs unusual ones.
     """
     root = _transformer(model)
-    if any(isinstance(module, PositionSource) for module in root.modules()):
-        raise ConfigError(f"This {type(root).__name__} is patched already. Call unpatch first.")
     refusal = f"{type(root).__name__} cannot be patched, and is unchanged:"
-    try:
-        with trial.undisturbed(root):
-            sources, gates = _plan(root, trial_inputs)
-    except ConfigError as error:
-        raise ConfigError(f"{refusal} {error}") from error.__cause__
-    except Exception as error:  # The model's own code may raise anything.
-        raise ConfigError(f"{refusal} the trial raised {type(error).__name__}: {error}") from error
+    with exclusive():
+        if any(isinstance(module, PositionSource) for module in root.modules()):
+            raise ConfigError(f"This {type(root).__name__} is patched already. Call unpatch first.")
+        try:
+            with trial.undisturbed(root):
+                sources, gates = _plan(root, trial_inputs)
+        except ConfigError as error:
+            raise ConfigError(f"{refusal} {error}") from error.__cause__
+        except Exception as error:  # The model's own code may raise anything.
+            cause = f"{type(error).__name__}: {error}"
+            raise ConfigError(f"{refusal} the trial raised {cause}") from error
 
-    swap_modules(root, sources)
-    for module, gate in gates.items():
-        module.register_forward_pre_hook(gate, with_kwargs=True)
-        if gate.site:
-            attention.fuse(module.processor)
+        swap_modules(root, sources)
+        for module, gate in gates.items():
+            module.register_forward_pre_hook(gate, with_kwargs=True)
+            if gate.site:
+                attention.fuse(module.processor)
     return model
 
 
@@ -51,19 +54,20 @@ def unpatch(model: M) -> M:
     What has happened to the model since, such as training or a move to another device, stays.
     """
     root = _transformer(model)
-    sources = [module for module in root.modules() if isinstance(module, PositionSource)]
-    gates = [
-        (module, key)
-        for module in root.modules()
-        for key, hook in module._forward_pre_hooks.items()
-        if isinstance(hook, attention.Gate)
-    ]
-    if not (sources or gates):
-        raise ConfigError(f"This {type(root).__name__} is not patched.")
-    swap_modules(root, {source: source.stock for source in sources})
-    for module, key in gates:
-        del module._forward_pre_hooks[key], module._forward_pre_hooks_with_kwargs[key]
-        attention.unfuse(module.processor)
+    with exclusive():
+        sources = [module for module in root.modules() if isinstance(module, PositionSource)]
+        gates = [
+            (module, key)
+            for module in root.modules()
+            for key, hook in module._forward_pre_hooks.items()
+            if isinstance(hook, attention.Gate)
+        ]
+        if not (sources or gates):
+            raise ConfigError(f"This {type(root).__name__} is not patched.")
+        swap_modules(root, {source: source.stock for source in sources})
+        for module, key in gates:
+            del module._forward_pre_hooks[key], module._forward_pre_hooks_with_kwargs[key]
+            attention.unfuse(module.processor)
     return model
 
 

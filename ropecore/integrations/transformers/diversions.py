@@ -4,14 +4,14 @@ Every wrapper passes on the calls of models that are not patched.
 """
 
 import functools
-import os
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from torch import nn
+
+from ropecore.integrations.lock import exclusive
 
 Function = Callable[..., Any]
 
@@ -26,29 +26,13 @@ class Site(NamedTuple):
     wrap: Callable[["Site", Function], Function]
 
 
-_lock = threading.RLock()
 _installed: set[Site] = set()
 _holders: weakref.WeakKeyDictionary[object, frozenset[Site]] = weakref.WeakKeyDictionary()
 
 
-def exclusive() -> threading.RLock:
-    """The lock for all that a patch does to the process."""
-    return _lock
-
-
-def _new_lock() -> None:
-    """The thread that held the lock does not exist in a forked child."""
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_new_lock)
-
-
 def hold(holder: object, sites: Iterable[Site]) -> None:
     """Keep wrappers on `sites` until `holder` is released or collected."""
-    with _lock:
+    with exclusive():
         _holders[holder] = frozenset(sites)
         renew(_holders[holder])
 
@@ -61,7 +45,7 @@ def renew(sites: Iterable[Site]) -> None:
 
 
 def release(*holders: object) -> None:
-    with _lock:
+    with exclusive():
         for holder in holders:
             _holders.pop(holder, None)
         for site in _installed.difference(*_holders.values()):
@@ -99,7 +83,7 @@ def _slot(site: Site) -> tuple[Any, str] | None:
 
 
 def _install(site: Site, owner: Any, name: str) -> None:
-    with _lock:
+    with exclusive():
         if not _is_wrapper(stock := getattr(owner, name)):
             wrapper = functools.wraps(stock)(site.wrap(site, stock))
             # From a bound method, `wraps` may copy a stored signature that still holds `self`.

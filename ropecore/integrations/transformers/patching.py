@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from ropecore.config.source import plain_copy
 from ropecore.errors import ConfigError, show
+from ropecore.integrations.lock import exclusive
 from ropecore.integrations.modules import outermost
 from ropecore.integrations.transformers import configs, diversions, edits, saving
 from ropecore.integrations.transformers.fusing import FUSION
@@ -40,7 +41,7 @@ def patch(
     root = _pretrained(model)
     if not isinstance(fuse_norms, bool):
         raise ConfigError(f"fuse_norms is {show(fuse_norms)}; it must be True or False.")
-    with diversions.exclusive():
+    with exclusive():
         if _layers(root):
             raise ConfigError(f"This {type(root).__name__} is patched already. Call unpatch first.")
         _refuse_flat_parameters(model)
@@ -77,7 +78,7 @@ def unpatch(model: M) -> M:
     What has happened to the model since, such as training or a move to another device, stays.
     """
     root = _pretrained(model)
-    with diversions.exclusive():
+    with exclusive():
         layers = _layers(root)
         records = {module: undo for module in root.modules() if (undo := edits.record(module))}
         if not layers:

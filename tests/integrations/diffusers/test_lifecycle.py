@@ -3,7 +3,10 @@
 import copy
 import gc
 import pickle
+import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import torch
@@ -178,3 +181,33 @@ def test_it_compiles_as_one_graph_with_our_operators(name):
             compiled(**inputs).sample, stock(**inputs).sample, atol=1e-4, rtol=1e-4
         )
     assert graphs and all("ropecore" in code for code in graphs)
+
+
+def test_hooks_that_look_a_processor_up_by_its_class():
+    from diffusers.hooks import LayerSkipConfig, apply_layer_skip
+
+    stock, model = host("qwen_image"), patch(host("qwen_image"))
+    for each in (stock, model):
+        apply_layer_skip(
+            each, LayerSkipConfig([0], "auto", skip_attention=False, skip_attention_scores=True)
+        )
+    inputs = batch("qwen_image")
+    torch.testing.assert_close(model(**inputs).sample, stock(**inputs).sample, atol=1e-4, rtol=1e-4)
+
+
+def test_two_threads_leave_the_compiler_on():
+    """The second starts during the first's trial run, and would finish after it."""
+    models = host("wan"), host("wan")
+    first_runs, second_runs, first_done = (threading.Event() for _ in range(3))
+
+    def meet(running, awaited, seconds, *_):
+        running.set()
+        awaited.wait(seconds)
+
+    models[0].register_forward_hook(partial(meet, first_runs, second_runs, 0.1))
+    models[1].register_forward_hook(partial(meet, second_runs, first_done, 5))
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(lambda: (patch(models[0]), first_done.set()))
+        first_runs.wait()
+        pool.submit(patch, models[1]).result(), first.result()
+    assert torch.compile(lambda: torch.compiler.is_compiling(), backend="eager")()

@@ -6,18 +6,22 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import DataCollatorWithFlattening
+from transformers import DataCollatorWithFlattening, PreTrainedConfig
 
 from ropecore.config.shape import text_config
 from ropecore.errors import PromptError, show, warn
 from ropecore.loading import load
 
+PIXELS = ("pixel_values", "pixel_values_videos")
+
 _TYPES = "mm_token_type_ids"
 _IGNORED = -100
-_PER_TOKEN = ("input_ids", "labels", _TYPES)
+_PER_TOKEN = re.compile(r"input_ids|labels|attention_mask|\w*token_type_ids")
 _REPLACED = ("attention_mask", "position_ids")
-_MEDIA = ("pixel_values", "pixel_values_videos", "image_grid_thw", "video_grid_thw")
-_HAS_STATE = re.compile("linear|conv")  # layer types
+_MEDIA = (*PIXELS, "image_grid_thw", "video_grid_thw")
+_PLACEHOLDERS = [f"{m}_token_{n}" for m in ("image", "video", "audio") for n in ("id", "index")]
+# The layer types whose mask transformers cuts where the positions restart.
+_MASKED = ("full_attention", "sliding_attention", "chunked_attention")
 _BOUNDS = ("return_seq_idx", "return_flash_attn_kwargs")
 _REMEDY = "For packed rows, use ropecore.integrations.transformers.PackingCollator."
 
@@ -33,21 +37,29 @@ class PackingCollator:
     def __init__(self, config: Any, **options: Any) -> None:
         self._model = load(config)
         self._flatten = DataCollatorWithFlattening(**options)
-        kinds = text_config(self._model._config).strings("layer_types", default=None) or ()
-        stateful = [kind for kind in kinds if _HAS_STATE.search(kind)]
-        if stateful and not any(map(options.get, _BOUNDS)):
+        root, text = self._model._config, text_config(self._model._config)
+        self._placeholders = [x for x in map(root.get, _PLACEHOLDERS) if isinstance(x, int)]
+        kinds = text.strings("layer_types", default=None) or ()
+        if isinstance(config, PreTrainedConfig):  # Some compute theirs, and do not store them.
+            kinds = getattr(config.get_text_config(), "layer_types", None) or kinds
+        self._chunk = text.get("attention_chunk_size")
+        others = [kind for kind in kinds if kind not in _MASKED]
+        if others and not all(map(options.get, _BOUNDS)):
             warn(
-                f"This model's {show(stateful[0])} layers read no positions, so their state runs "
-                f"on from one packed document into the next. Pass {'=True and '.join(_BOUNDS)}"
-                "=True, and install the kernels for those layers that use them."
+                f"This model's {show(others[0])} layers do not find a document's start from its "
+                f"positions, so packed documents leak into each other. Pass "
+                f"{'=True and '.join(_BOUNDS)}=True, and install any kernels that those layers "
+                "need to use them."
             )
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        documents = [_document(index, example) for index, example in enumerate(examples)]
+        documents = [_document(i, each, self._placeholders) for i, each in enumerate(examples)]
         batch: dict[str, Any] = self._flatten(documents, return_tensors="pt")
         for name in dict.fromkeys(name for each in documents for name in each):
             if name not in ("input_ids", "labels"):
                 batch[name] = _joined(name, documents)
+        if len(documents) > 1:
+            self._warn_of_wrong_masks(batch)
         if self._model.supports_mrope:
             placed = [self._positions(index, each) for index, each in enumerate(documents)]
             ids = torch.cat(placed, dim=-1)
@@ -55,9 +67,23 @@ class PackingCollator:
         # With a cache, transformers lets each document attend to those before it.
         return batch | {"use_cache": False}
 
+    def _warn_of_wrong_masks(self, batch: dict[str, Any]) -> None:
+        if self._chunk and batch["input_ids"].numel() > self._chunk:
+            warn(
+                f"This model attends in chunks of {self._chunk} tokens. In a longer row, "
+                "transformers treats a token by its place in the row, and not in its document. "
+                "Pack no more tokens than that."
+            )
+        has_types = any(x.any() for name, x in batch.items() if name.endswith("token_type_ids"))
+        if has_types and not self._model.supports_mrope:
+            warn(
+                "These examples have token types. Where a model builds its attention mask from "
+                "those, transformers can get it wrong in a packed row. Pad the examples instead."
+            )
+
     def _positions(self, index: int, document: dict[str, Tensor]) -> Tensor:
         given: dict[str, Any] = {
-            name: x[None] if name in _PER_TOKEN else x for name, x in document.items()
+            name: x[None] if _PER_TOKEN.fullmatch(name) else x for name, x in document.items()
         }
         try:
             return self._model.batch_positions(**given, text_row=True)[0]
@@ -65,7 +91,7 @@ class PackingCollator:
             raise PromptError(f"Example {index}: {error}") from None
 
 
-def _document(index: int, example: Mapping[str, Any]) -> dict[str, Tensor]:
+def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -> dict[str, Tensor]:
     """Tensors, with no batch dimension and no padding."""
     document = {}
     for name, value in example.items():
@@ -79,21 +105,23 @@ def _document(index: int, example: Mapping[str, Any]) -> dict[str, Tensor]:
             ) from None
     if (tokens := document.get("input_ids")) is None or tokens.numel() != tokens.shape[-1]:
         raise PromptError(f"Example {index} needs the input_ids of one document, [T] or [1, T].")
-    for name in (*_PER_TOKEN, "attention_mask"):
-        if name in document and document[name].numel() != tokens.numel():
+    rows = list(filter(_PER_TOKEN.fullmatch, document))
+    for name in rows:
+        if document[name].numel() != tokens.numel():
             raise PromptError(f"Example {index}: {name} and input_ids differ in length.")
     kept = document.get("attention_mask", torch.ones_like(tokens)).flatten() != 0
-    document |= {name: document[name].flatten()[kept] for name in _PER_TOKEN if name in document}
+    document |= {name: document[name].flatten()[kept] for name in rows}
     if "labels" not in document:  # Nothing is learned from predicting a placeholder.
-        is_media = document.get(_TYPES, torch.tensor(0)) != 0
-        document["labels"] = document["input_ids"].masked_fill(is_media, _IGNORED)
+        ids = document["input_ids"].long()
+        is_media = torch.isin(ids, ids.new_tensor(placeholders)) | (document.get(_TYPES, 0) != 0)
+        document["labels"] = ids.masked_fill(is_media, _IGNORED)
     return {name: x for name, x in document.items() if name not in _REPLACED and x.numel()} | {
         name: document[name].long() for name in ("input_ids", "labels")
     }
 
 
 def _joined(name: str, documents: list[dict[str, Tensor]]) -> Tensor:
-    if name == _TYPES:
+    if _PER_TOKEN.fullmatch(name):
         return torch.cat([each.get(name, each["input_ids"] * 0) for each in documents])[None]
     parts = [each[name] for each in documents if name in each]
     if len({part.shape[1:] for part in parts}) > 1:

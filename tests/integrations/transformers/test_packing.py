@@ -77,11 +77,40 @@ def test_a_bad_example_is_named(change, message):
         PackingCollator(tiny.config("qwen2_vl"))([*examples[:2], examples[2] | change])
 
 
-def test_layers_that_positions_cannot_separate_warn():
-    config = tiny.config("qwen3.5", layer_types=["linear_attention", "full_attention"])
-    with pytest.warns(RopeWarning, match="'linear_attention' layers read no positions"):
-        PackingCollator(config)
-    assert "seq_idx" in PackingCollator(config, return_seq_idx=True)(documents("qwen3.5"))
+def test_placeholders_are_no_labels_without_token_types():
+    example = {k: x for k, x in documents()[0].items() if k != "mm_token_type_ids"}
+    labels = PackingCollator(tiny.config("qwen2_vl"))([example])["labels"]
+    assert torch.equal(labels[:, 1:] == -100, example["input_ids"][:, 1:] == tiny.IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "kind"),
+    [
+        ("qwen3_5_text", "linear_attention"),
+        ("bamba", "linear_attention"),  # Its config computes its layer types.
+        ("falcon_h1", "hybrid"),
+    ],
+)
+def test_layers_that_positions_cannot_separate_warn(model_type, kind):
+    config = transformers.AutoConfig.for_model(model_type)
+    with pytest.warns(RopeWarning, match=f"'{kind}' layers do not find"):
+        PackingCollator(config, return_seq_idx=True)
+    collate = PackingCollator(config, return_seq_idx=True, return_flash_attn_kwargs=True)
+    assert "seq_idx" in collate(documents("qwen3.5"))
+
+
+def test_a_row_that_is_longer_than_a_chunk_of_attention_warns():
+    collate = PackingCollator(tiny.config("llama4", attention_chunk_size=8))
+    collate(documents("llama4")[:2])
+    with pytest.warns(RopeWarning, match="chunks of 8 tokens"):
+        collate(documents("llama4"))
+
+
+def test_token_types_that_make_a_mask_are_joined_and_warn():
+    examples = [{"input_ids": [[5] * n], "token_type_ids": [[0] + [1] * (n - 1)]} for n in (2, 3)]
+    with pytest.warns(RopeWarning, match="Pad the examples"):
+        batch = PackingCollator(tiny.config("gemma3"))(examples)
+    assert batch["token_type_ids"].tolist() == [[0, 1, 0, 1, 1]]
 
 
 @pytest.fixture(scope="module")

@@ -118,10 +118,11 @@ def _peaks(spec: RotarySpec) -> list[int]:
 
 
 def _positions(peak: int, axes: int, generator: torch.Generator) -> Tensor:
-    """Positions of every magnitude up to `peak`, in another order on each axis and row."""
+    """Positions of every magnitude up to `peak`, in another order on each axis."""
     spread = torch.logspace(0, math.log10(peak), _TOKENS, device="cpu").round().long()
     spread[-1] = peak
-    positions = spread[_uniform((axes, _ROWS, _TOKENS), generator).argsort()]
+    # The rows are equal, because some libraries' functions read only the first one's angles.
+    positions = spread[_uniform((axes, 1, _TOKENS), generator).argsort()].repeat(1, _ROWS, 1)
     return positions if axes > 1 else positions[0]
 
 

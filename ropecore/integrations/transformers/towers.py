@@ -111,7 +111,8 @@ def check(tower: Any, stock: nn.Module, model: Model) -> tuple[trial.Seen, list[
     def forward(tower: Any) -> None:
         weight = next(x for x in tower.parameters() if x.is_floating_point())
         device = trial.input_device(tower, weight)
-        width = config.in_channels * config.temporal_patch_size * config.patch_size**2
+        frames = getattr(config, "temporal_patch_size", 1)
+        width = config.in_channels * frames * config.patch_size**2
         pixels = torch.zeros(wanted.shape[1], width, dtype=weight.dtype, device=device)
         tower(pixels, grid_thw=torch.tensor(grids, device="cpu" if pixels.is_meta else device))
 

@@ -2,7 +2,7 @@
 
 transformers keeps one position offset on the model, that of the last prompt. Here each cache
 remembers the position that follows each of its tokens. The record is a plain tuple, so it goes with
-copies of the cache, and holds when the cache is cropped.
+copies of the cache, and holds when the cache is cropped. It follows the methods that move rows.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ TURNS = "_ropecore_turns"
 
 _RECORD = "_ropecore_next_positions"  # (the first token that it covers, [rows, tokens])
 _PREPARE = "_prepare_position_ids_for_generation"
+_REPEAT = "batch_repeat_interleave"
+_MOVES_ROWS = ("reorder_cache", "batch_select_indices", _REPEAT)
 _TYPES = "mm_token_type_ids"
 _NOT_FOR_PLUGINS = {"input_ids", "attention_mask", "position_ids", "cache_position", _TYPES}
 _REMEDY = (
@@ -47,7 +49,9 @@ class Turns(Stored):
         self.generator = None if owner is GenerationMixin else owner
 
     def hold(self) -> None:
-        diversions.hold(self, [Site(self.generator, _PREPARE, _divert)] if self.generator else [])
+        sites = [Site(Cache, name, _move_rows) for name in _MOVES_ROWS]
+        sites += [Site(self.generator, _PREPARE, _divert)] if self.generator else []
+        diversions.hold(self, sites)
 
     def before_host(self, host: Any, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs] | None:
         given = dict(zip(self.parameters, args, strict=False)) | kwargs
@@ -109,7 +113,7 @@ class Turns(Stored):
         try:
             return self._continued(_known(start), given, tokens[:, past:] if is_whole else tokens)
         except PromptError as error:
-            if not is_whole or tokens.dim() != 2:
+            if not is_whole or tokens.dim() != 2 or (start is not None and _has_pixels(given)):
                 raise
             try:  # The grids may be those of the whole conversation.
                 whole: Tensor = self._placed(given, tokens)
@@ -196,6 +200,19 @@ def _divert(site: Site, stock: Function) -> Function:
     return prepare
 
 
+def _move_rows(site: Site, stock: Function) -> Function:
+    def move(self: Cache, *args: Any, **kwargs: Any) -> Any:
+        result = stock(self, *args, **kwargs)
+        if record := getattr(self, _RECORD, None):
+            first, table = record
+            rows = torch.as_tensor((*args, *kwargs.values())[0], device=table.device)
+            table = table.repeat_interleave(rows, 0) if site.name == _REPEAT else table[rows]
+            setattr(self, _RECORD, (first, table))
+        return result
+
+    return move
+
+
 def _next_position(cache: Any, past: int, rows: int) -> Tensor | None:
     """`[rows, 1]`, for the token after the cache's `past` tokens, if that is known."""
     if (record := getattr(cache, _RECORD, None)) is None:
@@ -207,7 +224,9 @@ def _next_position(cache: Any, past: int, rows: int) -> Tensor | None:
     start: Tensor = table[:, past - first - unrecorded - 1, None] + unrecorded
     if len(start) == rows:
         return start
-    return start[:1].expand(rows, 1) if bool((start == start[0]).all()) else None
+    # For beams, the cache is repeated already, and the prompts are not yet.
+    groups = start.reshape(1 if len(start) % rows else rows, -1)
+    return groups[:, :1].expand(rows, 1) if bool((groups == groups[:, :1]).all()) else None
 
 
 def _known(start: Tensor | None) -> Tensor:
@@ -222,8 +241,12 @@ def _known(start: Tensor | None) -> Tensor:
 def _has_media(given: Kwargs, count: int) -> bool:
     types = given.get(_TYPES)
     if types is not None and not torch.compiler.is_compiling():
-        return bool(types[:, -count:].any())
+        return _has_pixels(given) or bool(types[:, -count:].any())
     return packing.has_media(given)
+
+
+def _has_pixels(given: Kwargs) -> bool:
+    return any(given.get(name) is not None for name in packing.PIXELS)
 
 
 def _kept(given: Kwargs, count: int) -> Tensor | None:

@@ -108,3 +108,15 @@ def test_compiled_code_survives_a_replacement(fresh_compiler, monkeypatch):
     for foreign in (rotate, in_place):
         monkeypatch.setattr(sys.modules[code.__name__], NAME, foreign)
         tiny.assert_close(tiny.logits(model, inputs), expected)
+
+
+def test_a_replacement_that_reads_only_the_first_row_of_angles(monkeypatch):
+    """Liger has such a kernel."""
+    model, inputs = tiny.build("llama"), tiny.batch()
+    expected, code = tiny.logits(model, inputs), sys.modules[type(model).__module__]
+
+    def foreign(q, k, cos, sin):
+        return tuple(x * cos[0] + code.rotate_half(x) * sin[0] for x in (q, k))
+
+    monkeypatch.setattr(code, "apply_rotary_pos_emb", foreign)
+    tiny.assert_close(tiny.logits(patch(model), inputs), expected)

@@ -144,9 +144,40 @@ def test_grids_that_are_not_the_new_turn_s_are_refused(model):
         model(**SECOND | {"image_grid_thw": FIRST["image_grid_thw"], CACHE: filled(model, FIRST)})
 
 
-def test_rows_that_were_selected_are_refused(model):
+@pytest.mark.parametrize("turn", [SECOND, WORDS], ids=["image", "text"])
+def test_the_pixels_of_earlier_turns_are_refused(turn, model):
+    with pytest.raises(PromptError, match="of the new images only"):
+        tiny.generate(model, joined(FIRST, turn) | {CACHE: filled(model, FIRST)})
+
+
+@pytest.mark.parametrize(
+    ("method", "argument", "rows"),
+    [
+        ("reorder_cache", torch.tensor([1, 0]), [1, 0]),
+        ("batch_select_indices", [0], [0]),
+        ("batch_repeat_interleave", 2, [0, 0, 1, 1]),
+    ],
+)
+def test_positions_follow_the_rows_of_a_cache(method, argument, rows, model):
     cache = filled(model, stacked(FIRST, OTHER))
-    cache.batch_select_indices(torch.tensor([1]))
+    getattr(cache, method)(argument)
+    earlier = stacked(*[(FIRST, OTHER)[row] for row in rows])
+    assert_continues(model, cache, earlier, stacked(*[WORDS] * len(rows)))
+
+
+def test_beams_in_a_second_turn(model):
+    first, second = stacked(FIRST, OTHER), stacked(WORDS, WORDS)
+    cache, whole = filled(model, first), joined(first, second)
+    cache.batch_repeat_interleave(2)
+    inputs = second | {"attention_mask": whole["attention_mask"], CACHE: cache}
+    expected = tiny.generate(tiny.build("qwen2_vl"), whole, 2, num_beams=2)[1]
+    tiny.assert_close(tiny.generate(model, inputs, 2, num_beams=2)[1], expected)
+
+
+def test_rows_that_were_dropped_layer_by_layer_are_refused(model):
+    cache = filled(model, stacked(FIRST, OTHER))
+    for layer in cache.layers:
+        layer.batch_select_indices(torch.tensor([1]))
     with pytest.raises(PromptError, match="Pass position_ids"):
         model(WORDS["input_ids"], **{CACHE: cache})
 

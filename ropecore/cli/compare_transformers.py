@@ -25,6 +25,8 @@ from ropecore.spec import RotarySpec
 # Relative. transformers computes its frequencies in float32, through a power.
 _TOLERANCE = 1e-4
 _ONE_BLOCK = "Save the config with it, and correct the rope_parameters block that it writes."
+_UNREADABLE = "Correct the key that it names, or one that ropecore has warned of."
+_ELSEWHERE = "patch the model with ropecore, or run it elsewhere."
 
 
 def compare_transformers(model: Model) -> list[Finding]:
@@ -52,7 +54,9 @@ def compare_transformers(model: Model) -> list[Finding]:
             theirs = load(parsed.to_dict(), architecture=parsed.model_type, part=part)
         except (NoReference, ConfigError) as error:
             problem = f"leads {name} to read the file as a config that cannot run: {error}"
-            return [Finding("model_type", f"{problem} {_ONE_BLOCK}")]
+            # It cannot save a config that it cannot read.
+            remedy = _ONE_BLOCK if isinstance(error, ConfigError) else _UNREADABLE
+            return [Finding("model_type", f"{problem.rstrip('.')}. {remedy}")]
         try:
             differences, was_run = list(_measured(ours)), True
         except (NoReference, ConfigError, AssertionError):
@@ -119,8 +123,8 @@ def _finding(name: str, data: Any, cause: Change | None, first: Difference) -> F
     if cause is None or cause.key in NAMING_KEYS:
         return Finding(
             "model_type",
-            f"leads {name} to code that rotates differently. {effect} No key of the file changes "
-            "that: patch the model with ropecore, or run it elsewhere.",
+            f"leads {name} to code that rotates differently. {effect} If that is the right "
+            f"model type, no key of the file helps: {_ELSEWHERE}",
         )
     every = (data, *(section for _, _, section in sections(data)))
     remedy = _ONE_BLOCK
@@ -129,6 +133,9 @@ def _finding(name: str, data: Any, cause: Change | None, first: Difference) -> F
             "It reads rope_scaling in place of rope_parameters. Move the keys of rope_scaling into "
             "rope_parameters, give that the scaling's rope_type, and remove rope_scaling."
         )
+    elif cause.a is None:
+        problem = f"is {cell(cause.b)}, but {name} does not read it for this model type."
+        return Finding(cause.path, f"{problem} {effect} To use it, {_ELSEWHERE}")
     return Finding(
         cause.path, f"is {cell(cause.b)}, but {name} uses {cell(cause.a)}. {effect} {remedy}"
     )

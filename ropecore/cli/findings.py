@@ -31,7 +31,8 @@ def findings(model: Model) -> list[Finding]:
     if not model.specs:
         return []
     log = model._log
-    found = [*_assumed_bases(log)]
+    # Most towers were published with their base in the code, so there is none to copy back.
+    found = [] if model._config._origin.part else [*_assumed_bases(log)]
     for built in log.built:
         for check in (_lengths, _idle_scaling, _swapped_factors, _stale_scale):
             found += check(built)
@@ -94,7 +95,7 @@ def _lengths(built: Built) -> Iterator[Finding]:
             f"is {original} and {MAX_POSITION} is {longest}, but there is no scaling. Restore the "
             f"rope_scaling block, or set {MAX_POSITION} to {original}.",
         )
-    elif longest == original and scaling.rope_type == "longrope" and factor == 1:
+    elif longest == original and factor == 1 and _has_two_ranges(built):
         yield Finding(
             MAX_POSITION,
             f"is {longest}, as is {ORIGINAL_LENGTH}. LongRoPE takes its scale from their ratio, "
@@ -102,6 +103,12 @@ def _lengths(built: Built) -> Iterator[Finding]:
         )
     elif scaling.rope_type in ("yarn", "linear", "ntk", "longrope"):
         yield from _uncovered(built, original, _SLACK)
+
+
+def _has_two_ranges(built: Built) -> bool:
+    """LongRoPE with two equal lists only reshapes the frequencies, and extends nothing."""
+    lists = map(built.block.numbers, ("short_factor", "long_factor"))
+    return built.scaling.rope_type == "longrope" and len(set(lists)) > 1
 
 
 def _lacks_the_length(block: Config) -> bool:

@@ -51,11 +51,13 @@ def _width(text: str) -> int:
 
 
 def ranges(numbers: Sequence[int]) -> str:
-    """Increasing numbers in short: "0-4, 6", or "1, 4, ... 58" for an even stride."""
-    if len(numbers) > 4 and (stride := numbers[1] - numbers[0]) > 1:
-        evenly = range(numbers[0], numbers[-1] + 1, stride)
-        if list(numbers) == list(evenly):
-            return f"{numbers[0]}, {numbers[1]}, ... {numbers[-1]}"
+    """Increasing numbers in short: "0-4, 6", or "1, 4, ... 58" where they end in an even stride."""
+    if len(numbers) > 4 and (stride := numbers[-1] - numbers[-2]) > 1:
+        first = len(numbers) - 2
+        while first and numbers[first] - numbers[first - 1] == stride:
+            first -= 1
+        if len(numbers) - first > 4:
+            return f"{ranges(numbers[: first + 1])}, {numbers[first + 1]}, ... {numbers[-1]}"
     runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda e: e[1] - e[0]))
     return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
 

@@ -57,8 +57,8 @@ class Changes:
     def __init__(self, a: Model, b: Model) -> None:
         self._logs = a._log, b._log
         self._configs = a._config._data, b._config._data
-        self._shared = list(self._between("", ""))
         self._one_plugin = a._plugin.implementation is b._plugin.implementation
+        self._shared = list(self._between("", ""))
         first, second = self._configs
         names = (Change(key, key, first.get(key), second.get(key)) for key in NAMING_KEYS)
         self._names = [change for change in names if change.a != change.b]
@@ -71,22 +71,28 @@ class Changes:
             for model in (a, b)
         ]
         self._length_matters = all(trained) and trained[0] != trained[1]
-        built = (each.scaling.rope_type for log in self._logs for each in log.built)
+        built = {each.scaling.rope_type for log in self._logs for each in log.built}
         self._scale_follows_lengths = "longrope" in built
+        # Where the core built no scaling, a rope_type means whatever the plugin says.
+        self._ours = _OURS if built else _OURS - {"rope_type"}
 
     def of(self, key: str) -> Change | None:
         return next((change for change in self._shared if change.key == key), None)
 
     def behind(self, what: str, spec_a: str | None, spec_b: str | None) -> list[Change]:
         """The changes that can cause a difference in the field `what` of two layers."""
-        found = [*self._between(f"{spec_a}.", f"{spec_b}."), *self._shared]
-        changes = list({change.path: change for change in found}.values())
+        scopes = f"{spec_a}.", f"{spec_b}."
+        scoped = {change.path: change for change in self._between(*scopes)}
+        # What a layer type read for itself hides the outer key of that name, which is another's.
+        mine, theirs = (log.values.get(s, {}) for log, s in zip(self._logs, scopes, strict=True))
+        outer = (c for c in self._shared if c.key not in mine.keys() & theirs.keys())
+        changes = [*scoped.values(), *(change for change in outer if change.path not in scoped)]
         causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
         if what == "scale" and self._scale_follows_lengths:
             causes |= {ORIGINAL_LENGTH, MAX_POSITION}
         known = [change for change in changes if change.key in causes]
         written = [change for change in known if change.is_written]
-        own = [change for change in changes if change.key not in _OURS and change.is_written]
+        own = [change for change in changes if change.key not in self._ours and change.is_written]
         if not self._one_plugin:
             return known or self._names
         # A value that no file holds was derived by the plugin, from one of its own keys.
@@ -100,14 +106,21 @@ class Changes:
             if list(mine) != list(theirs):
                 values = _first_own(mine, theirs), _first_own(theirs, mine)
                 paths = mine[values[0]], theirs[values[1]]
+                first, second = (_at(data, paths[1] or paths[0]) for data in self._configs)
+                if self._one_plugin and not all(paths) and first == second is not None:
+                    continue  # Both files have it. Another key decided that only one was read.
                 written = list(filter(None, map(_if_written, self._configs, paths)))
                 yield Change(key, (written or [paths[1] or paths[0]])[-1], *values, bool(written))
 
 
-def _if_written(data: Any, path: str) -> str | None:
+def _at(data: Any, path: str) -> Any:
     for key in path.split("."):
         data = data.get(key) if isinstance(data, dict) else None
-    return path if data is not None or path.startswith(OVERRIDE) else None
+    return data
+
+
+def _if_written(data: Any, path: str) -> str | None:
+    return path if _at(data, path) is not None or path.startswith(OVERRIDE) else None
 
 
 def _values(key: str, found: Mapping[str, Mapping[Any, str]]) -> dict[Any, str]:

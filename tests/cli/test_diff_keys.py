@@ -9,6 +9,8 @@ SCALED = TEXT | {"rope_scaling": YARN}
 NEW = without(TEXT, "rope_theta") | {"rope_parameters": YARN | {"rope_theta": 1e6}}
 QUERIES = {"model_type": "ministral3", "rope_parameters": YARN | {"llama_4_scaling_beta": 0.1}}
 GEMMA = {"model_type": "gemma3_text", "num_hidden_layers": 6}
+LTX = {"_class_name": "LTX2VideoTransformer3DModel"}
+WIDE = {"model_type": "mistral", "hidden_size": 64, "num_attention_heads": 4}
 LATENT = {"model_type": "deepseek_v3"}
 BASES = {"model_type": "granite_swa", "num_hidden_layers": 2, "layer_rope_theta": [50, 60]}
 NOPE = {"model_type": "smollm3", "num_hidden_layers": 2}
@@ -33,6 +35,8 @@ def block(config, name="rope_scaling", **changes):
             {"inv_freq": ["rope_scaling.beta_slow"], "scale": ["rope_parameters.attention_factor"]},
         ),
         (GEMMA, GEMMA | {"rope_local_base_freq": 5}, {"inv_freq": ["rope_local_base_freq"]}),
+        (LTX, LTX | {"rope_type": "split"}, {"pairing": ["rope_type"], "blocks": ["rope_type"]}),
+        (WIDE | {"head_dim": 8}, WIDE, {"head_dim": ["head_dim"], "rotary_dim": ["head_dim"]}),
         (LATENT, LATENT | {"rope_interleave": False}, {"pairing": ["rope_interleave"]}),
         (BASES, BASES | {"layer_rope_theta": [50, 70]}, {"inv_freq": ["layer_rope_theta"]}),
         (NOPE, NOPE | {"no_rope_layers": [1, 0]}, {"rotates": ["no_rope_layers"]}),
@@ -56,6 +60,12 @@ def test_each_difference_has_its_own_keys(cli, a, b, keys):
     found = {each["what"]: each["keys"] for each in result.json["differences"]}
     assert (result.status, found) == (1, keys or {"pairing": ["model_type"]})
     assert all(key in cli("diff", a, b).out for each in found.values() for key in each)
+
+
+def test_each_layer_type_is_given_its_own_base(cli):
+    swapped = GEMMA | {"rope_theta": 1e4, "rope_local_base_freq": 1e6}
+    found = cli("diff", GEMMA, swapped, "--json").json["differences"]
+    assert [each["keys"] for each in found] == [["rope_local_base_freq"], ["rope_theta"]]
 
 
 def test_a_context_that_grew_with_no_scaling_is_noted(cli):

@@ -90,6 +90,7 @@ def test_a_finding_names_the_key_and_goes_once_that_is_mended(cli, name):
         VISION,
         TEXT | {"rope_scaling": YARN},
         {"model_type": "gptj"},
+        PHI | {"max_position_embeddings": 4096, "rope_scaling": LISTS | {"short_factor": [1, 8]}},
         {"model_type": "falcon", "alibi": True},
         {"model_type": "deepseek_v4", "rope_theta": 1e4, "compress_rope_theta": 5e4},
     ],
@@ -138,3 +139,12 @@ def test_a_scaling_that_transformers_lacks_is_a_finding(cli):
     assert [each["key"] for each in findings(cli, config, "--transformers")] == [
         "rope_scaling.type"
     ]
+
+
+def test_a_tower_that_was_published_without_its_base_has_none(cli):
+    assert findings(cli, VISION, "--part", "vision") == []
+
+
+def test_saving_is_not_advised_for_a_config_that_transformers_rejects(cli):
+    (finding,) = findings(cli, TEXT | {"vocab_size": "many"}, "--transformers")
+    assert "vocab_size" in finding["message"] and "Save" not in finding["message"]

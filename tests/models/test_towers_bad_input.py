@@ -116,3 +116,9 @@ def test_inputs_that_do_not_fit_are_a_prompt_error(name, inputs, message):
 def test_sizes_are_read_where_the_original_checkpoints_write_them(config):
     model = ropecore.load(config, part="vision")
     assert (model.specs["default"].head_dim, len(model.layers)) == (32, 3)
+
+
+def test_an_outer_base_does_not_reach_the_grounding_head_of_molmo3():
+    with pytest.warns(ropecore.RopeWarning, match="rope_theta"):
+        model = ropecore.load({"model_type": "molmo3", "rope_theta": 33}, part="vision")
+    assert model.specs["grounding"].scaling.base == 50_000

@@ -24,7 +24,7 @@ def rope_config(config: Config) -> RopeLayout:
     widths = config.integers("point_query_dims", default=(512, 512, 32), minimum=1)
     if len(widths) != 3:
         raise config.error("point_query_dims", f"has {len(widths)} entries; it needs 3.")
-    block = rope_block(config, "grounding")
+    block = rope_block(config, "grounding", base_keys=[])  # The head reads no outer rope_theta.
     return RopeLayout({"grounding": rotary_spec(config, block, head_dim=widths[0], partial=False)})
 
 

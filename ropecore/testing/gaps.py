@@ -37,7 +37,8 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
         any(s.specs.values()) or any(r.out is not None for r in s.rotations) for s in samples
     ):
         kind = "hold only layers with no rotary" if samples else "are the scaffold's stand-ins"
-        remedy = "Record the answers of the model's own code."
+        remedy = "Record the answers of the model's own code"
+        remedy += "." if samples else f", and name it in the oracle, in place of {STAND_IN!r}."
         yield Gap(EVERYTHING, f"The samples {kind}, and prove nothing. {remedy}")
         return
     if not any(sample.specs for sample in samples):
@@ -158,6 +159,15 @@ def _axial_gaps(trials: list[Trial]) -> Iterator[Gap]:
     for shape, grids in missing.items():
         yield Gap(shape, f"No call has {shape}, which the plugin takes. Add grid_thw = {grids}.")
     yield from _input_gaps(trials, calls)
+    yield from _optional_gaps(trials[0], set(calls[0]).intersection(*calls) if calls else set())
+
+
+def _optional_gaps(trial: Trial, always_given: set[str]) -> Iterator[Gap]:
+    """An input that the plugin can do without has a default to prove."""
+    calls = list(axial_checks.calls(trial.model, trial.sample)) if trial.model else []
+    for name in sorted(always_given - {"grid_thw"}) if calls else ():
+        if all(_takes(trial, layer, inputs | {name: None}) for layer, inputs, _ in calls):
+            yield Gap(name, f"The input {name} is optional. Add a call without it.")
 
 
 def _takes(trial: Trial, layer: int | str | None, inputs: dict[str, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -41,6 +41,7 @@ class Read(NamedTuple):
 class Watch:
     defaults: dict[str, Any] = field(default_factory=dict)  # stand in for the plugin's
     reads: list[Read] = field(default_factory=list)
+    nullable: set[str] = field(default_factory=set)  # the paths that `Config.get` read
     modalities: set[str] = field(default_factory=set)
     inputs: set[tuple[str, ...]] = field(default_factory=set)  # each by its spellings
 
@@ -57,6 +58,7 @@ def watchable() -> Iterator[None]:
         for owner, names in _INPUT_GETTERS.items():
             for name in names:
                 stack.enter_context(mock.patch.object(owner, name, _input_getter(owner, name)))
+        stack.enter_context(mock.patch.object(Config, "get", _plain_getter))
         stack.enter_context(mock.patch.object(Prompt, "media", _media_getter()))
         yield
 
@@ -84,6 +86,13 @@ def _config_getter(name: str) -> Callable[..., Any]:
         return watch.defaults.get(read.default or "", value)
 
     return getter
+
+
+def _plain_getter(config: Config, key: str, default: Any = None) -> Any:
+    # Only a default tells a null from an absent key.
+    if default is not None and (watch := _current.get()):
+        watch.nullable.add(config.path(key))
+    return Mapping.get(config, key, default)
 
 
 def _input_getter(owner: type, name: str) -> Callable[..., Any]:

@@ -18,9 +18,10 @@ from ropecore.errors import ConfigError, PluginError, RopeWarning, show
 from ropecore.plugin_system import resolver
 from ropecore.testing.answers import answers, plain
 from ropecore.testing.gaps import STAND_IN, find_gaps
+from ropecore.testing.reads import watchable, watching
 from ropecore.testing.reference import Reference
 from ropecore.testing.subject import Rule
-from ropecore.testing.variants import SCALINGS, Json, has_scaling, variants
+from ropecore.testing.variants import NULL, SCALINGS, Json, edited, has_scaling, variants
 from ropecore.testing.vectors import FORMAT, Unproven, load_as, parse_vectors
 
 # The example holds every prompt or call. The other samples hold the first few.
@@ -76,6 +77,7 @@ def record(
                 recorder.offer(name, config)
             elif not is_scaled:
                 is_scaled = recorder.offer(name, config, unlike=first)
+        recorder.add_nulls(example)
         recorder.close_gaps(first)
     return recorder.found
 
@@ -134,6 +136,14 @@ class _Recorder:
             answered = {key: value for key, value in answered.items() if key != "context_length"}
         self.add(name, config, answered)
         return True
+
+    def add_nulls(self, example: Json) -> None:
+        """A null may mean something else than an absent key, such as "no sliding window"."""
+        with watchable(), watching() as watch:
+            self._refusal(example)
+        for path in sorted(watch.nullable):
+            keys = tuple(path.split("."))
+            self.offer(f"null {keys[-1]}", edited(example, {keys: NULL}))
 
     def close_gaps(self, first: Json) -> None:
         for _ in range(_ROUNDS if self.claim else 0):

@@ -60,6 +60,8 @@ def parsed_config(config: Mapping[str, Any]) -> Any:
     except ImportError as error:
         raise NoReference(f"transformers cannot be imported: {error}") from error
     model_type = config.get("model_type")
+    if model_type is None:
+        raise NoReference("the config has no model_type, by which transformers finds its code")
     if model_type not in CONFIG_MAPPING:
         raise NoReference(f"the installed transformers has no model type {model_type!r}")
     try:

@@ -74,5 +74,7 @@ def _placed(model: Model, sample: Sample) -> list[Any]:
         calls = list(axial_checks.calls(model, sample))
     except Failure:  # Another number of layers.
         calls = [(0, inputs, None) for inputs in sample.calls[:2]]  # type: ignore[misc]
+    if not model.specs:  # A key has turned the rotation off. That is an answer, not a refusal.
+        calls = []
     found += [model.axial_positions(**inputs, layer=layer) for layer, inputs, _ in calls]
     return [each.slice(0, len(each) + 2).numpy().tobytes() for each in found]

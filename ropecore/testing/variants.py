@@ -14,6 +14,7 @@ Json = dict[str, Any]
 KeyPath = tuple[str, ...]
 Edit = Mapping[KeyPath, Any]
 
+NULL = object()
 # These say which model or scaling the rest describes.
 NAMING_KEYS = ("model_type", "architectures", "_class_name", "rope_type", "type")
 SCALINGS: dict[str, Json] = {
@@ -80,7 +81,7 @@ def leaves(config: Mapping[str, Any], path: KeyPath = ()) -> Iterator[tuple[KeyP
 
 
 def edited(config: Json, edit: Edit) -> Json:
-    """A copy with a value at each path. None removes the key."""
+    """A copy with a value at each path. None removes the key, and NULL writes a null."""
     config = copy.deepcopy(config)
     for (*parents, key), value in edit.items():
         section = config
@@ -93,7 +94,7 @@ def edited(config: Json, edit: Edit) -> Json:
         else:
             section.pop(key, None)
             if value is not None:
-                section[key] = value
+                section[key] = None if value is NULL else value
     return config
 
 

@@ -35,6 +35,17 @@ FURTHER = {
     "Ideogram4Transformer2DModel": {"rope_theta": 3},
     "Kandinsky5Transformer3DModel": {"axes_dims": [4, 8, 6], "patch_size": [1, 8, 4]},
 }
+# Inputs with which every key and default matters.
+RICHER = {
+    "AnyFlowFARTransformer3DModel": {
+        "grid_thw": [[4, 6, 13]],
+        "start_frame": 1,
+        "compressed_frames": 3,
+    },
+    "BriaFibo2Transformer2DModel": {"text_length": [5, 1100]},
+    "Cosmos3OmniTransformer": {"audio_length": 4, "action_length": 3},
+    "LTXVideoTransformer3DModel": {"causal": True, "start_frame": 0},
+}
 KV_HEADS = ("num_kv_heads", "n_kv_heads", "num_key_value_heads")
 
 
@@ -108,6 +119,11 @@ def features(inputs: Json) -> Iterator[object]:
             "480p",
             30 <= min(rows, columns) <= max(rows, columns) <= 53 and "scale_factor" not in inputs,
         )
+    # References often have a rule of their own, and so may the third item.
+    yield "three", len(grids) > 2
+    for frames, rows, columns in grids[1:]:
+        yield from (("later frames", frames > 1), ("later tall", rows > columns))
+        yield "later larger", max(rows, columns) // 2 > max(grids[0][1:]) // 2
     yield from (("given", key, bool(value)) for key, value in inputs.items())
 
 
@@ -115,7 +131,7 @@ def choose(name: str, layer: str | None, config: Json) -> list[Json]:
     """Few and small inputs, which between them have every feature, and two values of each input."""
     rng = random.Random(name)
     drawn = [support.inputs_for(name, layer, rng, config) for _ in range(400)]
-    drawn = [d for d in drawn if all(1 < g[1] != g[2] > 1 for g in d.get("grid_thw", [])[:1])]
+    drawn = [d for d in drawn if all(1 < g[1] != g[2] > 1 for g in d.get("grid_thw", []))]
     drawn.sort(key=lambda each: sum(map(math.prod, each.get("grid_thw", []))))
     chosen: list[Json] = []
     seen: set[object] = set()
@@ -127,7 +143,8 @@ def choose(name: str, layer: str | None, config: Json) -> list[Json]:
 
     # Every sample holds the first two, so they are the richest and the plainest with frames.
     clips = [each for each in drawn if ("frames", 1) not in features(each)] or drawn
-    for best in (max(clips, key=len), min(clips, key=len)):
+    richest = max(clips, key=lambda each: (len(each), ("later frames", True) in features(each)))
+    for best in (richest | RICHER.get(name, {}), min(clips, key=len)):
         seen |= news(best)
         chosen += [best] * (best not in chosen)
     while news(best := max(drawn, key=lambda each: len(news(each)))):
@@ -149,7 +166,9 @@ def recording(name: str) -> Any:
     def reference(config: Json) -> Reference:
         model = build(name, {k: v for k, v in config.items() if k != "_class_name"}, scaffold)
 
-        if not model.config.get("use_rotary_positional_embeddings", True):
+        if not all(
+            model.config.get(k, True) for k in ("use_rotary_positional_embeddings", "use_pe")
+        ):
             return Reference(None)
 
         def axial(layer: str | None) -> Axial:

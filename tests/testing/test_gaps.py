@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support.acme import GRID_EXAMPLE, MODELS, TEXT, grid_reference
+from support.acme import GRID_EXAMPLE, MODELS, TEXT, AxialPlugin, grid_reference
 
-from ropecore import registry
+from ropecore import AxialInputs, RopeLayout, hookimpl, registry
 from ropecore.testing import conformance_tests, record, write_vectors
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -48,7 +48,7 @@ def prompts(*names):
         ("AcmeText", without("query_scales"), "No sample holds the query scale"),
         ("AcmeText", without("context_length"), "does not record what it changes"),
         ("AcmeText", lambda s: s.update(layers=None, named={}), "only layers with no rotary"),
-        ("AcmeText", lambda s: s.update(oracle="stand-in"), "the scaffold's stand-ins"),
+        ("AcmeText", lambda s: s.update(oracle="stand-in"), "the oracle, in place of 'stand-in'"),
         ("AcmeGrid", only("defaults"), "with vision_config.spatial_merge_size = 3"),
         ("AcmeGrid", only("defaults"), "if image_token_id is ignored"),
         ("AcmeGrid", only("example"), "if the default of video_token_id, 8, is wrong"),
@@ -119,3 +119,25 @@ def test_pytest_shows_the_gaps(strict, outcome, acme, weakened):
     (check,) = (each for each in test.pytestmark[0].args[1] if each.__name__ == "vectors")
     with pytest.raises(outcome.Exception, match="No sample has a scaling"):
         test(check)
+
+
+def test_an_optional_input_that_every_call_gives_is_a_gap(acme):
+    class Lenient(AxialPlugin):
+        @hookimpl
+        def axial_input_positions(self, inputs):
+            given = {"grid_thw": inputs.grids(), "text_length": inputs.integer("text_length", 7)}
+            return super().axial_input_positions(AxialInputs(given))
+
+    (gap,) = acme("acme.vision", STORED / "vectors-2.json", Lenient())["vectors"].gaps
+    assert "text_length is optional" in gap
+
+
+def test_a_key_that_turns_an_axial_rotation_off_needs_a_sample(acme):
+    class Switched(AxialPlugin):
+        @hookimpl
+        def rope_config(self, config):
+            is_on = config.flag("rotates", default=True)
+            return super().rope_config(config) if is_on else RopeLayout({"default": None})
+
+    (gap,) = acme("acme.vision", STORED / "vectors-2.json", Switched())["vectors"].gaps
+    assert "if rotates is ignored" in gap

@@ -146,3 +146,12 @@ def test_faulty_vectors_fail(change, message, acme, tmp_path):
     change(file := json.loads(STORED.read_text()))
     (path := tmp_path / "faulty.json").write_text(json.dumps(file))
     assert re.search(message, acme("AcmeText", path)["vectors"].detail)
+
+
+def test_a_null_that_the_plugin_can_tell_from_an_absent_key_is_recorded(acme):
+    def prepare(config):
+        config.get("window", True)
+        return config
+
+    registry.register(replace(TEXT, prepare=prepare), "AcmeText")
+    assert TEXT_EXAMPLE | {"window": None} in [s["config"] for s in recorded("AcmeText").samples]

@@ -27,6 +27,8 @@ def inputs_for(name, layer, rng, config):
     if layer and "audio" in layer:
         # Speech is shared among the frames. Other audio has a clock of its own.
         frames = {"chunk_frames": inputs["grid_thw"][0][0]} if "S2V" in name else {}
+        if "LTX2" in name and "start_frame" in inputs:
+            frames["start_frame"] = inputs["start_frame"]
         return frames | {"audio_length": rng.randint(5, 30)}
     return inputs
 

@@ -127,14 +127,15 @@ def joy(model, head, layer, grid_thw, text_length):
     return keys(model, head, latents(grid_thw[0]), STEP, text(text_length))
 
 
-def joy_plus(model, head, layer, grid_thw, text_length, padded_length):
-    patches = torch.zeros(1, padded_length, 4, 1, 2, 2)
+def joy_plus(model, head, layer, grid_thw, text_length, padded_length=None):
+    patches = torch.zeros(1, padded_length or tokens(grid_thw).shape[1], 4, 1, 2, 2)
     return keys(model, head, patches, STEP, text(text_length), shape_list=[grid_thw])
 
 
 def joy_plus_inputs(rng, config):
     inputs = prompt((1, 2), grids=3)(rng, config)
-    return inputs | {"padded_length": tokens(inputs["grid_thw"]).shape[1] + rng.randint(0, 3)}
+    padded = {"padded_length": tokens(inputs["grid_thw"]).shape[1] + rng.randint(0, 3)}
+    return inputs | rng.choice([{}, padded])
 
 
 def image(each):
@@ -143,7 +144,8 @@ def image(each):
 
 def ragged(rng, config):
     inputs = prompt()(rng, config)
-    return inputs | {"unpadded_text_length": rng.randint(1, inputs["text_length"])}
+    unpadded = {"unpadded_text_length": rng.randint(1, inputs["text_length"])}
+    return inputs | rng.choice([{}, unpadded, unpadded])
 
 
 def lumina_next(model, head, layer, grid_thw, linear_factor=None):
@@ -153,8 +155,10 @@ def lumina_next(model, head, layer, grid_thw, linear_factor=None):
     return keys(model, head, x, STEP, text(3), mask(3), tables, cross_attention_kwargs={})
 
 
-def lumina2(model, head, layer, grid_thw, text_length, unpadded_text_length, padded_length=None):
-    lengths = [unpadded_text_length, text_length if padded_length else 1]
+def lumina2(
+    model, head, layer, grid_thw, text_length, unpadded_text_length=None, padded_length=None
+):
+    lengths = [unpadded_text_length or text_length, text_length if padded_length else 1]
     kept = torch.arange(text_length) < torch.tensor(lengths)[:, None]
     x = image(grid_thw[0]).expand(2, -1, -1, -1)
     return keys(model, head, x, STEP.expand(2), text(text_length, 2), kept)
@@ -188,9 +192,10 @@ def fibo2_inputs(rng, config):
     return prompt(grids=3)(rng, config) | {"text_length": lengths}
 
 
-def ernie(model, head, layer, grid_thw, text_length, unpadded_text_length):
+def ernie(model, head, layer, grid_thw, text_length, unpadded_text_length=None):
     x = latents(grid_thw[0], (1, 1, 1))[:, :, 0]
-    return keys(model, head, x, STEP, text(text_length), torch.tensor([unpadded_text_length]))
+    lengths = torch.tensor([unpadded_text_length or text_length])
+    return keys(model, head, x, STEP, text(text_length), lengths)
 
 
 def glm_image(model, head, layer, grid_thw, text_length):
@@ -217,9 +222,9 @@ def hidream_config(rng):
     return config | sizes | {"caption_channels": [WIDTH] * 2, "llama_layers": [0, 1]}
 
 
-def ideogram(model, head, layer, grid_thw, text_length, unpadded_text_length):
+def ideogram(model, head, layer, grid_thw, text_length, unpadded_text_length=None):
     make = diffusers.Ideogram4Pipeline._prepare_ids
-    ids = make([unpadded_text_length], *grid_thw[0][1:], text_length, CPU)
+    ids = make([unpadded_text_length or text_length], *grid_thw[0][1:], text_length, CPU)
     length = ids[0].shape[1]
     return keys(model, head, torch.zeros(1, length, 4), STEP, text(length), *ids)
 

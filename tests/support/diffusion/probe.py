@@ -196,6 +196,9 @@ def streamed(family, before=lambda inputs, total: 0):
     def rotated(model, head, layer, start_frame=0, **inputs):
         if not start_frame:
             return family.rotated(model, head, layer, **inputs)
+        if "grid_thw" not in inputs:
+            length = start_frame + inputs["audio_length"]
+            return family.rotated(model, head, layer, audio_length=length)[start_frame:]
         (frames, rows, columns), *others = inputs["grid_thw"]
         inputs["grid_thw"] = [[start_frame + frames, rows, columns], *others]
         whole = family.rotated(model, head, layer, **inputs)

@@ -93,22 +93,21 @@ def cosmos_config(rng):
     return heads(rng) | {"rope_scale": scales, "concat_padding_mask": False}
 
 
-def cosmos3(model, head, layer, grid_thw, text_length, fps, audio_length, action_length):
+def cosmos3(model, head, layer, grid_thw, text_length, fps, audio_length=0, action_length=0):
     pipeline = diffusers.Cosmos3OmniPipeline
     host = SimpleNamespace(transformer=model, vae_scale_factor_temporal=4)
     words = pipeline._prepare_text_segment(host, [0] * text_length, CPU)
     origin, rate = words["vision_start_temporal_offset"], model.config.sound_latent_fps
     video = pipeline._prepare_vision_segment(host, latents(grid_thw[0]), False, origin, fps, 0, CPU)
-    sound = pipeline._prepare_sound_segment(
-        host, torch.zeros(1, audio_length), origin, rate, 0, CPU
-    )
-    action = pipeline._prepare_action_segment(
-        host, torch.zeros(action_length), [], origin, fps, 0, CPU
-    )
-    parts = words | video | sound | action
-    ids = torch.cat(
-        [parts[f"{kind}_mrope_ids"] for kind in ("text", "vision", "sound", "action")], 1
-    )
+    parts = words | video
+    if audio_length:
+        sound = torch.zeros(1, audio_length)
+        parts |= pipeline._prepare_sound_segment(host, sound, origin, rate, 0, CPU)
+    if action_length:
+        action = torch.zeros(action_length)
+        parts |= pipeline._prepare_action_segment(host, action, [], origin, fps, 0, CPU)
+    names = (f"{kind}_mrope_ids" for kind in ("text", "vision", "sound", "action"))
+    ids = torch.cat([parts[name] for name in names if name in parts], 1)
     cos, sin = model.rotary_emb(ids[:, None], CPU, torch.float32)
     rotate_half = diffusers.models.transformers.transformer_cosmos3._rotate_half
     return (head * cos + rotate_half(head) * sin)[0]
@@ -128,8 +127,8 @@ def cosmos3_config(rng):
 
 
 def cosmos3_inputs(rng, config):
-    lengths = {f"{kind}_length": rng.randint(1, 4) for kind in ("text", "audio", "action")}
-    return timed(rng, config) | lengths
+    inputs = maybe(timed, audio_length=[1, 2, 4], action_length=[1, 2, 3])(rng, config)
+    return inputs | {"text_length": rng.randint(1, 4)}
 
 
 def h3(model, head, layer, grid_thw, text_length, audio_length, reference_audio_lengths=(), **ends):

@@ -77,9 +77,9 @@ def anyflow_far_config(rng):
 
 def anyflow_far_inputs(rng, config):
     start = rng.choice([0, 0, 1, 4])
-    grids = [[rng.randint(5, 6) - start, rng.randint(2, 7), rng.randint(3, 7)]]
+    grids = [[rng.randint(5, 6) - start, *rng.sample([6, 7, 13], 2)]]
     chosen = maybe(lambda *_: {}, clean_copy=[True], compressed_frames=[1, 3])(rng, config)
-    return {"grid_thw": grids, "start_frame": start} | chosen
+    return {"grid_thw": grids} | ({"start_frame": start} if start else {}) | chosen
 
 
 def animate2(model, head, layer, grid_thw):
@@ -119,10 +119,12 @@ def with_history(rng, config):
     target = grid(rng, (1, 4))
     frames = [rng.randint(0, 20) for _ in range(rng.randint(1, 3))]
     grids = [target, [len(frames), *target[1:]]]
-    return {"grid_thw": grids, "history_frames": frames, "start_frame": rng.randint(0, 20)}
+    return {"grid_thw": grids, "history_frames": frames} | rng.choice(
+        [{}, {"start_frame": rng.randint(1, 20)}]
+    )
 
 
-def helios(model, head, layer, grid_thw, history_frames, start_frame):
+def helios(model, head, layer, grid_thw, history_frames, start_frame=0):
     target, history = map(latents, grid_thw)
     frames = start_frame + torch.arange(grid_thw[0][0])[None], torch.tensor([history_frames])
     return keys(model, head, target, STEP, text(3), *frames, latents_history_short=history)

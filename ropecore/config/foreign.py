@@ -27,7 +27,9 @@ _PICTURE_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
 def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> None:
     """`known_format` is the name that serves the file's keys, unless that is the plugin's own."""
     is_text = config._origin.part is None
-    stated = [key for key, _ in _unread_sizes(config._data, "", log)]
+    # Beside a width that was read, hidden_dim is the MLP's.
+    known = {_SIZE_OF.get(key) for key in config._data if key in log.read}
+    stated = [key for key, size in _unread_sizes(config._data, "", log) if size not in known]
     if is_text and known_format and stated and "hidden_size" not in config:
         looks = f"another format's, which {known_format} reads. Load it as that architecture"
         raise _refusal(config, stated, "does not read them", looks)

@@ -99,3 +99,11 @@ def test_a_plugin_may_say_that_it_borrows_the_model_type():
 def test_a_formats_sizes_do_not_claim_a_model_that_has_a_name():
     with pytest.raises(ropecore.UnknownArchitectureError, match="no_rotary"):
         ropecore.load({"model_type": "no_rotary", "dim": 768, "n_heads": 12, "n_layers": 6})
+
+
+def test_a_plugin_that_reads_the_other_format_may_leave_its_mlp_width_unread():
+    params = {"dim": 128, "n_heads": 4, "n_layers": 2, "head_dim": 64, "hidden_dim": 512}
+    params |= {"rope_theta": 5e4}
+    model = ropecore.load(params, architecture="PixtralForConditionalGeneration")
+    spec = model.rotary().spec
+    assert (spec.head_dim, spec.pairing, spec.scaling.base) == (64, "adjacent", 5e4)

@@ -15,6 +15,11 @@ GEMMA = {"model_type": "gemma3_text", "rope_theta": 1e6}
 # Each config, the one key that is named, and an edit that follows the advice.
 BROKEN = {
     "base lost": (without(TEXT, "rope_theta"), "rope_theta", {"rope_theta": 1e6}),
+    "base lost, of another name": (
+        {"model_type": "gpt_neox"},
+        "rotary_emb_base",
+        {"rotary_emb_base": 1e4},
+    ),
     "second base lost": (GEMMA, "rope_local_base_freq", {"rope_local_base_freq": 1e4}),
     "nested base lost": (
         {"model_type": "llava", "text_config": without(TEXT, "rope_theta")},

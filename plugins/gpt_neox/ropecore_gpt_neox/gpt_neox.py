@@ -3,7 +3,13 @@
 from ropecore import Names, TextModel
 
 gpt_neox = TextModel(
-    hidden_size=6144, heads=64, layers=44, max_position=2048, head_dim="derived", fraction=0.25
+    hidden_size=6144,
+    heads=64,
+    layers=44,
+    max_position=2048,
+    head_dim="derived",
+    fraction=0.25,
+    spellings={"rope_theta": "rotary_emb_base"},
 )
 
 NAMES = Names(

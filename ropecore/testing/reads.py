@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 from unittest import mock
 
+import numpy as np
+
 from ropecore.config.view import Config
 from ropecore.positions.axial_inputs import AxialInputs
 from ropecore.positions.prompt import Prompt
@@ -67,7 +69,8 @@ def watchable() -> Iterator[None]:
 def watching(defaults: dict[str, Any] | None = None) -> Iterator[Watch]:
     token = _current.set(watch := Watch(defaults or {}))
     try:
-        yield watch
+        with np.errstate(all="ignore" if defaults else None):  # A wrong default may be zero.
+            yield watch
     finally:
         _current.reset(token)
 

@@ -84,8 +84,7 @@ def _unread_sizes(section: Mapping[str, Any], prefix: str, log: ReadLog) -> list
 def _sizes_beside(top: Mapping[str, Any], section: Mapping[str, Any], log: ReadLog) -> list[str]:
     """The unread sizes of an attention at the top, where the section that is read has none."""
     stated = [key for key in _SIZES if _is_size(top.get(key)) and key not in log.read]
-    has_own = any(_is_size(section.get(key)) for key in _SIZE_OF)
-    return stated if "num_attention_heads" in top and not has_own else []
+    return stated if "num_attention_heads" in top and not _has_sizes(section) else []
 
 
 def _letters(key: str) -> str:
@@ -102,7 +101,7 @@ def _rivals(
             yield other
         elif is_text and (size, its_size) == ("head_dim", "num_attention_heads"):
             yield from [other] if section.get(its_size) is None else ()
-    if is_text and not any(_is_size(section.get(each)) for each in _SIZE_OF):
+    if is_text and not _has_sizes(section):
         for name, inner in section.items():
             is_known = name in TEXT_SECTIONS or names_another_part(name) or names_rope(name)
             is_read = any(path.startswith(prefix + name) for path in log.read)
@@ -114,7 +113,11 @@ def _rivals(
 def _is_a_tower(section: Mapping[str, Any], prefix: str, log: ReadLog) -> bool:
     cuts = any(key in section and prefix + key not in log.read for key in _PICTURE_KEYS)
     has_text = any(key in section for key in ("vocab_size", "vision_config", *TEXT_SECTIONS))
-    return cuts and not has_text and any(_is_size(section.get(key)) for key in _SIZE_OF)
+    return cuts and not has_text and _has_sizes(section)
+
+
+def _has_sizes(section: Mapping[str, Any]) -> bool:
+    return any(_is_size(section.get(key)) for key in _SIZE_OF)
 
 
 def _is_size(value: object) -> bool:

@@ -18,7 +18,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy ropecore $(dir $(wildcard plugins/*/ropecore_*/__init__.py))
+	$(BIN)/mypy ropecore ropecore_hosts ropecore_tools $(dir $(wildcard plugins/*/ropecore_*/__init__.py))
 
 format: $(INSTALLED)
 	$(BIN)/ruff format .
@@ -32,7 +32,7 @@ bench: $(INSTALLED)
 
 gpu: $(INSTALLED)
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
-	$(BIN)/pytest -q tests/kernels tests/ops
+	$(BIN)/pytest -q tests/core/kernels tests/core/ops
 	@# Each benchmark runs even if the one before missed a target.
 	status=0; for script in gpu.py "diffusion.py --device cuda" "end_to_end.py --device cuda"; do \
 		$(BIN)/python benchmarks/$$script || status=1; done; exit $$status
@@ -41,13 +41,13 @@ test-sanitized: $(INSTALLED)
 	scripts/test_sanitized.sh
 
 test-arm: $(INSTALLED)
-	PYTHONPATH=tests/support/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/kernels
+	PYTHONPATH=tests/support/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/core/kernels
 
 # The older huggingface_hub that it brings lacks the pytest plugin that the newer one declares.
 test-old-transformers: $(INSTALLED)
 	$(BIN)/pip install -q --upgrade --target .venv-old-transformers "transformers==5.16.1"
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv-old-transformers \
-		$(BIN)/pytest -q tests/integrations/transformers
+		$(BIN)/pytest -q tests/hosts/transformers
 
 test-vllm:
 	scripts/test_vllm.sh

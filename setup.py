@@ -15,11 +15,11 @@ from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
-packages = find_packages(include=["ropecore", "ropecore.*"])
-package_dir = {"ropecore": "ropecore"}
+package_dir = {name: name for name in ("ropecore", "ropecore_hosts", "ropecore_tools")}
+packages = find_packages(include=[f"{name}*" for name in package_dir])
 entry_points = {
-    "console_scripts": ["ropecore = ropecore.cli:main"],
-    "vllm.general_plugins": ["ropecore = ropecore.integrations.vllm:register"],
+    "console_scripts": ["ropecore = ropecore_tools.cli:main"],
+    "vllm.general_plugins": ["ropecore = ropecore_hosts.vllm:register"],
 }
 for manifest in sorted(Path("plugins").glob("*/pyproject.toml")):
     for package in find_packages(str(manifest.parent), include=["ropecore_*"]):
@@ -65,7 +65,7 @@ sources = Path("ropecore/csrc")
 setup(
     packages=packages,
     package_dir=package_dir,
-    package_data={"": ["py.typed", "vectors/*.json"], "ropecore.cli": ["template/**/*"]},
+    package_data={"": ["py.typed", "vectors/*.json"], "ropecore_tools.cli": ["template/**/*"]},
     include_package_data=False,
     entry_points=entry_points,
     ext_modules=[

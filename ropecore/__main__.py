@@ -2,7 +2,7 @@
 
 import sys
 
-from ropecore.cli import main
+from ropecore_tools.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

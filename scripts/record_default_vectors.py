@@ -14,7 +14,7 @@ import torch
 import transformers
 
 from ropecore.plugin_system import resolver
-from ropecore.testing.transformers_rotary import Driver
+from ropecore_tools.kit.transformers_rotary import Driver
 
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT / "tests"))

@@ -24,15 +24,15 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir "$work/source"
 (cd "$root" && tar -c --exclude='*.so' --exclude='*.egg-info' --exclude=__pycache__ \
-    pyproject.toml setup.py MANIFEST.in README.md ropecore plugins) | tar -x -C "$work/source"
+    pyproject.toml setup.py MANIFEST.in README.md ropecore ropecore_hosts ropecore_tools plugins) | tar -x -C "$work/source"
 $pip --no-deps --target "$work/installed" "$work/source"
 cd "$work"
 
-export PYTHONPATH="$work/installed:$root/tests/integrations/vllm/site"
+export PYTHONPATH="$work/installed:$root/tests/hosts/vllm/site"
 # The engines register config classes and operators under the same names: one process for each.
 status=0
 for engine in ${ENGINES:-vllm sglang}; do
     ROPECORE_TEST_ENGINE=$engine "$venv/bin/python" -m pytest -q \
-        "$root/tests/integrations/engines" "$@" || status=$?
+        "$root/tests/engine_models" "$@" || status=$?
 done
 exit $status

@@ -14,7 +14,7 @@ if [ ! -e "$env/installed" ]; then
 fi
 
 cd "$root"
-[ $# -gt 0 ] || set -- tests/kernels tests/ops tests/integrations/test_dtensor.py
+[ $# -gt 0 ] || set -- tests/core/kernels tests/core/ops 
 export PYTHONPATH="$root" OMP_NUM_THREADS=1
 "$env/bin/python" -c "import torch, ropecore._native; print('torch', torch.__version__)"
 "$env/bin/python" -m pytest -q -n auto --maxprocesses 8 --dist loadfile "$@"

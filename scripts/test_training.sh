@@ -3,7 +3,7 @@
 set -eu
 cd "$(dirname "$0")/.."
 python=.venv/bin/python
-tests=tests/integrations/transformers/training
+tests=tests/hosts/transformers/training
 packages=$PWD/.venv-training
 
 # Into folders of their own, and with nothing that could bring another torch.

@@ -1,8 +1,8 @@
 #!/bin/sh
-# Runs tests/integrations/vllm against the real vLLM package, on a CPU, without starting an engine.
+# Runs tests/hosts/vllm against the real vLLM package, on a CPU, without starting an engine.
 # Arguments go to pytest.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 . "$root/scripts/vllm_env.sh"
 
-run_tests "$root/tests/integrations/vllm" "$@"
+run_tests "$root/tests/hosts/vllm" "$@"

@@ -17,5 +17,5 @@ if [ ! -e "$package/_C.abi3.so" ]; then
 fi
 
 export ROPECORE_TEST_VLLM_ENGINE=1 VLLM_TARGET_DEVICE=cpu TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES=
-tests=$root/tests/integrations/vllm
+tests=$root/tests/hosts/vllm
 run_tests "$tests/test_layers.py" "$tests/test_engine.py" "$@"

@@ -26,8 +26,8 @@ fi
 run_tests() {
     mkdir "$work/source"
     (cd "$root" && tar -c --exclude='*.so' --exclude='*.egg-info' --exclude=__pycache__ \
-        pyproject.toml setup.py MANIFEST.in README.md ropecore plugins) | tar -x -C "$work/source"
+        pyproject.toml setup.py MANIFEST.in README.md ropecore ropecore_hosts ropecore_tools plugins) | tar -x -C "$work/source"
     pip install --no-deps --target "$work/installed" "$work/source"
     cd "$work"
-    PYTHONPATH="$work/installed:$root/tests/integrations/vllm/site" "$python" -m pytest -q "$@"
+    PYTHONPATH="$work/installed:$root/tests/hosts/vllm/site" "$python" -m pytest -q "$@"
 }

@@ -2,7 +2,7 @@
 
 import re
 
-from ropecore.testing.variants import leaves
+from ropecore_tools.kit.variants import leaves
 
 # For a key that is left out, these have other defaults than transformers or the other engine.
 OWN_DEFAULTS = (

@@ -2,7 +2,7 @@
 
 The answers come from the layers that vLLM or SGLang builds for the cases of tests/support/engines.
 Run it in the environment of scripts/test_engine_models.sh, with ropecore installed and with tests/
-and tests/integrations/vllm/site on PYTHONPATH.
+and tests/hosts/vllm/site on PYTHONPATH.
 
 Usage: python scripts/record/engine_models.py [MODULE ...]      (such as drafts/mtp)
 """
@@ -26,8 +26,8 @@ from support.engines import draft_cases, text_cases
 import ropecore
 from ropecore.plugin_system import resolver
 from ropecore.testing import Reference, declare_unproven, measured, record, write_vectors
-from ropecore.testing.gaps import find_gaps
-from ropecore.testing.subject import find_subject
+from ropecore_tools.kit.gaps import find_gaps
+from ropecore_tools.kit.subject import find_subject
 
 ROOT = Path(__file__).parents[2]
 ENGINES = {"vllm": "vLLM 0.35", "sglang": "SGLang 1.0.1"}

@@ -10,9 +10,9 @@ from support.differential import needs_transformers, saved_config
 from support.families_cases import COMPOSITES, MODEL_TYPES, RULES, bare, changed, small
 
 import ropecore
-from ropecore.testing.rotation_checks import probe
-from ropecore.testing.transformers_model import modeling_module, parsed_config
-from ropecore.testing.transformers_rotary import Driver
+from ropecore_tools.kit.rotation_checks import probe
+from ropecore_tools.kit.transformers_model import modeling_module, parsed_config
+from ropecore_tools.kit.transformers_rotary import Driver
 
 pytestmark = needs_transformers
 

@@ -24,7 +24,7 @@ SEPARATE = ["deepseek", "llava", "others", "qwen_omni"]
 # Loads the samples of every plugin, rotates twice, and reports what served them.
 USE = f"""
 import json, sys, warnings, torch, ropecore
-from ropecore.testing.subject import find_subject
+from ropecore_tools.kit.subject import find_subject
 bundled = {{}}
 for name in {NAMES}:
     subject = find_subject(name, None)

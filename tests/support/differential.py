@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import ropecore
-from ropecore.testing.transformers_rotary import Driver
+from ropecore_tools.kit.transformers_rotary import Driver
 
 # Small, because transformers computes angles in float32.
 POSITIONS = torch.tensor(

@@ -11,7 +11,7 @@ from language import UNSCALED
 from support.grid_prompts import FAMILIES, IMAGE, Family
 
 from ropecore.testing import Reference, from_transformers
-from ropecore.testing.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_model import parsed_config
 
 # A language model that has hooks of its own, and the model whose section is its example.
 TEXT_ONLY = {

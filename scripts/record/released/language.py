@@ -13,7 +13,7 @@ from support import families_cases, table_cases
 from support.families_cases import LINEAR, F, S
 
 from ropecore.testing import Reference, from_transformers
-from ropecore.testing.transformers_model import NoReference, language_config
+from ropecore_tools.kit.transformers_model import NoReference, language_config
 
 SIZES = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 4}
 COMMON = {"num_hidden_layers": 5, "max_position_embeddings": 256, "rope_theta": 700.0}

@@ -13,8 +13,8 @@ from job import Job, Json
 from support import special_prompts
 
 from ropecore.testing import Reference, from_transformers
-from ropecore.testing.transformers_model import parsed_config
-from ropecore.testing.transformers_positions import reference_positions, rope_index
+from ropecore_tools.kit.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_positions import reference_positions, rope_index
 
 TEXT = {
     "hidden_size": 32,

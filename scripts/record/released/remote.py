@@ -10,7 +10,7 @@ import torch
 from job import ORACLE, Job, Json
 
 from ropecore.testing import Reference, Rotation, from_transformers, measured
-from ropecore.testing.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_model import parsed_config
 
 NOT_RUN = "The model's own code comes with its checkpoints, and was not run."
 NO_DEFAULT = "Its default stands only in the code that comes with the checkpoints."

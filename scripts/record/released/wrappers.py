@@ -12,7 +12,7 @@ from job import Job, Json, KnownFault
 from support import families_cases, table_cases
 
 from ropecore.testing import Reference
-from ropecore.testing.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_model import parsed_config
 
 # Their other parts must be as wide as the language model.
 TIED_SIZES = {"fun_asr_nano", "granite_docling", "llava_onevision1_5"}

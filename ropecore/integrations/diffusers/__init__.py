@@ -1,5 +1,0 @@
-"""Makes one loaded diffusers transformer normalise and rotate q and k with ropecore's kernel."""
-
-from ropecore.integrations.diffusers.patching import patch, unpatch
-
-__all__ = ["patch", "unpatch"]

@@ -1,6 +1,0 @@
-"""Makes one loaded transformers model take its rotation and its positions from ropecore."""
-
-from ropecore.integrations.transformers.packing import PackingCollator
-from ropecore.integrations.transformers.patching import describe, patch, restore, unpatch
-
-__all__ = ["PackingCollator", "describe", "patch", "restore", "unpatch"]

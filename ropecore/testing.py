@@ -1,0 +1,4 @@
+"""The documented path of `ropecore_tools.kit`."""
+
+from ropecore_tools.kit import *  # noqa: F403
+from ropecore_tools.kit import __all__ as __all__

@@ -1,0 +1,1 @@
+"""Bridges to the programs that host models. They use only the core's public names."""

@@ -1,0 +1,5 @@
+"""Makes one loaded diffusers transformer normalise and rotate q and k with ropecore's kernel."""
+
+from ropecore_hosts.diffusers.patching import patch, unpatch
+
+__all__ = ["patch", "unpatch"]

@@ -1,0 +1,170 @@
+"""The module that stands in for the one that makes a model's tables, and gives positions."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ropecore.errors import RopeError
+from ropecore.loading import load
+from ropecore.model import Model
+from ropecore_hosts.diffusers import packed
+
+
+class Output(NamedTuple):
+    """One table of the stock module: whose tokens it has, and the 1s around them in its shape."""
+
+    is_text: bool
+    before: int
+    after: int
+
+    def of(self, media: Tensor, text: Tensor) -> Tensor:
+        rows = text if self.is_text else media
+        return rows.view(*[1] * self.before, rows.shape[0], *[1] * self.after, rows.shape[1])
+
+
+class Reader(NamedTuple):
+    """Reads a call of the stock module, which is given ids, latents, or grids and a text length."""
+
+    config: str  # as JSON, the form in which an operator can take it
+    axes: int
+    patch: tuple[int, int, int]
+    names: tuple[str, ...]  # the stock module's parameters
+    needs_text: bool  # whether the plugin asks for text_length
+
+    def arguments(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        named = {self.names[index]: value for index, value in enumerate(args)} | dict(kwargs)
+        return {name: value for name, value in named.items() if value is not None}
+
+    def read(self, arguments: Mapping[str, Any]) -> tuple[Tensor, Tensor] | None:
+        """Packed positions of the media and of the text, or None for a call of another form."""
+        device, fps = arguments.get("device"), arguments.get("fps")
+        values = [arguments[name] for name in arguments if name not in ("device", "fps")]
+        text = None
+        if len(values) == 1 and isinstance(x := values[0], Tensor):
+            if x.dim() == 2 and x.shape[1] == self.axes and fps is None:
+                ids = packed.pack(x)
+                return ids, ids[:0]
+            if x.dim() not in (4, 5):
+                return None
+            sizes = x.shape[2:] if x.dim() == 5 else (self.patch[0], *x.shape[2:])
+            grids = [[sizes[axis] // self.patch[axis] for axis in range(3)]]
+            device = x.device
+        elif len(values) == 2:
+            shapes, text = values if isinstance(values[0], list | tuple) else values[::-1]
+            if not (isinstance(text, int | torch.SymInt) and (grids := _grids(shapes))):
+                return None
+        else:
+            return None
+        if isinstance(fps, Tensor):
+            return None
+        text = 0 if text is None and self.needs_text else text
+        flat = [size for grid in grids for size in grid]
+        ids = packed.pack(grid_positions(self.config, self.axes, flat, text, fps)).to(device)
+        count = sum([math.prod(grid) for grid in grids])
+        return ids[:count], ids[count:]
+
+
+def _grids(shapes: Any) -> list[list[int]]:
+    """One sample's grids, from a list for the batch. Empty if its samples differ."""
+    if isinstance(shapes, list):
+        if not shapes or any(sample != shapes[0] for sample in shapes):
+            return []
+        shapes = shapes[0]
+    grids = shapes if isinstance(shapes, list) else [shapes]
+    if not all(isinstance(grid, list | tuple) and len(grid) == 3 for grid in grids):
+        return []
+    is_plain = all(isinstance(size, int | torch.SymInt) for grid in grids for size in grid)
+    return [list(grid) for grid in grids] if is_plain else []
+
+
+@lru_cache(maxsize=16)
+def loaded(config: str) -> Model:
+    return load(json.loads(config))
+
+
+# An operator, so that torch.compile need not trace a plugin, and sizes may stay symbolic.
+@torch.library.custom_op("ropecore::grid_positions", mutates_args=())
+def grid_positions(
+    config: str, axes: int, grids: Sequence[int], text_length: int | None, fps: float | None
+) -> Tensor:
+    """`[tokens, axes]` on the CPU: the grids' tokens, and then the text's."""
+    grid_thw = [grids[start : start + 3] for start in range(0, len(grids), 3)]
+    positions = loaded(config).axial_positions(grid_thw, text_length=text_length, fps=fps)
+    segments = sorted(positions.segments, key=lambda segment: segment.modality == "text")
+    ids = torch.cat([positions.ids[:, each.start : each.stop].T for each in segments]).float()
+    if len(ids) != sum(map(math.prod, grid_thw)) + (text_length or 0):
+        raise RopeError("The model adds tokens of its own, which a patch cannot place.")
+    return ids
+
+
+@grid_positions.register_fake
+def _(
+    config: str, axes: int, grids: Sequence[int], text_length: int | None, fps: float | None
+) -> Tensor:
+    count = sum(math.prod(grids[start : start + 3]) for start in range(0, len(grids), 3))
+    count += 0 if text_length is None else text_length
+    return torch.empty(count, axes, dtype=torch.float32, device="cpu")
+
+
+def form(arguments: Mapping[str, Any]) -> dict[str, int]:
+    """What must be as in the trial, for a call to be read as it was there."""
+    return {
+        name: value.dim() if isinstance(value, Tensor) else -1
+        for name, value in arguments.items()
+        if name not in ("device", "fps")
+    }
+
+
+class PositionSource(nn.Module):
+    """Gives packed positions where the stock module gave tables.
+
+    The stock module stays on as a child, so that it follows `.to()`, and it answers any call of a
+    form that the trial did not see. `is_tuple` says whether it returned its tables in a tuple.
+    """
+
+    def __init__(
+        self,
+        stock: nn.Module,
+        reader: Reader,
+        proven: dict[str, int],
+        outputs: Sequence[Output],
+        is_tuple: bool,
+    ) -> None:
+        super().__init__()
+        self.training = stock.training
+        vars(self).update(_reader=reader, _proven=proven, _outputs=outputs, _is_tuple=is_tuple)
+        self.stock = stock
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        arguments = self._reader.arguments(args, kwargs)
+        found = self._reader.read(arguments) if form(arguments) == self._proven else None
+        if found is None:
+            return self.stock(*args, **kwargs)
+        outputs = tuple(output.of(*found) for output in self._outputs)
+        return outputs if self._is_tuple else outputs[0]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "stock" or name.startswith("_"):
+            return super().__getattr__(name)
+        return getattr(self.stock, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_own = name.startswith("_") or hasattr(nn.Module, name) or name in ("stock", "training")
+        if not is_own and hasattr(self.stock, name):
+            raise RopeError(
+                f"Cannot change {name!r}: a patched model rotates as its config says. Unpatch it."
+            )
+        super().__setattr__(name, value)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "format": packed.FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(packed.opened(state))

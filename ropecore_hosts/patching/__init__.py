@@ -1,0 +1,1 @@
+"""What the transformers and diffusers patches share."""

@@ -1,0 +1,141 @@
+"""Finds where the installed transformers would rotate a config differently."""
+
+from __future__ import annotations
+
+import dataclasses
+import importlib.util
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from ropecore import registry
+from ropecore.config.rope_block import BLOCK_KEYS
+from ropecore.config.source import NAMING_KEYS
+from ropecore.config.watch import sections
+from ropecore.errors import ConfigError, RopeError, show, warn
+from ropecore.loading import load
+from ropecore.model import Model
+from ropecore.spec import RotarySpec
+from ropecore_tools.cli.compare_specs import Difference, compare_fixed, compare_layers, where
+from ropecore_tools.cli.findings import Finding
+from ropecore_tools.cli.layers import layer_names
+from ropecore_tools.cli.output import cell
+from ropecore_tools.cli.settings import Change, Changes
+
+# Relative. transformers computes its frequencies in float32, through a power.
+_TOLERANCE = 1e-4
+_ONE_BLOCK = "Save the config with it, and correct the rope_parameters block that it writes."
+_UNREADABLE = "Correct the key that it names, or one that ropecore has warned of."
+_ELSEWHERE = "patch the model with ropecore, or run it elsewhere."
+
+
+def compare_transformers(model: Model) -> list[Finding]:
+    """It is the file that is compared, without the options that scale it or fix its length."""
+    if importlib.util.find_spec("transformers") is None:
+        raise RopeError("--transformers needs transformers, which is not installed.")
+    import transformers
+
+    from ropecore_tools.kit.transformers_model import NoReference, language_config, parsed_config
+
+    name, data = f"transformers {transformers.__version__}", model._config._data
+    model_type = data.get("model_type")
+    if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
+        warn(f"{name} has no model type {show(model_type)}, so nothing was compared with it.")
+        return []
+    transformers.logging.set_verbosity_error()
+    part = model._config._origin.part or None
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Those about the file itself have been given.
+        ours = load(data, architecture=model.architecture, part=part)
+        try:
+            parsed = language_config(data)
+            if part or not registry.supports(parsed.model_type):
+                parsed = parsed_config(data)
+            theirs = load(parsed.to_dict(), architecture=parsed.model_type, part=part)
+        except (NoReference, ConfigError) as error:
+            problem = f"leads {name} to read the file as a config that cannot run: {error}"
+            # It cannot save a config that it cannot read.
+            remedy = _ONE_BLOCK if isinstance(error, ConfigError) else _UNREADABLE
+            return [Finding("model_type", f"{problem.rstrip('.')}. {remedy}")]
+        try:
+            differences, was_run = list(_measured(ours)), True
+        except (NoReference, ConfigError, AssertionError):
+            differences, was_run = list(compare_layers(ours, theirs)), False
+    if not was_run and not part and (unknown := list(_unknown_scalings(name, ours))):
+        return unknown
+    if not was_run:
+        warn(f"{name} could not be run on this config. Only its reading of the keys was compared.")
+
+    changes = Changes(theirs, ours)
+    by_cause: dict[Change | None, list[Difference]] = {}
+    for each in differences:
+        causes: Sequence[Change | None] = changes.behind(each.what, each.specs[0], each.specs[0])
+        for cause in causes or [None]:
+            by_cause.setdefault(cause, []).append(each)
+    return [_finding(name, data, cause, found[0]) for cause, found in by_cause.items()]
+
+
+def _unknown_scalings(name: str, model: Model) -> Iterator[Finding]:
+    from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
+
+    used = {each.block.path("rope_type"): each.scaling.rope_type for each in model._log.built}
+    for path, rope_type in used.items():
+        if rope_type not in ("default", *ROPE_INIT_FUNCTIONS):
+            yield Finding(
+                path,
+                f"is {rope_type}, a scaling that {name} lacks, so it cannot build the model. "
+                "Remove the scaling from the file, and give it to ropecore's patch.",
+            )
+
+
+def _measured(model: Model) -> Iterator[Difference]:
+    """Run transformers' own attention layers, without weights."""
+    from ropecore_tools.kit.transformers_model import NoReference
+    from ropecore_tools.kit.transformers_reference import from_transformers
+
+    if model._config._origin.part is not None:
+        raise NoReference("only language models can be run")
+    reference = from_transformers(model._config._data)
+    layers: Any = reference.layers
+    groups: dict[tuple[str | None, Any], list[int]] = {}
+    for index, pair in enumerate(zip(layer_names(model, len(layers)), layers, strict=False)):
+        groups.setdefault(pair, []).append(index)
+    for (name, at_length), indices in groups.items():
+        place = where(indices, len(groups))
+        if name is None or at_length is None:
+            if (name, at_length) != (None, None):
+                yield Difference(place, "rotates", bool(name), not name, specs=(name, name))
+            continue
+        spec = model.specs[name]
+        thresholds = [step.above for step in spec.steps[:1]]
+        thresholds += [spec.dynamic_ntk.trained_length] if spec.dynamic_ntk else []
+        for length in (2, *(2 * above for above in thresholds)):
+            fields = {
+                k: v for k, v in dataclasses.asdict(at_length(length)).items() if v is not None
+            }
+            for field in compare_fixed(spec.at_length(length), RotarySpec(**fields), _TOLERANCE):
+                yield Difference(place, *field.at(length), specs=(name, name))
+
+
+def _finding(name: str, data: Any, cause: Change | None, first: Difference) -> Finding:
+    detail = f" {first.detail}" if first.detail else ""
+    effect = f"In {first.where}, {first.what} is {cell(first.b)}{detail}, and not {cell(first.a)}."
+    if cause is None or cause.key in NAMING_KEYS:
+        return Finding(
+            "model_type",
+            f"leads {name} to code that rotates differently. {effect} If that is the right "
+            f"model type, no key of the file helps: {_ELSEWHERE}",
+        )
+    every = (data, *(section for _, _, section in sections(data)))
+    remedy = _ONE_BLOCK
+    if any(all(section.get(key) for key in BLOCK_KEYS) for section in every):
+        remedy = (
+            "It reads rope_scaling in place of rope_parameters. Move the keys of rope_scaling into "
+            "rope_parameters, give that the scaling's rope_type, and remove rope_scaling."
+        )
+    elif cause.a is None:
+        problem = f"is {cell(cause.b)}, but {name} does not read it for this model type."
+        return Finding(cause.path, f"{problem} {effect} To use it, {_ELSEWHERE}")
+    return Finding(
+        cause.path, f"is {cell(cause.b)}, but {name} uses {cell(cause.a)}. {effect} {remedy}"
+    )

@@ -1,0 +1,180 @@
+"""`ropecore plugins`: what is installed, what is wrong with it, and the active kernel."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ropecore.errors import PluginError, RopeError, RopeWarning, did_you_mean, show
+from ropecore.plugin_system import resolver
+from ropecore.plugin_system.discovery import Claim, canonical
+from ropecore_tools.cli.output import Report, table
+
+SUMMARY = "list the installed plugins, their problems, and the active kernel"
+HELP = """\
+examples:
+  ropecore plugins
+  ropecore plugins MyModelForCausalLM
+  ropecore plugins ropecore-my-model --json
+
+This imports every plugin that is not overridden, in order to find the broken ones."""
+
+# Worst first: a plugin is listed under its worst claim.
+STATUSES = ("broken", "conflict", "overridden", "active")
+
+Entry = dict[str, Any]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "name",
+        metavar="NAME",
+        nargs="?",
+        help="list the claims of this plugin, or those on this architecture or model type",
+    )
+
+
+def run(args: argparse.Namespace) -> Report:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RopeWarning)  # The report holds the same problems.
+        scan = resolver.scanned()
+    claims = [claim for rivals in scan.claims.values() for claim in rivals]
+    if args.name is not None:
+        claims = _matching(claims, args.name)
+    copies: dict[tuple[str, bool], list[Claim]] = {}
+    for claim in sorted(claims):
+        copies.setdefault((claim.plugin, claim.bundled), []).append(claim)
+    data = {
+        "plugins": [_plugin(own) for _, own in sorted(copies.items())],
+        "unreadable": scan.problems,
+        "kernels": _kernels(),
+    }
+    return Report(data, list(_lines(data, with_claims=args.name is not None)))
+
+
+def _matching(claims: list[Claim], name: str) -> list[Claim]:
+    wanted = {canonical(name), *resolver.plugins_meant(name)}
+    if found := [c for c in claims if name == c.name or wanted & {c.plugin, c.distribution}]:
+        return found
+    near = did_you_mean(name, {known for c in claims for known in (c.name, c.plugin)}, 3)
+    raise RopeError(f"No installed plugin is called {show(name)}, or claims that name.{near}")
+
+
+def _plugin(claims: list[Claim]) -> Entry:
+    entries = [_claim(claim) for claim in claims]
+    first = claims[0]
+    # An editable install keeps its code far from its metadata.
+    file = getattr(sys.modules.get(first.target.partition(":")[0].strip()), "__file__", None)
+    return {
+        "name": first.plugin,
+        "version": first.version,
+        "bundled": first.bundled,
+        "location": str(Path(file).parent) if file else first.location,
+        "capabilities": sorted({claim.capability for claim in claims}),
+        "status": min((entry["status"] for entry in entries), key=STATUSES.index),
+        "hides_bundled_fixes": [claim.name for claim in claims if _hides_fixes(claim)],
+        "claims": entries,
+    }
+
+
+def _hides_fixes(claim: Claim) -> bool:
+    rivals = resolver.scanned().claims[claim.name]
+    is_old = any(resolver.is_old_copy(claim, rival) for rival in rivals)
+    return is_old and claim in resolver.winners(claim.name)
+
+
+def _claim(claim: Claim) -> Entry:
+    from ropecore.plugin_system.hooks import import_plugin
+
+    winners = resolver.winners(claim.name)
+    others = " and ".join(sorted(rival.describe() for rival in winners if rival != claim))
+    status, detail = "active", None
+    if claim not in winners:
+        status, detail = "overridden", f"by {others}"
+    elif others:
+        status = "conflict"
+        detail = f"with {others}. Uninstall one, or set ROPECORE_PLUGINS={claim.distribution}."
+    if status != "overridden":
+        try:
+            import_plugin(claim)
+        except PluginError as error:
+            # Without the name, one fault that many names share is listed once.
+            cause = str(error).partition(f"which serves {claim.name}, ")[2] or str(error)
+            status, detail = "broken", f"{cause} Also in conflict {detail}" if detail else cause
+    return {
+        "name": claim.name,
+        "capability": claim.capability,
+        "target": claim.target,
+        "status": status,
+        "detail": detail,
+    }
+
+
+def _kernels() -> list[Entry]:
+    import torch
+
+    from ropecore.kernels import backends, cpu
+
+    kernels = []
+    for device in ("cpu", "cuda") if torch.cuda.is_available() else ("cpu",):
+        entry: Entry = {"device": device, "backend": None, "instruction_set": None, "error": None}
+        try:
+            entry["backend"] = backends.choose(torch.device(device), torch.float32)
+            if entry["backend"] == "native":
+                entry["instruction_set"] = cpu.instruction_set()
+        except RopeError as error:
+            entry["error"] = str(error)
+        kernels.append(entry)
+    return kernels
+
+
+def _lines(data: Entry, with_claims: bool) -> Iterator[str]:
+    rows: list[list[object]] = [["plugin", "version", "names", "capabilities", "status", "from"]]
+    for plugin in data["plugins"]:
+        claims, status = plugin["claims"], plugin["status"]
+        if (affected := sum(claim["status"] == status for claim in claims)) < len(claims):
+            status += f" ({affected} of {len(claims)})"
+        source = "bundled" if plugin["bundled"] else plugin["location"]
+        rows.append(
+            [plugin["name"], plugin["version"], len(claims), plugin["capabilities"], status, source]
+        )
+    yield from table(rows) if data["plugins"] else ["No plugin is installed."]
+
+    if with_claims:
+        columns = ("name", "capability", "status", "target")
+        claims = [claim for plugin in data["plugins"] for claim in plugin["claims"]]
+        yield from ("", *table([columns, *([claim[key] for key in columns] for claim in claims)]))
+    if problems := [*_problems(data["plugins"]), *(f"unreadable: {p}" for p in data["unreadable"])]:
+        yield from ("", *problems)
+
+    yield ""
+    for kernel in data["kernels"]:
+        isa = f" ({kernel['instruction_set']})" if kernel["instruction_set"] else ""
+        active = f"none. {kernel['error']}" if kernel["error"] else kernel["backend"] + isa
+        yield f"kernel on {kernel['device']}: {active}"
+
+
+def _problems(plugins: list[Entry]) -> Iterator[str]:
+    hidden = {name for plugin in plugins for name in plugin["hides_bundled_fixes"]}
+    for plugin in plugins:
+        if hides := plugin["hides_bundled_fixes"]:
+            yield (
+                f"{plugin['name']} {plugin['version']} is an old copy, and hides the fixes that "
+                f"come with ropecore for {_listed(hides)}. Run: pip uninstall {plugin['name']}"
+            )
+        names: dict[tuple[str, str], list[str]] = {}
+        for claim in plugin["claims"]:
+            is_said = plugin["bundled"] and claim["name"] in hidden
+            if claim["status"] != "active" and not is_said:
+                names.setdefault((claim["status"], claim["detail"]), []).append(claim["name"])
+        label = plugin["name"] + (" (bundled)" if plugin["bundled"] else "")
+        for (status, detail), own in names.items():
+            yield f"{label}, for {_listed(own)}: {status}{':' * (status == 'broken')} {detail}"
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")

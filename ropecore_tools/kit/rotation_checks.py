@@ -1,0 +1,161 @@
+"""Checks of a plugin's specs: which layer has which, their numbers, and what the kernels do."""
+
+from __future__ import annotations
+
+import importlib.util
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+from ropecore.extension import load_extension
+from ropecore.model import Model
+from ropecore.positions.arrays import Array
+from ropecore.rotary import Rotary
+from ropecore.spec import RotarySpec
+from ropecore_tools.kit.compare import Failure, about, expect_number, expect_rotation
+from ropecore_tools.kit.rotation import LONG, SHORT, Rotation, channels
+from ropecore_tools.kit.vectors import Rotated, Sample, Spec
+
+_SOURCE = "the vectors have"
+# Reference code computes its frequencies in float32, through a power.
+_RELATIVE = 2e-5
+
+
+def rotations(sample: Sample) -> None:
+    """Every layer's spec matches the vectors, and each back end at hand carries it out."""
+    model = sample.load()
+    expect_layout(model, sample)
+    if sample.specs:
+        for spec in set(model.specs.values()):
+            positions = np.arange(3 * spec.num_axes).reshape(-1, 3) * 37 % 211
+            fixed = channels(spec.at_length(positions.max() + 1))
+            want = fixed.rotate(probe(3, spec.head_dim).double().numpy()[:, None], positions)
+            _expect_kernels(spec, positions, want[:, 0], "its spec says")
+
+
+def expect_layout(model: Model, sample: Sample) -> None:
+    """Compare all that `rope_config` decides, but for the angles of an axial model."""
+    for layer, want in distinct_layers(model, sample):
+        with about(layer_name(layer)):
+            _expect_presence(spec := model._spec(layer), want)
+            if spec and want:
+                expect_number("head_dim", spec.head_dim, want.head_dim, _SOURCE)
+                _expect_lengths(spec, want)
+    for rotated in sample.rotations:
+        with about(layer_name(rotated.layer)):
+            _expect_rotated(model._spec(rotated.layer), rotated)
+    if sample.context_length is not None:
+        expect_number("context_length", model.context_length, sample.context_length, _SOURCE)
+    if sample.query_scales is not None:
+        _expect_query_scales(model, sample)
+
+
+def distinct_layers(model: Model, sample: Sample) -> list[tuple[int | str | None, Spec | None]]:
+    """The first layer, and its record, for each way in which specs and records meet."""
+    if sample.layer_count:
+        count = len(model.layers) if model.layers else None
+        expect_number("the number of layers", count, sample.layer_count, _SOURCE)
+    recorded = dict(sample.specs)
+    if None in recorded and model.layers:
+        recorded |= dict.fromkeys(range(len(model.layers)), recorded.pop(None))
+    first: dict[object, tuple[int | str | None, Spec | None]] = {}
+    for layer, want in recorded.items():
+        if want is None and isinstance(layer, str) and layer not in model.specs:
+            continue
+        name = model.layers[layer] if model.layers and isinstance(layer, int) else layer
+        first.setdefault((name, want), (layer, want))
+    return list(first.values())
+
+
+def probe(tokens: int, head_dim: int) -> torch.Tensor:
+    """The input whose rotation format 1 holds, `[tokens, head_dim]`."""
+    return torch.linspace(-1, 1, head_dim).repeat(tokens, 1)
+
+
+def layer_name(layer: int | str | None) -> str:
+    return "all layers" if layer is None else f"layer {layer!r}"
+
+
+def _expect_presence(got: object, want: object) -> None:
+    if got is not None and want is None:
+        raise Failure(f"it rotates, but {_SOURCE} no rotary there.")
+    if got is None and want is not None:
+        raise Failure(f"it has no rotary, but {_SOURCE} one.")
+
+
+def _expect_lengths(spec: RotarySpec, want: Spec) -> None:
+    for length, rotation in want.by_length.items():
+        with about(f"at a length of {length}" if length > SHORT else ""):
+            _expect_numbers(spec.at_length(length), rotation)
+    if len(want.by_length) == 1 and spec.depends_on_length:
+        with about(f"at a length of {LONG}"):
+            _expect_numbers(spec.at_length(LONG), want.by_length[SHORT])
+
+
+def _expect_numbers(spec: RotarySpec, rotation: Rotation) -> None:
+    got, want = channels(spec), channels(rotation)
+    for fact, mine, theirs in zip(got._fields, got, want, strict=True):
+        tolerance = _RELATIVE * np.abs(theirs) if theirs.dtype.kind == "f" else 0
+        if (wrong := np.abs(mine - theirs) > tolerance).any():
+            at = wrong.argmax()
+            # The first channel of a pair holds the frequency negated.
+            sign = -1 if fact == "frequency" and at < want.partner[at] else 1
+            raise Failure(
+                f"the {fact} of channel {at} is {sign * mine[at]:.7g}, but {_SOURCE} "
+                f"{sign * theirs[at]:.7g}. {wrong.sum()} of {wrong.size} channels differ."
+            )
+    expect_number("softmax_factor", spec.softmax_factor, rotation.softmax_factor, _SOURCE)
+
+
+def _expect_query_scales(model: Model, sample: Sample) -> None:
+    recorded = {layer: each for each in sample.query_scales or () for layer in each.layers}
+    for layer in range(sample.layer_count or 1):
+        _, positions, want = recorded.get(layer, (None, [LONG], np.ones(1)))
+        scale = model.query_scale(positions, layer)
+        got = np.ones(len(want)) if scale is None else scale.numpy()
+        with about(layer_name(layer)):
+            for position, mine, theirs in zip(positions, got.tolist(), want, strict=True):
+                expect_number(f"the query scale at position {position}", mine, theirs, _SOURCE)
+
+
+def _expect_rotated(spec: RotarySpec | None, want: Rotated) -> None:
+    _expect_presence(spec, want.out)
+    if spec is None or want.out is None:
+        return
+    expect_number("head_dim", spec.head_dim, want.out.shape[1], _SOURCE)
+    if want.softmax_factor is not None:
+        expect_number("softmax_factor", spec.softmax_factor, want.softmax_factor, _SOURCE)
+    fixed = spec.at_length(want.fixed_length) if want.fixed_length else spec
+    _expect_kernels(fixed, want.positions, want.out, _SOURCE)
+
+
+def _expect_kernels(spec: RotarySpec, positions: Array, want: Array, source: str) -> None:
+    rope = Rotary(spec)
+    for backend, device in _backends():
+        with about(f"{backend} kernel"), _using(backend):
+            got, _ = rope(torch.tensor(positions, device=device), probe(*want.shape).to(device))
+            expect_rotation(got.cpu(), want, source)
+
+
+@contextmanager
+def _using(backend: str) -> Iterator[None]:
+    """`mock.patch.dict` copies the whole environment, which costs more than the rotation."""
+    before = os.environ.get("ROPECORE_BACKEND")
+    os.environ["ROPECORE_BACKEND"] = backend
+    try:
+        yield
+    finally:
+        del os.environ["ROPECORE_BACKEND"]
+        if before is not None:
+            os.environ["ROPECORE_BACKEND"] = before
+
+
+def _backends() -> Iterator[tuple[str, str]]:
+    yield "torch", "cpu"
+    if load_extension() is not None:
+        yield "native", "cpu"
+    if torch.cuda.is_available() and importlib.util.find_spec("triton"):
+        yield "triton", "cuda"

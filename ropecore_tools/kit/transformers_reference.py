@@ -1,0 +1,80 @@
+"""`from_transformers`: the installed transformers' own code as a `Reference`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import torch
+
+from ropecore_tools.kit.inputs import grid_prompts
+from ropecore_tools.kit.measure import measured
+from ropecore_tools.kit.reference import Layer, Reference
+from ropecore_tools.kit.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_positions import reference_positions, rope_index
+from ropecore_tools.kit.transformers_rotary import Driver, NoReference
+from ropecore_tools.kit.variants import has_scaling
+
+
+def from_transformers(
+    config: Mapping[str, Any], *, axes: int | None = None, **layout: Any
+) -> Reference:
+    """What the language model of `config["model_type"]` does, run without weights.
+
+    `axes` defaults to the number of its M-RoPE sections. A model with several also gets prompts
+    and positions, if it has `get_rope_index`: `layout` goes to `grid_prompts`, with the
+    placeholders and the merge size that transformers reads from the config.
+    """
+    driver = Driver(config)
+    if axes is None:
+        sections = (getattr(part, "mrope_section", None) for part in driver.model.modules())
+        found = next(filter(None, sections), [0])
+        axes = len(next(iter(found.values())) if isinstance(found, dict) else found)
+    kinds: dict[object, Layer] = {}
+    layers = [_layer(driver, index, axes, kinds) for index in range(len(driver.layers))]
+    indexer = _layer(driver, "indexer", axes, kinds) if driver.has_indexer else None
+    # What a scaling makes of the maximum position is a convention, which transformers lacks.
+    is_scaled = has_scaling(getattr(driver.config, "rope_parameters", None) or {})
+    has_prompts = axes > 1 and rope_index(config) is not None
+    return Reference(
+        layers,
+        named={"indexer": indexer} if indexer or driver.may_have_indexer else {},
+        context_length=None
+        if is_scaled
+        else getattr(driver.config, "max_position_embeddings", None),
+        inputs=grid_prompts(**_layout(config) | layout) if has_prompts else (),
+        positions=partial(_positions, config) if has_prompts else None,
+    )
+
+
+def _layer(driver: Driver, layer: int | str, axes: int, kinds: dict[object, Layer]) -> Layer:
+    """Layers that turn one probe alike are one object, and so are measured once."""
+    if not (size := driver.head_dim(layer)):
+        return None
+    positions = torch.arange(2 * axes).view(axes, 2) * 5 + 1
+    if (probe := driver.rotate(layer, positions, torch.ones(2, size))) is None:
+        return None
+
+    def rotate(q: torch.Tensor, positions: torch.Tensor) -> torch.Tensor | None:
+        driver.forget_lengths(layer, axes)
+        return driver.rotate(layer, positions.view(axes, -1), q)
+
+    factor = driver.softmax_factor(layer)
+    key = probe.numpy().tobytes(), factor
+    return kinds.setdefault(key, measured(rotate, size, axes=axes, softmax_factor=factor))
+
+
+def _layout(config: Mapping[str, Any]) -> dict[str, Any]:
+    parsed = parsed_config(config)
+    return {
+        "image": getattr(parsed, "image_token_id", None),
+        "video": getattr(parsed, "video_token_id", None),
+        "merge": getattr(getattr(parsed, "vision_config", None), "spatial_merge_size", 1),
+    }
+
+
+def _positions(config: Mapping[str, Any], input_ids: list[int], **inputs: Any) -> Any:
+    if (found := reference_positions(config, input_ids, inputs)) is None:
+        raise NoReference(f"get_rope_index needs more than {list(inputs)}")
+    return found

@@ -1,0 +1,80 @@
+"""Runs a plugin on a sample's inputs with another config, to see whether the sample would tell."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ropecore.errors import ConfigError, RopeError
+from ropecore.model import Model
+from ropecore_tools.kit import axial_checks, position_checks, rotation_checks
+from ropecore_tools.kit.compare import Failure
+from ropecore_tools.kit.reads import Watch, watching
+from ropecore_tools.kit.variants import Json
+from ropecore_tools.kit.vectors import Sample, load_as
+
+
+class Gap(NamedTuple):
+    """Something that the vectors leave unproven."""
+
+    what: str  # a config key, an input or a topic: the name under which an author declares it
+    problem: str
+    configs: Sequence[Json] = ()  # the answers to any one would close it
+
+
+@dataclass
+class Trial:
+    sample: Sample
+    config: Json
+    watch: Watch
+    model: Model | None
+    outcome: Any
+    """All that the plugin answered, or None if it refused the config."""
+
+    @classmethod
+    def run(cls, sample: Sample, config: Json, defaults: dict[str, Any] | None = None) -> Trial:
+        model: Model | None = None
+        outcome: Any = None
+        with watching(defaults) as watch:
+            try:
+                model = load_as(sample.architecture, config)
+                outcome = model._layout, _placed(model, sample)
+            except ConfigError:
+                pass
+            except RopeError as error:
+                outcome = model and (model._layout, type(error))
+        return cls(sample, config, watch, model, outcome)
+
+    @property
+    def refuses_inputs(self) -> bool:
+        return self.outcome is not None and isinstance(self.outcome[1], type)
+
+    @property
+    def passes(self) -> bool:
+        """Whether the answers are still those that the sample holds."""
+        if (model := self.model) is None or self.outcome is None:
+            return False
+        try:
+            with watching(self.watch.defaults):
+                rotation_checks.expect_layout(model, self.sample)
+                for case in self.sample.cases:
+                    position_checks.expect_case(model, case)
+                for call in axial_checks.calls(model, self.sample):
+                    axial_checks.expect_angles(model, *call)
+        except (Failure, RopeError):
+            return False
+        return True
+
+
+def _placed(model: Model, sample: Sample) -> list[Any]:
+    found = [model.positions(**case.arguments()) for case in sample.cases]
+    found += [model.positions(**position_checks.untyped(case)) for case in sample.cases]
+    try:
+        calls = list(axial_checks.calls(model, sample))
+    except Failure:  # Another number of layers.
+        calls = [(0, inputs, None) for inputs in sample.calls[:2]]  # type: ignore[misc]
+    if not model.specs:  # A key has turned the rotation off. That is an answer, not a refusal.
+        calls = []
+    found += [model.axial_positions(**inputs, layer=layer) for layer, inputs, _ in calls]
+    return [each.slice(0, len(each) + 2).numpy().tobytes() for each in found]

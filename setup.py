@@ -65,7 +65,10 @@ sources = Path("ropecore/csrc")
 setup(
     packages=packages,
     package_dir=package_dir,
-    package_data={"": ["py.typed", "vectors/*.json"], "ropecore_tools.cli": ["template/**/*"]},
+    package_data={
+        "": ["py.typed", "*.pyi", "vectors/*.json"],
+        "ropecore_tools.cli": ["template/**/*"],
+    },
     include_package_data=False,
     entry_points=entry_points,
     ext_modules=[

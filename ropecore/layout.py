@@ -6,7 +6,9 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
+from typing import SupportsIndex
 
+from ropecore.attention import AttentionSpec
 from ropecore.config.rope_block import BLOCK_KEYS
 from ropecore.config.shape import layer_count
 from ropecore.config.view import Config
@@ -28,12 +30,15 @@ class RopeLayout:
     `context_length` replaces the one that follows from the specs' scalings.
     `query_scales` maps a name in `specs` to how those layers scale their queries. Its key None
     stands for the layers that are None in `layers`.
+    `attention` maps a layer's index, or else its name, to its step before attention: None where it
+    has no softmax attention, or the reason why the step cannot be expressed.
     """
 
     specs: Mapping[str, RotarySpec | None]
     layers: Sequence[str | None] | None = None
     context_length: int | None = None
     query_scales: Mapping[str | None, QueryScale] = field(default_factory=dict)
+    attention: Mapping[int | str | None, AttentionSpec | str | None] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.specs or not all(isinstance(s, RotarySpec | None) for s in self.specs.values()):
@@ -46,6 +51,9 @@ class RopeLayout:
                     f"{show(scale)}"
                 )
         vars(self)["query_scales"] = MappingProxyType(dict(self.query_scales))
+        if not all(isinstance(s, AttentionSpec | str | None) for s in self.attention.values()):
+            raise TypeError(f"attention must hold AttentionSpecs, not {show(self.attention)}")
+        vars(self)["attention"] = MappingProxyType(dict(self.attention))
         if self.layers is None:
             return
         whole("The number of layers", len(self.layers), 1, MAX_LAYERS)
@@ -114,6 +122,8 @@ def layer_types(layout: RopeLayout, layer: int | str | None, model: str) -> list
     layers = layout.layers or (next(iter(layout.specs)),)
     if layer is None:
         return list(dict.fromkeys(layers))
+    if isinstance(layer, bool) or not isinstance(layer, SupportsIndex):
+        raise ConfigError(f"layer is {show(layer)}; it must be a layer's index or a spec's name.")
     index = operator.index(layer)
     if index < 0 or (layout.layers and index >= len(layers)):
         known = f": its layers are 0 to {len(layers) - 1}" if layout.layers else ""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from ropecore import identify
+from ropecore.attention import AttentionSpec, unrotated
 from ropecore.config.view import Config, Origin, ReadLog
 from ropecore.errors import ConfigError, PluginError, PromptError, check_format
 from ropecore.layout import RopeLayout, layer_types
@@ -85,6 +86,34 @@ class Model:
 
         spec = self._spec(layer)
         return None if spec is None else Rotary(spec)
+
+    def attention(self, layer: int | str | None = None) -> AttentionSpec | None:
+        """A layer's whole step before attention, or None where it has no softmax attention.
+
+        Where all layers with attention share one step, `layer` may be left out. A step that the
+        plugin does not describe, or that cannot be expressed, is a `ConfigError`.
+        """
+        layout = self._declared or self._ask_plugin()
+        names = layer_types(layout, layer, self.architecture)
+        places: list[tuple[Any, str | None]] = [(layer, names[0])]
+        if layer is None or isinstance(layer, str):
+            among = [(i, name) for i, name in enumerate(layout.layers or ()) if name in names]
+            places = [*among] or [(0 if layer is None else layer, names[0])]
+        steps = {self._step(layout, place, name) for place, name in places} - {None}
+        if len(steps) > 1:
+            raise ConfigError(f"The layers of {self.architecture} differ. Pass a layer index.")
+        return next(iter(steps), None)
+
+    def _step(self, layout: RopeLayout, place: Any, name: str | None) -> AttentionSpec | None:
+        undescribed = "its plugin does not describe it. `rotary` still gives the rotation."
+        key = place if isinstance(place, str) else int(place)
+        step = layout.attention.get(key, layout.attention.get(name, undescribed))
+        if isinstance(step, str):
+            raise ConfigError(f"The attention of {self.architecture} is not served: {step}")
+        if step is None:
+            return None
+        spec = self.specs.get(name or "") or unrotated(step.head_dim, self.num_axes)
+        return replace(step, spec=spec)
 
     def query_scale(self, positions: Any, layer: int | str | None = None) -> torch.Tensor | None:
         """What to multiply each token's q by, in float32, or None where the layer has none.
@@ -186,7 +215,7 @@ class Model:
         return PositionBuilder(prompt, axes=1).build()
 
     def _ask_plugin(self) -> RopeLayout:
-        """Pickles hold no query scales: like the position rule, they come from the plugin."""
+        """Pickles hold no query scales or attention: like positions, they come from the plugin."""
         quiet = self._config._origin._replace(log=ReadLog())  # `load` has warned already.
         layout = self._plugin.rope_config(Config(self._config._data, quiet))
         if layout.layers is None and self.layers is not None:  # as `load` counted them

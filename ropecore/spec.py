@@ -34,7 +34,7 @@ class LengthStep:
         vars(self).update(
             above=whole("above", self.above, 0, MAX_INTEGER),
             inv_freq=_frequencies(self.inv_freq),
-            scale=_finite("scale", self.scale),
+            scale=finite("scale", self.scale),
         )
 
 
@@ -110,7 +110,7 @@ class RotarySpec:
             raise ConfigError(f"blocks is {blocks}, which does not divide the {pairs} pairs.")
         second_inv_freq = None
         if self.second_inv_freq is not None:
-            second_inv_freq = tuple(_finite("second_inv_freq", f) for f in self.second_inv_freq)
+            second_inv_freq = tuple(finite("second_inv_freq", f) for f in self.second_inv_freq)
             if len(second_inv_freq) != pairs or self.depends_on_length:
                 raise ConfigError(
                     f"second_inv_freq needs {pairs} frequencies, as inv_freq has, and a spec that "
@@ -126,8 +126,8 @@ class RotarySpec:
             head_dim=head_dim,
             inv_freq=inv_freq,
             rotary_dim=2 * pairs,
-            scale=_finite("scale", self.scale),
-            softmax_factor=_finite("softmax_factor", self.softmax_factor),
+            scale=finite("scale", self.scale),
+            softmax_factor=finite("softmax_factor", self.softmax_factor),
             offset=offset,
             axes=axes,
             second_axes=None if second == axes else second,
@@ -240,7 +240,7 @@ def whole(name: str, value: Any, least: int, most: int) -> int:
     return int(value)
 
 
-def _finite(name: str, value: Any) -> float:
+def finite(name: str, value: Any) -> float:
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -251,7 +251,7 @@ def _finite(name: str, value: Any) -> float:
 
 
 def _frequencies(values: Iterable[float]) -> tuple[float, ...]:
-    inv_freq = tuple(_finite("inv_freq", value) for value in values)
+    inv_freq = tuple(finite("inv_freq", value) for value in values)
     if not inv_freq:
         raise ConfigError("inv_freq is empty. A layer that rotates nothing has no spec: use None.")
     return inv_freq

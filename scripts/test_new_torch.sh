@@ -9,7 +9,7 @@ env=${NEW_TORCH_ENV:-$root/.venv-new-torch}
 if [ ! -e "$env/installed" ]; then
     [ -x "$env/bin/python" ] || micromamba create -q -y -p "$env" --override-channels \
         -c conda-forge python=3.13 "pytorch=2.14.1=cpu*" numpy pip
-    "$env/bin/python" -m pip install -q "pluggy>=1.7" importlib-metadata pytest pytest-xdist hypothesis
+    "$env/bin/python" -m pip install -q "pluggy>=1.7" importlib-metadata lazy-loader pytest pytest-xdist hypothesis
     touch "$env/installed"
 fi
 

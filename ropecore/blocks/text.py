@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from ropecore.blocks.attention import Steps, with_attention
 from ropecore.blocks.layers import LayerPattern, LayerRope, layer_block
 from ropecore.config.rope_block import BASE_KEYS, BLOCK_KEYS, DEFAULT_BASE, rope_block
 from ropecore.config.shape import head_size, layer_count, max_position, text_config
@@ -72,6 +73,8 @@ class TextModel:
     """Whether a config has rotary at all."""
     finish: Callable[[Config, RopeLayout], RopeLayout] | None = None
     """Changes the layout last, as in adding an indexer's spec."""
+    attention: Steps = None
+    """The step before attention, as `with_attention` takes it. None: it is not described."""
 
     def __post_init__(self) -> None:
         if (self.layer_types is None) != (self.pattern is None):
@@ -89,7 +92,8 @@ class TextModel:
             layout = replace(
                 layout, specs=dict.fromkeys(layout.specs), context_length=max_position(text)
             )
-        return self.finish(text, layout) if self.finish else layout
+        layout = self.finish(text, layout) if self.finish else layout
+        return layout if self.attention is None else with_attention(text, layout, self.attention)
 
     def text(self, config: Config) -> Config:
         """The language model's section, in the usual spellings, with the defaults, prepared."""

@@ -1,0 +1,111 @@
+"""`Attention`: a model's step before attention, by the config keys that decide it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ropecore.attention import AttentionSpec
+from ropecore.config.shape import head_size
+from ropecore.config.view import Config
+from ropecore.errors import ConfigError
+from ropecore.layout import RopeLayout
+from ropecore.spec import RotarySpec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Attention:
+    """`Attention()` has no norm, and scales by `head_dim ** -0.5`."""
+
+    norm: Literal["rms", "layer"] | None = None
+    """The kind of QK-norm."""
+    switch: tuple[str, bool] | None = None
+    """The flag that turns the norm on, and its default."""
+    eps: float = 1e-6
+    eps_key: str | None = "rms_norm_eps"
+    """The key that overrides `eps`, or None where the model's code has it written in."""
+    weights: Literal["shared", "per_head"] | None = "shared"
+    """`[D]` for all heads, `[H, D]`, or none. A norm across heads has `[H*D]`."""
+    bias: bool = False
+    weight_offset: float = 0.0
+    across_heads: bool = False
+    after_rotation: bool = False
+    only: Literal["q", "k"] | None = None
+    kv_heads: int | None = None
+    """The default of `num_key_value_heads`, for weights by head. None: as many as q has."""
+    v_norm: bool = False
+    """Whether v has an RMS norm, with the same eps."""
+    scale: float | Callable[[Config], float] | None = None
+    """The softmax scale, before the spec's `softmax_factor`."""
+    clip_key: str | None = None
+
+    def spec(self, config: Config, rotation: RotarySpec | None) -> AttentionSpec:
+        """The step of a layer that rotates with `rotation`, or not at all."""
+        size = rotation.head_dim if rotation else head_size(config)
+        scale = self.scale(config) if callable(self.scale) else self.scale
+        factor = rotation.softmax_factor if rotation else 1
+        step = AttentionSpec(
+            head_dim=size,
+            softmax_scale=(size**-0.5 if scale is None else scale) * factor,
+            v_norm_eps=self._eps(config) if self.v_norm else None,
+            clip=config.number(self.clip_key, default=None) if self.clip_key else None,
+        )
+        is_on = config.flag(self.switch[0], default=self.switch[1]) if self.switch else True
+        if not (self.norm and is_on):
+            return step
+        kinds = ["weight"] * bool(self.weights) + ["bias"] * self.bias
+        shapes = {side: self._shape(config, side, size) for side in self.only or "qk"}
+        return replace(
+            step,
+            norm=self.norm,
+            eps=self._eps(config),
+            weight_offset=self.weight_offset,
+            across_heads=self.across_heads,
+            after_rotation=self.after_rotation,
+            only=self.only,
+            shapes={f"{side}_{kind}": shapes[side] for side in shapes for kind in kinds},
+        )
+
+    def _eps(self, config: Config) -> float:
+        if self.eps_key is None:
+            return self.eps
+        return config.number(self.eps_key, default=self.eps, positive=False)
+
+    def _shape(self, config: Config, side: str, size: int) -> tuple[int, ...]:
+        if not self.weights or (self.weights == "shared" and not self.across_heads):
+            return (size,)
+        heads = config.integer("num_attention_heads")
+        if side == "k":
+            heads = config.integer("num_key_value_heads", default=self.kv_heads or heads)
+        return (heads * size,) if self.across_heads else (heads, size)
+
+
+# None is a layer with no softmax attention. Text is the reason why a step cannot be expressed.
+Step = Attention | AttentionSpec | str | None
+Steps = Step | Mapping[str | None, Step] | Callable[[Config, int], Step]
+
+
+def with_attention(config: Config, layout: RopeLayout, steps: Steps) -> RopeLayout:
+    """The layout, with one step for all layers, one for each spec name, or `steps(config, index)`.
+
+    A bad key refuses only `model.attention`, since the rotation does not need it.
+    """
+
+    def build(place: int | str | None, name: str | None) -> AttentionSpec | str | None:
+        try:
+            step = steps[name] if isinstance(steps, Mapping) else steps
+            step = step(config, int(place or 0)) if callable(step) else step
+            rotation = layout.specs.get(name or "")
+            return step.spec(config, rotation) if isinstance(step, Attention) else step
+        except ConfigError as error:
+            return str(error)
+
+    names: Sequence[str | None] = layout.layers or [next(iter(layout.specs))]
+    places: Mapping[int | str | None, str | None]
+    if callable(steps):
+        places = dict(enumerate(names))
+    else:
+        places = {name: name for name in (steps if isinstance(steps, Mapping) else names)}
+    built = {place: build(place, name) for place, name in places.items()}
+    return replace(layout, attention={**layout.attention, **built})

@@ -1,8 +1,8 @@
 """Llama 2 and 3."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-llama = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+llama = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048, attention=Attention())
 
 NAMES = [
     Names(

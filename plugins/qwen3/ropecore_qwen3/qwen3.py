@@ -1,8 +1,15 @@
 """Qwen3."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-qwen3 = TextModel(hidden_size=4096, heads=32, layers=32, max_position=32768, head_dim=128)
+qwen3 = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=32768,
+    head_dim=128,
+    attention=Attention(norm="rms"),
+)
 
 NAMES = [
     Names(

@@ -7,7 +7,7 @@ import torch
 
 import ropecore
 
-PAGE = Path(__file__).parents[2] / "docs" / "engines.md"
+PAGE = Path(__file__).parents[2] / "docs" / "serving.md"
 STEPS, HEADS, SIZE = 1000, 2, 64
 ROPE = ropecore.get_rope(head_dim=SIZE)
 

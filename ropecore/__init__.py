@@ -7,7 +7,9 @@ import lazy_loader
 
 # Not lazy: a fork while another thread's first query imports it would hang the child's import.
 from ropecore import registry as registry
+from ropecore.forking import importing as _importing
 
 __version__ = "0.3.0"
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+_import, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__getattr__ = _importing()(_import)

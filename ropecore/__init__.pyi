@@ -12,6 +12,7 @@ from .blocks.refusal import Refusal as Refusal
 from .blocks.text import TextModel as TextModel
 from .blocks.tower import VisionTower as VisionTower
 from .blocks.wrapper import Wrapper as Wrapper
+from .compare import differences as differences
 from .config.rope_block import rope_block as rope_block
 from .config.shape import head_size as head_size
 from .config.shape import layer_count as layer_count

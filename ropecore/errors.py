@@ -35,7 +35,7 @@ class PluginError(RopeError):
 
 
 class RopeWarning(UserWarning):
-    """A value was ignored or assumed. The message says what was used."""
+    """The result is right, but slower than it could be."""
 
 
 T = TypeVar("T")

@@ -11,6 +11,7 @@ from ropecore.errors import (
     did_you_mean,
     show,
 )
+from ropecore.limits import MAX_NAMES
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 
@@ -71,7 +72,7 @@ def unknown(config: Config, tried: list[str]) -> UnknownArchitectureError:
             [
                 f"{config._origin.source}: {problem}",
                 "If the model rotates like a known one, pass architecture=... to load. To write a",
-                "plugin, run `ropecore new NAME --architecture ARCH` and see docs/plugins.md.",
+                "plugin, run `ropecore new NAME --architecture ARCH`.",
                 *resolver.scanned().problems,
             ]
         )
@@ -85,6 +86,8 @@ def names_by_key(config: Config) -> list[tuple[str, str]]:
         listed = (
             config.strings(key, default=None) if is_list else [config.string(key, default=None)]
         )
+        if len(listed or ()) > MAX_NAMES:
+            raise config.error(key, f"has more names than the limit of {MAX_NAMES}.")
         found += [(key, name) for name in listed or () if name]
     return found
 

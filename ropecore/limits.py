@@ -4,6 +4,10 @@ MAX_CONFIG_BYTES = 16 * 2**20
 MAX_NESTING = 32
 MAX_HEAD_DIM = 65_536
 MAX_LAYERS = 10_000
+MAX_NAMES = 64
+# What one `load` may build.
+MAX_SPECS = 1024
+MAX_PAIRS = 2**19
 MAX_AXES = 1024
 # Larger integers are not exact in float64, in which angles are computed.
 MAX_INTEGER = 2**53

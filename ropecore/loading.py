@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 from ropecore import identify
-from ropecore.config.diagnostics import Reading, expect_text_read, report
+from ropecore.config.diagnostics import Reading, expect_text_read, review
 from ropecore.config.foreign import refuse_foreign
-from ropecore.config.rope_block import DEFAULT_BASE, OVERRIDE, rope_block
+from ropecore.config.log import OVERRIDE, ReadLog
+from ropecore.config.rope_block import DEFAULT_BASE, rope_block
 from ropecore.config.shape import TEXT_SECTIONS, layer_count, max_position, text_config
 from ropecore.config.source import plain_copy, read_source
-from ropecore.config.view import Config, Origin, ReadLog
-from ropecore.errors import ConfigError, RopeError, show, warn
+from ropecore.config.view import Config, Origin, raise_refusals
+from ropecore.errors import ConfigError, show
+from ropecore.forking import importing
 from ropecore.frequencies.axes import chunked_axes, interleaved_axes
 from ropecore.frequencies.factory import AxisMap, rotary_spec, says_interleaved
 from ropecore.frequencies.scalings import SCALING_KEYS
@@ -23,7 +25,7 @@ from ropecore.limits import MAX_HEAD_DIM, MAX_INTEGER
 from ropecore.model import Model, create_model
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
-from ropecore.rival_names import compare_names, pairs_adjacent
+from ropecore.rival_names import compare_names, pairs_adjacent, refuse_unknown_vision_model
 from ropecore.spec import Pairing, RotarySpec, whole
 
 if TYPE_CHECKING:
@@ -39,6 +41,7 @@ def load(
     revision: str | None = None,
     subfolder: str | None = None,
     part: str | None = None,
+    ignore: Collection[str] = (),
 ) -> Model:
     """Load a model's rotations and position rule. No remote code runs, and `source` is unchanged.
 
@@ -48,30 +51,55 @@ def load(
     `model_type`, then its format. `rope_scaling` is merged over the config's own block.
     `fixed_length` fixes length-dependent scalings at their values for that many tokens, as a KV
     cache needs; without it they follow each call's largest position. `part` picks another part of
-    the model than its language model, such as "vision".
+    the model than its language model, such as "vision". A key that states a rotation which the
+    model would not give is a `ConfigError`, unless `ignore` names it, as in "text_config.some_key".
     """
+    data, name = read_source(source, revision, subfolder)
+    return read_model(
+        data,
+        name,
+        architecture=architecture,
+        rope_scaling=rope_scaling,
+        fixed_length=fixed_length,
+        part=part,
+        ignore=_waivers(ignore),
+    )
+
+
+def read_model(
+    data: Mapping[str, Any],
+    name: str,
+    *,
+    architecture: str | None = None,
+    rope_scaling: Mapping[str, Any] | None = None,
+    fixed_length: int | None = None,
+    part: str | None = None,
+    ignore: Collection[str] | None = (),
+    log: ReadLog | None = None,
+) -> Model:
+    """`load`, from what `read_source` gives. With `ignore=None`, refusals only go to the log."""
     if not isinstance(rope_scaling, Mapping | None):
         raise ConfigError(f"{OVERRIDE} is {show(rope_scaling)}; it must be a mapping.")
     for argument, value in {"architecture": architecture, "part": part}.items():
         if not isinstance(value, str | None):
             raise ConfigError(f"{argument} is {show(value)}; it must be a name.")
-    data, name = read_source(source, revision, subfolder)
     override = plain_copy(rope_scaling, OVERRIDE) or None
     plugin = identify.find_plugin(Config(data, Origin(name)), architecture, part)
-    origin = Origin(name, plugin.claim.name, override, part=identify.part_of(plugin, part))
+    origin = Origin(name, plugin.claim.name, override, None, identify.part_of(plugin, part), ignore)
 
-    layout, reading = _read(plugin, data, origin)
-    log = reading.log
-    refuse_foreign(reading.config, log, identify.other_format(reading.config, plugin))
+    log = log or ReadLog()
+    config = Config(data, origin._replace(log=log))
+    layout = _layout(plugin, config, log)
     if override and OVERRIDE not in log.read:
         raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
     if architecture is None and "model_type" not in log.read:
-        compare_names(reading.config, plugin, layout, part)
-    messages = report(reading)
-    for message in messages:
-        warn(message)
+        layout = compare_names(config, plugin, layout, part)
+        refuse_unknown_vision_model(config, plugin, log)
+    in_layers = dict.fromkeys(layout.layers or layout.specs)
+    used = [spec for key in in_layers if key and (spec := layout.specs[key])]
+    review(Reading(config, log, used, SCALING_KEYS, pairs_adjacent))
+    raise_refusals(log.refusals, origin)
 
-    origin = origin._replace(said=set(messages))
     specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
     fixed = dataclasses.replace(layout, specs=specs)
     model = create_model(plugin, Config(data, origin), fixed, log.defaults)
@@ -88,20 +116,24 @@ def get_rope(
     rope_scaling: Mapping[str, Any] | None = None,
     max_position: int | None = None,
     fixed_length: int | None = None,
+    ignore: Collection[str] = (),
 ) -> Rotary:
     """A rotary layer without a config.
 
     `rope_scaling` is a transformers-style block, with `mrope_section` and `mrope_interleaved` if
     wanted. `max_position` is the trained length, for the scalings that need it. `fixed_length`
-    fixes length-dependent scalings at their values for that many tokens.
+    fixes length-dependent scalings at their values for that many tokens. `ignore` is as in `load`.
     """
-    from ropecore.rotary import Rotary
+    with importing():
+        from ropecore.rotary import Rotary
 
     log = ReadLog()
     data: dict[str, Any] = {"rope_scaling": rope_scaling, "max_position": max_position}
     if base not in (None, DEFAULT_BASE):  # The default yields to a base inside the block.
         data["base"] = base
-    config = Config(plain_copy(data, "get_rope"), Origin("get_rope", log=log))
+    config = Config(
+        plain_copy(data, "get_rope"), Origin("get_rope", log=log, ignore=_waivers(ignore))
+    )
     block = rope_block(config, base_keys=["base"])
     axes: AxisMap | None = None
     written = config.section("rope_scaling")
@@ -117,8 +149,8 @@ def get_rope(
         axes=axes,
         num_axes=None,
     )
-    for message in report(Reading(config, log, [spec], SCALING_KEYS)):
-        warn(message)
+    review(Reading(config, log, [spec], SCALING_KEYS))
+    raise_refusals(log.refusals, config._origin)
     return Rotary(fix_length(spec, fixed_length))
 
 
@@ -148,33 +180,30 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
     except RecursionError:
         raise section.error("model_type", "names a wrapper, not a language model.") from None
     if origin.log and inner._prefix and inner.path("model_type") not in origin.log.ignored:
-        compare_names(inner, plugin, layout, None)
+        return compare_names(inner, plugin, layout, None)
     return layout
 
 
-def _read(plugin: Plugin, data: Mapping[str, Any], origin: Origin) -> tuple[RopeLayout, Reading]:
-    """What a plugin makes of a config, and the record of it. Nothing is reported yet."""
-    log = ReadLog()
-    config = Config(data, origin._replace(log=log))
+def _waivers(ignore: object) -> tuple[str, ...]:
+    keys = [ignore] if isinstance(ignore, str) else ignore or ()
+    if not (isinstance(keys, Collection) and all(isinstance(key, str) and key for key in keys)):
+        raise ConfigError(f"ignore is {show(ignore)}; it must be a list of keys.")
+    return tuple(keys)
+
+
+def _layout(plugin: Plugin, config: Config, log: ReadLog) -> RopeLayout:
     try:
         layout = plugin.rope_config(config)
         expect_text_read(config, log)
         layout = _completed(layout, config)
     except ConfigError as error:  # A spec checks its own values, and knows no file.
-        refuse_foreign(config, log, identify.other_format(config, plugin))  # The likelier cause.
-        if not str(error).startswith(f"{origin.source}: "):
-            error.args = (f"{origin.source}: {error}",)
+        if plugin.claim.capability != "unsupported":  # Another format is the likelier cause.
+            refuse_foreign(config, log, identify.other_format(config, plugin))
+        if not str(error).startswith(f"{config._origin.source}: "):
+            error.args = (f"{config._origin.source}: {error}",)
         raise
-
-    def reread(edited: Mapping[str, Any]) -> Reading | None:
-        try:
-            return _read(plugin, edited, origin)[1]
-        except RopeError:
-            return None
-
-    in_layers = dict.fromkeys(layout.layers or layout.specs)
-    specs = [spec for name in in_layers if name and (spec := layout.specs[name])]
-    return layout, Reading(config, log, specs, SCALING_KEYS, reread, pairs_adjacent)
+    refuse_foreign(config, log, identify.other_format(config, plugin))
+    return layout
 
 
 def _completed(layout: RopeLayout, config: Config) -> RopeLayout:

@@ -11,8 +11,10 @@ import numpy as np
 
 from ropecore import identify
 from ropecore.attention import AttentionSpec, unrotated
-from ropecore.config.view import Config, Origin, ReadLog
+from ropecore.config.log import ReadLog
+from ropecore.config.view import Config, Origin
 from ropecore.errors import ConfigError, PluginError, PromptError, check_format
+from ropecore.forking import importing
 from ropecore.layout import RopeLayout, layer_types
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
@@ -82,7 +84,8 @@ class Model:
 
         Where all rotating layers share one spec, `layer` may be left out.
         """
-        from ropecore.rotary import Rotary
+        with importing():
+            from ropecore.rotary import Rotary
 
         spec = self._spec(layer)
         return None if spec is None else Rotary(spec)
@@ -216,7 +219,7 @@ class Model:
 
     def _ask_plugin(self) -> RopeLayout:
         """Pickles hold no query scales or attention: like positions, they come from the plugin."""
-        quiet = self._config._origin._replace(log=ReadLog())  # `load` has warned already.
+        quiet = self._config._origin._replace(log=ReadLog())  # `load` has judged it already.
         layout = self._plugin.rope_config(Config(self._config._data, quiet))
         if layout.layers is None and self.layers is not None:  # as `load` counted them
             layout = replace(layout, layers=[next(iter(layout.specs))] * len(self.layers))
@@ -307,7 +310,7 @@ def restore(state: dict[str, Any]) -> Model:
         raise PluginError(f"Install the plugin for {state['architecture']} to open this model.")
     part = identify.part_of(plugin, None)
     origin = Origin(
-        state["source"], state["architecture"], state["override"], part=part, said=set()
+        state["source"], state["architecture"], state["override"], part=part, ignore=None
     )
     layout = RopeLayout(state["specs"], state["layers"], state["context_length"])
     model = create_model(plugin, Config(state["config"], origin), layout, state["defaults"])

@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 
 from ropecore.errors import ConfigError, PluginError, UnknownArchitectureError, did_you_mean, show
+from ropecore.forking import importing
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.discovery import Claim
 
@@ -19,20 +20,21 @@ def supports(architecture: str) -> bool:
     return any(claim.capability != "unsupported" for claim in resolver.winners(architecture))
 
 
-def supports_mrope(model: object, *, strict: bool = False) -> bool:
+def supports_mrope(model: object, *, strict: bool = True) -> bool:
     """Whether a model's tokens have positions on several axes.
 
     `model` is an architecture, a model type, or a class or instance that may implement
     `SupportsMRoPE`. The answer is what the plugin or class declares, even if it is broken, so that
     no engine falls back to one axis unnoticed. A name that two plugins claim raises `PluginError`.
-    With `strict`, a name that no plugin knows raises `UnknownArchitectureError`.
+    A name that no plugin knows raises `UnknownArchitectureError`, unless `strict` is False.
     """
     if isinstance(model, str):
         claim = resolver.owner(model)
         if claim is None and strict:
             raise UnknownArchitectureError(
                 f"No installed plugin knows {show(model)}, so its number of position axes is "
-                f"unknown.{did_you_mean(model, architectures(), 3)}"
+                f"unknown.{did_you_mean(model, architectures(), 3)} To get False, pass "
+                "strict=False."
             )
         return claim is not None and claim.capability == "mrope"
     _refuse_config(model)
@@ -58,7 +60,8 @@ def register(plugin: object, *names: str) -> None:
 
     This is for tests and notebooks. A plugin with `mrope_input_positions` declares M-RoPE.
     """
-    from ropecore.plugin_system.hooks import Plugin
+    with importing():
+        from ropecore.plugin_system.hooks import Plugin
 
     if not names or not all(isinstance(name, str) for name in names):
         raise PluginError("Call register(plugin, *names) with at least one architecture name.")

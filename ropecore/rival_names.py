@@ -1,40 +1,71 @@
-"""Warns where a config's names lead to plugins that rotate it differently."""
+"""Refuses a config whose names do not agree on the model.
+
+Engines go by `architectures` and transformers by `model_type`, so either may be the one meant.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from ropecore import registry
-from ropecore.config.view import Config, Origin, ReadLog
-from ropecore.errors import ConfigError, PluginError, RopeError, quietly, show
+from ropecore.compare import differences, layers_by_names
+from ropecore.config.log import ReadLog
+from ropecore.config.view import Config, Origin
+from ropecore.config.watch import words
+from ropecore.errors import ConfigError, PluginError, RopeError, show
 from ropecore.identify import names_by_key, with_part
 from ropecore.layout import RopeLayout
-from ropecore.model import create_model
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 
+_SIGHT = {"vision", "visual", "vit", "vl", "vlm", "omni", "image", "video", "multimodal"}
 
-def compare_names(config: Config, chosen: Plugin, layout: RopeLayout, part: str | None) -> None:
-    """Engines go by `architectures` and transformers by `model_type`, so the two must agree."""
+
+def compare_names(
+    config: Config, chosen: Plugin, layout: RopeLayout, part: str | None
+) -> RopeLayout:
+    """The layout, whose attention is refused where the names agree only on the rotation."""
+    choose = "" if config._prefix else ", or pass one as the architecture"
     for key, rival in _rivals(config._unlogged(), chosen, part):
         trial = config._unlogged(rival.claim.name)
         trial.ignore("model_type")  # A wrapper among the rivals must not start this again.
+        names = f"names {show(rival.claim.name)}, which differs from {show(chosen.claim.name)}"
         try:
             theirs = rival.rope_config(trial)
-            is_alike = _same_specs(layout, theirs)
-            if is_alike and chosen.has_positions and rival.has_positions and not config._prefix:
-                videos = _video(config._unlogged(), chosen, layout), _video(trial, rival, theirs)
-                is_alike = None in videos or videos[0] == videos[1]
-        except ConfigError:
-            is_alike = bool(config._prefix)  # A section often repeats its wrapper's name.
         except PluginError:  # It is reported to those who load that model.
             continue
-        if not is_alike:
-            choose = "" if config._prefix else ", or pass one as the architecture"
-            config.warn(
+        except ConfigError:
+            if not config._prefix:  # A section often repeats its wrapper's name.
+                config.refuse(key, f"{names}. Correct the wrong name{choose}.")
+            continue
+        rules = {_position_rule(each) for each in (chosen, rival) if each.has_positions}
+        if differences(layout, theirs) or (len(rules) > 1 and not config._prefix):
+            config.refuse(key, f"{names} in its rotation. Correct the wrong name{choose}.")
+        elif _attend_differently(layout, theirs):
+            reason = f"{config.path(key)} {names} there. Correct the wrong name{choose}."
+            layout = replace(layout, attention=dict.fromkeys(layout.attention, reason))
+    return layout
+
+
+def refuse_unknown_vision_model(config: Config, chosen: Plugin, log: ReadLog) -> None:
+    """Such a model often names its language model too, and places images in its own way."""
+    is_wrapper = any(read.architecture != chosen.claim.name for read in log.reads)
+    if chosen.claim.capability != "rope" or is_wrapper or config._origin.part is not None:
+        return
+    keys = (key for key, value in config._data.items() if value)
+    has_tower = any(_SIGHT.intersection(words(key)) for key in keys)
+    family = "".join(words(chosen.claim.name))
+    for key, name in names_by_key(config._unlogged()):
+        is_another_head = log.nested and "".join(words(re.split("For[A-Z]", name)[0])) == family
+        sees = has_tower or _SIGHT.intersection(words(name))
+        if sees and not is_another_head and not resolver.winners(name):
+            config.refuse(
                 key,
-                f"names {show(rival.claim.name)}, which rotates differently from "
-                f"{show(chosen.claim.name)}, which was used. Correct the wrong name{choose}.",
+                f"names {show(name)}, which takes images, and which no plugin knows. It may place "
+                f"them otherwise than {show(chosen.claim.name)} places text. If it does not, pass "
+                "that name as the architecture.",
             )
 
 
@@ -63,22 +94,18 @@ def _rivals(config: Config, chosen: Plugin, part: str | None) -> Iterator[tuple[
             yield key, other
 
 
-def _same_specs(a: RopeLayout, b: RopeLayout) -> bool:
-    """In the layers that both have: their default counts may differ."""
-    count = max(len(a.layers or ()), len(b.layers or ()), 1)
-    names = (each.layers or [next(iter(each.specs))] * count for each in (a, b))
-    return all(
-        a.specs.get(x or "") == b.specs.get(y or "") for x, y in set(zip(*names, strict=False))
-    )
+def _position_rule(plugin: Plugin) -> object:
+    """Two plugins place tokens alike if they share the hook, or declare the same rule."""
+    hooks = plugin.implementation
+    return getattr(hooks, "position_rule", None) or getattr(hooks, "mrope_input_positions", hooks)
 
 
-def _video(config: Config, plugin: Plugin, layout: RopeLayout) -> bytes | None:
-    """A short video's positions, which tell apart models that have the same specs."""
-    types = [0, *[2] * 8, 0]
-    inputs = {"video_grid_thw": [[2, 4, 4]], "second_per_grid_ts": [3.0]}
-    try:
-        model = create_model(plugin, config, layout, {})
-        placed = quietly(model.positions, [0] * len(types), mm_token_type_ids=types, **inputs)
-    except RopeError:
-        return None
-    return placed._ids.astype(float).tobytes()
+def _attend_differently(a: RopeLayout, b: RopeLayout) -> bool:
+    """In the layers that both describe."""
+    for (x, y), layers in layers_by_names(a, b).items():
+        for index in layers:
+            mine = a.attention.get(index, a.attention.get(x, ""))
+            theirs = b.attention.get(index, b.attention.get(y, ""))
+            if mine != theirs and not isinstance(mine, str) and not isinstance(theirs, str):
+                return True
+    return False

@@ -45,6 +45,12 @@ class DynamicNTK:
     trained_length: int
     factor: float
 
+    def __post_init__(self) -> None:
+        vars(self).update(
+            trained_length=whole("trained_length", self.trained_length, 1, MAX_INTEGER),
+            factor=finite("factor", self.factor),
+        )
+
 
 @dataclass(frozen=True)
 class ScalingInfo:

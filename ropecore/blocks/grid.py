@@ -36,6 +36,11 @@ class GridModel:
     times: Callable[[Config, Prompt], Callable[[int, int], Array]] | None = None
     """Makes the `GridRule.times` of one prompt's videos."""
 
+    @property
+    def position_rule(self) -> tuple[object, ...]:
+        """What two models must share to place tokens alike."""
+        return self.merge, self.per_frame, self.extra_columns, self.times
+
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         return self.text.rope_config(config)

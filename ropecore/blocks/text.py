@@ -88,7 +88,9 @@ class TextModel:
             scalings = [spec.scaling for spec in layout.specs.values() if spec]
             if any(scaling and scaling.rope_type != "default" for scaling in scalings):
                 unused = text if self._has_layer_blocks else self.block(text)
-                unused.warn("rope_type", "was ignored: this config switches rotary embeddings off.")
+                unused.refuse(
+                    "rope_type", "would be ignored: this config switches rotary embeddings off."
+                )
             layout = replace(
                 layout, specs=dict.fromkeys(layout.specs), context_length=max_position(text)
             )
@@ -147,7 +149,7 @@ class TextModel:
         width = None if self._has_layer_blocks else text.integer("rotary_dim", default=None)
         if width not in (None, spec.rotary_dim):
             used = f"as in the model's code, {spec.rotary_dim} of {spec.head_dim} channels rotate"
-            text.warn("rotary_dim", f"was ignored: {used}.")
+            text.refuse("rotary_dim", f"would be ignored: {used}.")
         return spec
 
     def _layout(self, text: Config) -> RopeLayout:
@@ -206,14 +208,16 @@ class TextModel:
 def _without_head_dim(text: Config) -> Config:
     derived = text.with_values(head_dim=None)
     if text.integer("head_dim", default=None) not in (None, size := head_size(derived)):
-        text.warn("head_dim", f"was ignored: the hidden size over the heads is {size}.")
+        text.refuse("head_dim", f"would be ignored: the hidden size over the heads is {size}.")
     return derived
 
 
 def _without_base(text: Config, base: float) -> Config:
     for key in BASE_KEYS:
         if (written := text.number(key, default=None)) not in (None, base):
-            text.warn(key, f"is {written:g}, and was ignored: this model's code uses {base:g}.")
+            text.refuse(
+                key, f"is {written:g}, and would be ignored: this model's code uses {base:g}."
+            )
     return text.with_values(**dict.fromkeys(BASE_KEYS))
 
 
@@ -223,5 +227,5 @@ def _without_blocks(text: Config, base: float) -> Config:
         block = text.section(name)
         for key, value in block.items():
             if value not in harmless:
-                block.warn(key, "was ignored: this model's code reads no rope block.")
+                block.refuse(key, "would be ignored: this model's code reads no rope block.")
     return text.with_values(**dict.fromkeys(BLOCK_KEYS))

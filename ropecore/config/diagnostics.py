@@ -1,4 +1,4 @@
-"""Reports on a config after a plugin has read it: each key that had no effect, and what to do."""
+"""After a plugin has read a config: refuses each key that states a rotation, and had no effect."""
 
 import difflib
 import itertools
@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ropecore.config import statements, watch
+from ropecore.config.log import OVERRIDE, ReadLog, unwaived
 from ropecore.config.rope_block import (
     BLOCK_KEYS,
     ORIGINAL_LENGTH,
-    OVERRIDE,
     ROPE_KEYS,
     Entry,
     written_block,
@@ -19,7 +19,7 @@ from ropecore.config.rope_block import (
 from ropecore.config.shape import TEXT_SECTIONS
 from ropecore.config.statements import Statement
 from ropecore.config.values import same
-from ropecore.config.view import Config, ReadLog, printable
+from ropecore.config.view import Config, printable
 from ropecore.config.watch import Unread, names_rope, sections, unread_keys, words
 from ropecore.errors import show
 from ropecore.spec import RotarySpec
@@ -47,23 +47,26 @@ class Reading:
     log: ReadLog
     specs: Sequence[RotarySpec]
     scaling_keys: Mapping[str, Sequence[str]]
-    reread: Callable[[Mapping[str, Any]], "Reading | None"] = lambda data: None
-    """The same plugin's reading of an edited config, or None if it refuses that."""
     pairs_adjacent: Callable[[str], bool] = lambda name: False
     """Whether this is the name of a model that pairs adjacent channels."""
 
 
-def report(reading: Reading) -> list[str]:
-    """Every warning about the config: those that were queued while it was read, and then ours."""
-    found: dict[str, str] = {}
-    for check in (_beside_the_text, _fallbacks, _nulls):
-        found |= check(reading)
-    unread = ((k, p) for k, p in _unread(reading) if k not in found)
-    found |= dict(itertools.islice(unread, MAX_UNREAD))
-    if further := next(unread, None):
-        found[further[0]] = "was ignored too, and the keys after it were not checked."
-    ours = (reading.config._message(path, problem) for path, problem in found.items() if problem)
-    return list(dict.fromkeys([*reading.log.warnings, *ours]))
+def review(reading: Reading) -> None:
+    """Add to the log's refusals."""
+    found = {
+        **dict(_beside_the_text(reading)),
+        **dict(_fallbacks(reading)),
+        **dict(_nulls(reading)),
+    }
+    unread = ((path, problem) for path, problem in _unread(reading) if path not in found)
+    waived = reading.config._origin.ignore or ()
+    left = MAX_UNREAD
+    for path, problem in itertools.chain(found.items(), unread):
+        if problem and left:
+            reading.log.refusals.setdefault(path, problem)
+            left -= len(unwaived({path: problem}, waived))
+        if not left:
+            break
 
 
 def expect_text_read(config: Config, log: ReadLog) -> None:
@@ -73,10 +76,10 @@ def expect_text_read(config: Config, log: ReadLog) -> None:
     # A plugin that reads any section knows the nesting, and may serve another stack of layers.
     inside = tuple(f"{path}." for path in keys if not path.startswith(BLOCK_KEYS))
     if texts and config._origin.part is None and not any(p.startswith(inside) for p in log.read):
-        log.ignored.add(texts[0])  # One warning stands for all its keys.
-        used = f"{config.architecture} was read without it"
-        config.warn(
-            texts[0], f"was ignored: {used}. If it is the language model, load that section."
+        log.ignored.add(texts[0])  # One refusal stands for all its keys.
+        used = f"{config.architecture} would be read without it"
+        config.refuse(
+            texts[0], f"would be ignored: {used}. If it is the language model, load that section."
         )
 
 
@@ -92,8 +95,8 @@ def _beside_the_text(reading: Reading) -> Iterator[tuple[str, str]]:
             home = inner.path(key if key in ROPE_KEYS else f"{block}.{key}")
             used, home = inside.get(key, ("default" if key == "rope_type" else None, home))
             problem = (
-                f"is {show(value)}, but the model reads its rope keys from {inner._prefix[:-1]}, "
-                f"which was used. Move it to {printable(home)}."
+                f"is {show(value)}, but the model reads its rope keys from {inner._prefix[:-1]}. "
+                f"Move it to {printable(home)}."
             )
             yield path, "" if same(value, used) else problem
 
@@ -113,8 +116,8 @@ def _rope_values(config: Config, *skipped: str) -> dict[str, Entry]:
 def _fallbacks(reading: Reading) -> Iterator[tuple[str, str]]:
     for path, (value, taken) in reading.log.fallbacks.items():
         if not any(same(value, each) for each in taken):
-            used = f"each layer type's block has its own, {show(taken)}, which was used"
-            yield path, f"is {show(value)}, and was ignored: {used}. Change it there."
+            used = f"each layer type's block has its own, {show(taken)}"
+            yield path, f"is {show(value)}, and would be ignored: {used}. Change it there."
 
 
 def _nulls(reading: Reading) -> Iterator[tuple[str, str]]:
@@ -122,7 +125,7 @@ def _nulls(reading: Reading) -> Iterator[tuple[str, str]]:
     for path, used in reading.log.nulls.items() if reading.specs else ():
         is_number = isinstance(used, int | float) and used not in (0, 1)
         if used is True or (is_number and names_rope(path.rpartition(".")[2])):
-            used = f"the default, {_json(used)}, was used, which the model's code may not do"
+            used = f"the default, {_json(used)}, would be used, which the model's code may not do"
             yield path, f"is null, so {used}. Write the value."
 
 
@@ -145,24 +148,24 @@ def _unread(reading: Reading) -> Iterator[tuple[str, str]]:
 def _in_block(reading: Reading, entry: Unread, used: str) -> str | None:
     asked = reading.log.asked
     if entry.key.startswith("mrope") and "mrope_section" not in asked:
-        return "was ignored: this model declares no M-RoPE, so one position axis was used."
-    if entry.key == "attn_factor" and f"{entry.prefix}attention_factor" in reading.log.written:
-        return "was ignored: attention_factor, which is the whole scale, was used. Remove it."
+        return (
+            "would be ignored: this model declares no M-RoPE, so one position axis would be used."
+        )
     is_ours = entry.key in _OUTSIDE_KEYS or any(
         entry.key in k for k in reading.scaling_keys.values()
     )
     if (entry.key in ROPE_KEYS or not is_ours) and (said := _statements(reading, entry)):
-        return _contradiction(reading, entry, said)
+        return _contradiction(entry, said)
     meant = None if is_ours else _mistyped(entry.key, [*asked, "rope_type", "type"])
-    return f"was ignored: {used}" + (f" Did you mean {meant!r}?" if meant else "")
+    return f"would be ignored: {used}" + (f" Did you mean {meant!r}?" if meant else "")
 
 
 def _unread_block(reading: Reading, entry: Unread) -> str | None:
     """A plugin that computes its own frequencies must not lose a scaling that a user added."""
     named = Unread(entry.prefix, "rope_type", {"rope_type": entry.value})
     if said := _statements(reading, named if entry.key == "type" else entry):
-        return _contradiction(reading, entry, said)
-    return "was ignored: this model's frequencies do not come from that block."
+        return _contradiction(entry, said)
+    return "would be ignored: this model's frequencies do not come from that block."
 
 
 def _outside(reading: Reading, entry: Unread) -> str | None:
@@ -177,25 +180,25 @@ def _outside(reading: Reading, entry: Unread) -> str | None:
             return None
         block = next((name for name in BLOCK_KEYS if blocks[name]), "rope_scaling")
         home = printable(_home(reading) + block)
-        return f"was ignored: it is read only inside {home}. Move it there."
+        return f"would be ignored: it is read only inside {home}. Move it there."
     if said := _statements(reading, entry):
-        return _contradiction(reading, entry, said)
+        return _contradiction(entry, said)
     # Runtimes name the adjacent pairing after a model that has it.
     style = _STYLE_OF.fullmatch("_".join(words(key))) if isinstance(value, int) else None
     if style and reading.pairs_adjacent((style[1] or style[2]).replace("_", "")):
         named = Unread(entry.prefix, "interleaved", {"interleaved": value})
-        return _contradiction(reading, entry, _statements(reading, named))
+        return _contradiction(entry, _statements(reading, named))
     if _LENGTH.fullmatch(key) and entry.prefix + "max_position_embeddings" in log.assumed:
         named = Unread(entry.prefix, ORIGINAL_LENGTH, {ORIGINAL_LENGTH: value})
         if not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
-            return _contradiction(reading, entry, _statements(reading, named))
+            return _contradiction(entry, _statements(reading, named))
     meant = _mistyped(key, _OUTSIDE_KEYS) if entry.prefix in ("", *log.sections) else None
     if meant := meant or ("rope_scaling" if watch.is_scaling_block(value) else None):
-        return f"was ignored: no such key is read. Did you mean {meant!r}?"
+        return f"would be ignored: no such key is read. Did you mean {meant!r}?"
     bears = names_rope(key) or statements.is_known(key) or watch.is_extension(value)
     if reading.specs and bears and not _is_idle(key, value):
-        used = f"{reading.config.architecture} was read without it"
-        return f"is {_json(value)}, and was ignored: {used}. It may bear on the rotation."
+        used = f"{reading.config.architecture} would be read without it"
+        return f"is {_json(value)}, and would be ignored: {used}. It may bear on the rotation."
     return None
 
 
@@ -237,47 +240,21 @@ def _statements(reading: Reading, entry: Unread) -> list[tuple[Statement, Rotary
     return [(each, spec) for each, spec in said if each]
 
 
-def _contradiction(
-    reading: Reading, entry: Unread, said: Sequence[tuple[Statement, RotarySpec]]
-) -> str | None:
+def _contradiction(entry: Unread, said: Sequence[tuple[Statement, RotarySpec]]) -> str | None:
     for each, spec in said:
         if not each.holds_for(spec):
             used = each.fact.of(spec)
-            used = "the model's own" if used is None else _json(used)
-            remedy = _remedy(reading, each, spec) if each.exact else ""
+            used = "its own" if used is None else _json(used)
             return (
-                f"is {_json(entry.value)}, and was ignored: it sets {each.fact.name} to "
-                f"{_json(each.value)}, but {used} was used. {remedy}"
-            ).strip()
+                f"is {_json(entry.value)}, which sets {each.fact.name} to {_json(each.value)}, but "
+                f"the model does not read it, and has {used}. If it is meant, use the model's key."
+            )
     return None
-
-
-def _remedy(reading: Reading, said: Statement, spec: RotarySpec) -> str:
-    """An edit that has the effect of the key. It is tried first, since models read other keys."""
-    home = _home(reading)
-    value = said.fact.to_key(said.value, spec)
-    for key, block in itertools.product(said.fact.keys, ("", "rope_scaling.", "rope_parameters.")):
-        path = home + block + key
-        edited = _with_value(reading.config._data, path.split("."), value)
-        trial = reading.reread(edited) if edited else None
-        works = trial and trial.specs and all(map(said.holds_for, trial.specs))
-        if trial and works and trial.log.warnings.keys() <= reading.log.warnings.keys():
-            return f"If it is meant, remove it and set {printable(path)} to {_json(value)}."
-    return said.fact.advice
 
 
 def _home(reading: Reading) -> str:
     """The prefix of the section that holds the model's rope keys."""
     return next(iter(reading.log.blocks), "")
-
-
-def _with_value(data: Any, path: Sequence[str], value: Any) -> dict[str, Any] | None:
-    """A copy with one key set, or None where its section does not exist."""
-    if not isinstance(data, dict):
-        return None
-    if len(path) > 1 and (value := _with_value(data.get(path[0]), path[1:], value)) is None:
-        return None
-    return {**data, path[0]: value}
 
 
 def _json(value: Any) -> str:

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ropecore.config.log import ReadLog
 from ropecore.config.shape import TEXT_SECTIONS
 from ropecore.config.values import same
-from ropecore.config.view import Config, ReadLog, printable
-from ropecore.config.watch import names_another_part, names_rope, sections
+from ropecore.config.view import Config, printable
+from ropecore.config.watch import TOWER_KEYS, names_another_part, names_rope, sections
 from ropecore.errors import ConfigError, show
 
 # Each size under transformers' key, which a plugin may have no need to read, and then the others.
@@ -21,7 +22,6 @@ _SIZES = {
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
 _BY_LETTERS = {key.replace("_", ""): key for key in _SIZE_OF}
-_PICTURE_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
 
 
 def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> None:
@@ -34,24 +34,25 @@ def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> No
         looks = f"another format's, which {known_format} reads. Load it as that architecture"
         raise _refusal(config, stated, "does not read them", looks)
 
+    for prefix, text in {"": config, **log.sections}.items() if is_text else ():
+        if _is_a_tower(text._data, prefix, log) and not _holds_the_text(prefix, log):
+            stated = [prefix + key for key in text._data if key in _SIZE_OF]
+            looks = (
+                "a vision or audio tower's. Load the whole model's config, with part='vision' for "
+                "its vision tower"
+            )
+            raise _refusal(config, stated, "is read as a language model", looks)
+
     found = {"": config._data} | {f"{path}.": each for path, _, each in sections(config._data)}
     found |= {f"{name}.": {} for name in TEXT_SECTIONS if config._data.get(name) == {}}
     for path, default in log.assumed.items():
         key = path.rpartition(".")[2]
         prefix = path.removesuffix(key)
-        if prefix not in found and is_text and _is_a_tower(config._data, "", log):
-            prefix = ""  # A wrapper assumes its whole language model when given only its tower.
         if key not in _SIZE_OF or (section := found.get(prefix)) is None:
             continue
         if prefix[:-1] in TEXT_SECTIONS and (stated := _sizes_beside(config._data, section, log)):
             looks = f"a flat one, with {prefix[:-1]} added. Move that section's keys to the top"
             prefix = ""
-        elif is_text and _is_a_tower(section, prefix, log):
-            stated = [each for each in section if each in _SIZE_OF]
-            looks = (
-                "a vision or audio tower's, not a language model's. Load the whole model's "
-                "config, with part='vision' for its vision tower"
-            )
         else:
             stated = list(_rivals(section, prefix, log, key, default, is_text))
             looks = f"another format's, or another model's. If the model is right, add {key}"
@@ -111,9 +112,13 @@ def _rivals(
 
 
 def _is_a_tower(section: Mapping[str, Any], prefix: str, log: ReadLog) -> bool:
-    cuts = any(key in section and prefix + key not in log.read for key in _PICTURE_KEYS)
+    cuts = any(key in section and prefix + key not in log.read for key in TOWER_KEYS)
     has_text = any(key in section for key in ("vocab_size", "vision_config", *TEXT_SECTIONS))
     return cuts and not has_text and _has_sizes(section)
+
+
+def _holds_the_text(prefix: str, log: ReadLog) -> bool:
+    return any(outer._prefix == prefix for outer, _ in log.nested.values())
 
 
 def _has_sizes(section: Mapping[str, Any]) -> bool:

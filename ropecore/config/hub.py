@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ropecore.config.jsontext import GGUF
 from ropecore.errors import ConfigError, show
+from ropecore.forking import importing
 
 NO_CONFIG = "has no config.json, params.json or transformer/config.json"
 
@@ -30,12 +31,13 @@ class Repo:
     revision: str | None
     folder: str
     file: str | None
-    unreachable: str | None = None
-    """Why the Hub did not answer. After that, only the cache is asked."""
+    is_offline: bool = False
+    """Once the Hub has failed to answer, only the cache is asked."""
 
     def fetch(self, file: str) -> tuple[Path, str] | None:
         """The local copy of a file and its name in messages, or None if there is no such file."""
-        from huggingface_hub import errors, hf_hub_download
+        with importing():
+            from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
         name = self.name if file in (self.file, "config.json") else f"{self.name} ({file})"
         try:
@@ -43,7 +45,7 @@ class Repo:
                 self.repo_id,
                 self.folder + file,
                 revision=self.revision,
-                local_files_only=self.unreachable is not None,
+                local_files_only=self.is_offline,
             )
         except errors.GatedRepoError:
             cause = "the Hub repository is gated. Accept its terms and run `hf auth login`"
@@ -55,15 +57,15 @@ class Repo:
         except errors.RevisionNotFoundError:
             cause = f"the Hub repository has no revision {show(self.revision)}"
         except errors.LocalEntryNotFoundError as error:
-            self.unreachable = (
-                self.unreachable
-                or _refusal(error.__cause__)
-                or (
-                    "is not a local path, is not in the Hub cache, and the Hub cannot be reached. "
-                    "Check the name, the network and HF_HUB_OFFLINE, or pass a local config.json"
-                )
+            self.is_offline = True
+            # The cache records a file's true absence. Without that, the next file is no stand-in.
+            if try_to_load_from_cache(self.repo_id, self.folder + file, revision=self.revision):
+                return None
+            cause = _refusal(error.__cause__) or (
+                f"is not a local path, its {file} is not in the Hub cache, and the Hub cannot be "
+                "reached. Check the name, the network and HF_HUB_OFFLINE. Or pass a local config, "
+                f"or name a cached file, as in {self.repo_id}/transformer/config.json"
             )
-            return None
         except errors.EntryNotFoundError:
             return None
         except Exception as error:  # The HTTP client's own errors differ between hub releases.
@@ -74,8 +76,6 @@ class Repo:
         raise ConfigError(f"{self.name}: {cause}.")
 
     def nothing_found(self) -> ConfigError:
-        if self.unreachable:
-            return ConfigError(f"{self.name}: {self.unreachable}.")
         lacks = f"has no {self.file}" if self.file else NO_CONFIG
         where = f" in {self.folder}" if self.folder else ""
         hint = f" By its name, it {GGUF}" if "gguf" in self.repo_id.lower() else ""

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from ropecore.config.log import OVERRIDE, ReadLog
 from ropecore.config.values import same
-from ropecore.config.view import Config, ReadLog, printable
+from ropecore.config.view import Config, printable
 from ropecore.errors import show
 
 # Later blocks win: a `rope_scaling` beside `rope_parameters` is what a person added by hand.
@@ -13,7 +14,6 @@ BASE_KEYS = ("rope_theta", "rotary_emb_base")
 FRACTION_KEYS = ("partial_rotary_factor", "rotary_pct")
 ORIGINAL_LENGTH = "original_max_position_embeddings"
 ROPE_KEYS = ("rope_theta", "partial_rotary_factor")
-OVERRIDE = "the rope_scaling argument"
 DEFAULT_BASE = 10_000.0
 
 _UNSET = {"rope_theta": DEFAULT_BASE, "partial_rotary_factor": 1.0}
@@ -39,7 +39,7 @@ def rope_block(
     block that is not keyed applies to this type only if `scaled`. `base_keys` name the base where
     it stands outside the block. `type_aliases` rename the scalings that a family reads otherwise.
 
-    `load` warns of each key in the block that nothing has read. See `Config.ignore`.
+    `load` refuses each key in the block that nothing has read. See `Config.ignore`.
     """
     log = config._origin.log or ReadLog()
     log.sections.setdefault(config._prefix, config)
@@ -52,11 +52,13 @@ def rope_block(
         part, is_keyed = _for_layer(config.section(name), layer_type, scaled, log)
         keyed |= is_keyed
         nulls |= {key: part.path(key) for key, value in part._data.items() if value is None}
-        _merge(config, entries, written_block(part, type_aliases or {}))
+        added = written_block(part, type_aliases or {})
+        _yield_to(added, entries, log)
+        _merge(config, entries, added)
 
     if layer_type and config._data.get("rope_parameters") == {}:
-        used = "each layer type's defaults were used, which transformers may not do"
-        config.warn("rope_parameters", f"is empty, so {used}. Remove it.")
+        used = "each layer type's defaults would be used, which transformers may not do"
+        config.refuse("rope_parameters", f"is empty, so {used}. Remove it.")
     defaults = _family_defaults(config, layer_type, scaled, base_keys, has_block=bool(entries))
     if "truncate" in nulls:  # transformers only tests the value.
         defaults["truncate"] = False
@@ -82,7 +84,7 @@ def rope_block(
         changes = written_block(_for_layer(override, layer_type, scaled, log)[0], {})
         if "rope_type" in changes:
             log.read.update(e.path for k, e in entries.items() if not k.startswith("mrope"))
-        _warn_of_stale_scale(config, entries, changes)
+        _refuse_stale_scale(config, entries, changes)
         entries |= changes
 
     data = {key: entry.value for key, entry in entries.items()}
@@ -132,7 +134,7 @@ def written_block(block: Config, type_aliases: Mapping[str, str]) -> dict[str, E
 
 
 def _without(rope_type: str) -> str:
-    return f"{show(rope_type)} scaling was used without it."
+    return f"{show(rope_type)} scaling would be used without it."
 
 
 def _for_layer(
@@ -163,30 +165,31 @@ def _for_layer(
     return block.section(layer_type), True
 
 
+def _yield_to(added: Mapping[str, Entry], saved: dict[str, Entry], log: ReadLog) -> None:
+    """A model card's scaling takes the place of the saved one, unless part of that would stay."""
+    scaling = [key for key in saved if key not in ROPE_KEYS and not key.startswith("mrope")]
+    is_plain = "rope_type" not in saved or saved["rope_type"].value == "default"
+    if "rope_type" not in added or not (is_plain or added.keys() >= set(scaling)):
+        return
+    for key in added.keys() & scaling:
+        if not same((older := saved.pop(key)).value, added[key].value):
+            log.findings[older.path] = (
+                f"is {show(older.value)}, but {printable(added[key].path)} is "
+                f"{show(added[key].value)}, which was used. transformers reads only one of the two "
+                "blocks, so put all their keys in rope_parameters."
+            )
+
+
 def _merge(config: Config, entries: dict[str, Entry], newer: Mapping[str, Entry]) -> None:
     for key, entry in newer.items():
         if (older := entries.get(key)) and not same(older.value, entry.value):
-            Config({}, config._origin).warn(
-                older.path,
-                f"is {show(older.value)}, but {printable(entry.path)} is {show(entry.value)}, "
-                f"which was used. {_remedy(config, older, entry)}",
-            )
+            other = f"{printable(entry.path)} is {show(entry.value)}"
+            problem = f"is {show(older.value)}, but {other}. Make them agree."
+            Config({}, config._origin).refuse(older.path, problem)
         entries[key] = entry
 
 
-def _remedy(config: Config, ignored: Entry, used: Entry) -> str:
-    """Removing a whole block would lose its other keys, such as the base."""
-    remedy = f"Set {printable(ignored.path)} to {show(used.value)}"
-    older, newer = (config.path(name) for name in BLOCK_KEYS)
-    if not (ignored.path.startswith(older) and used.path.startswith(newer)):
-        return f"{remedy} too."
-    return (
-        f"{remedy}, move the other keys of {newer} beside it, and only then remove {newer}: "
-        "transformers reads only one of the two blocks."
-    )
-
-
-def _warn_of_stale_scale(
+def _refuse_stale_scale(
     config: Config, entries: Mapping[str, Entry], changes: Mapping[str, Entry]
 ) -> None:
     """A written `attention_factor` was worked out for one factor, and does not follow a new one."""
@@ -196,9 +199,9 @@ def _warn_of_stale_scale(
         k for k in ("rope_type", "factor") if k in entries and not same(entries[k].value, merged[k])
     ]
     if kept and changed and merged.get("rope_type") in ("yarn", "longrope"):
-        Config({}, config._origin).warn(
+        Config({}, config._origin).refuse(
             kept.path,
-            f"is {show(kept.value)}, and was used although {OVERRIDE} changes the {changed[0]}. "
+            f"is {show(kept.value)}, and would stay although {OVERRIDE} changes the {changed[0]}. "
             "Give attention_factor there too.",
         )
 
@@ -206,7 +209,7 @@ def _warn_of_stale_scale(
 def _outside(config: Config, keys: Sequence[str]) -> Entry | None:
     for key in keys:
         if config._data.get(key) is not None:
-            config.number(*keys)  # Reports spellings that disagree.
+            config.number(*keys)  # Refuses spellings that disagree.
             return Entry(config._data[key], config.path(key))
     return None
 

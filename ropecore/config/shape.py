@@ -1,6 +1,7 @@
 """Finds the language model in a config, and reads its sizes under their common spellings."""
 
-from ropecore.config.view import Config, ReadLog
+from ropecore.config.log import ReadLog
+from ropecore.config.view import Config
 from ropecore.limits import MAX_HEAD_DIM, MAX_LAYERS
 
 TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
@@ -10,8 +11,8 @@ def text_config(config: Config, *keys: str) -> Config:
     """The section that describes the language model, or `config` itself when it is flat.
 
     `keys` are the section's possible names. Rope keys beside the section have no effect on the
-    model, and that is where people add YaRN, so those that the section lacks warn. Where they
-    belong to another part of the model, say so first, with `config.ignore`.
+    model, and that is where people add YaRN, so those that the section lacks are refused. Where
+    they belong to another part of the model, say so first, with `config.ignore`.
     """
     log = config._origin.log or ReadLog()
     log.sections.setdefault(config._prefix, config)

@@ -1,7 +1,7 @@
 """What keys mean in the spellings of other runtimes and of models' original code.
 
 Such a key is not followed, because the loaded model's own code does not follow it. Its meaning is
-known, though, so it can be silent where it agrees with the specs, and exact where it does not.
+known, though, so it can be silent where it agrees with the specs, and refused where it does not.
 """
 
 import math
@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from ropecore.config.rope_block import ORIGINAL_LENGTH
 from ropecore.config.values import to_flag, to_number, to_string
 from ropecore.config.watch import words
 from ropecore.spec import RotarySpec
@@ -21,19 +20,12 @@ class Fact(NamedTuple):
 
     name: str
     of: Callable[[RotarySpec], Any]
-    keys: tuple[str, ...] = ()
-    """The keys that set it, in the models that let a config do so."""
-    to_key: Callable[[Any, RotarySpec], Any] = lambda value, spec: value
-    advice: str = ""
-    """What to do where no key sets it."""
 
 
 class Statement(NamedTuple):
     fact: Fact
     value: Any
     """None where the key has no bearing on this spec."""
-    exact: bool
-    """False where the key has a prefix, which may confine it to some layers."""
 
     def holds_for(self, spec: RotarySpec) -> bool:
         used = self.fact.of(spec)
@@ -54,44 +46,17 @@ def _type(spec: RotarySpec) -> str:
     return spec.scaling.rope_type if spec.scaling else "default"
 
 
-_USE_A_BLOCK = "A scaling is read from a rope_scaling block, with its rope_type and factor."
 ROTATES = Fact("rotary embeddings", lambda spec: "on")
 _AXES = Fact("several position axes", lambda spec: "on" if spec.num_axes > 1 else "off")
-_PAIRING = Fact(
-    "the pairing",
-    lambda spec: spec.pairing,
-    ("rope_interleave",),
-    lambda pairing, spec: pairing == "adjacent",
-    "If the weights are laid out that way, rotate with spec.replace(pairing=...).",
-)
-_BASE = Fact("the base", _base, ("rope_theta", "rotary_emb_base"))
-_HEAD = Fact("the head size", lambda spec: spec.head_dim, ("head_dim",))
-_WIDTH = Fact(
-    "the number of rotated channels",
-    lambda spec: spec.rotary_dim,
-    ("partial_rotary_factor",),
-    lambda width, spec: width / spec.head_dim,
-)
-_TYPE = Fact("the scaling", _type, advice=_USE_A_BLOCK)
-_SCALED = Fact("scaling", lambda s: "off" if _type(s) == "default" else "on", advice=_USE_A_BLOCK)
-_FACTOR = Fact(
-    "the factor",
-    lambda spec: (spec.scaling and spec.scaling.factor) or 1.0,
-    ("factor",),
-    advice=_USE_A_BLOCK,
-)
-_TRAINED = Fact(
-    "the trained length",
-    lambda spec: spec.scaling and spec.scaling.trained_length,
-    (ORIGINAL_LENGTH, "max_position_embeddings"),
-    lambda length, spec: round(length),
-)
-_SCALE = Fact(
-    "the scale of cos and sin",
-    lambda spec: spec.scale,
-    ("attention_factor",),
-    advice="If it is meant, remove it and give that value as attention_factor.",
-)
+_PAIRING = Fact("the pairing", lambda spec: spec.pairing)
+_BASE = Fact("the base", _base)
+_HEAD = Fact("the head size", lambda spec: spec.head_dim)
+_WIDTH = Fact("the number of rotated channels", lambda spec: spec.rotary_dim)
+_TYPE = Fact("the scaling", _type)
+_SCALED = Fact("scaling", lambda spec: "off" if _type(spec) == "default" else "on")
+_FACTOR = Fact("the factor", lambda spec: (spec.scaling and spec.scaling.factor) or 1.0)
+_TRAINED = Fact("the trained length", lambda spec: spec.scaling and spec.scaling.trained_length)
+_SCALE = Fact("the scale of cos and sin", lambda spec: spec.scale)
 
 Reader = Callable[[Any, RotarySpec], Any]
 
@@ -210,9 +175,9 @@ _SPELLINGS: tuple[tuple[Fact, str, str, Reader], ...] = (
 
 def statement(key: str, value: Any, spec: RotarySpec) -> Statement | None:
     """What a key says of `spec`, or None where its name or its value is not known."""
-    for fact, exact, read in _readings(key):
+    for fact, read in _readings(key):
         try:
-            return Statement(fact, read(value, spec), exact)
+            return Statement(fact, read(value, spec))
         except (ValueError, KeyError, OverflowError):
             continue
     return None
@@ -223,17 +188,14 @@ def is_known(key: str) -> bool:
 
 
 def names_the_base(key: str) -> bool:
-    return any(fact is _BASE for fact, _, _ in _readings(key))
+    return any(fact is _BASE for fact, _ in _readings(key))
 
 
 @lru_cache(maxsize=256)
-def _readings(key: str) -> list[tuple[Fact, bool, Reader]]:
+def _readings(key: str) -> list[tuple[Fact, Reader]]:
     name = key[:100] if key.islower() and key.isidentifier() else "_".join(words(key))
     return [
-        (fact, not found["prefix"] or fact is _PAIRING or found["prefix"] in _NO_PREFIX, read)
+        (fact, read)
         for fact, suffixes, whole, read in (_SPELLINGS if name else ())
-        if (found := re.fullmatch(rf"(?P<prefix>\w+?_)??({suffixes or '(?!)'})|{whole}", name))
+        if re.fullmatch(rf"(\w+?_)??({suffixes or '(?!)'})|{whole}", name)
     ]
-
-
-_NO_PREFIX = ("max_", "yarn_", "rope_", "rope_scaling_")

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ropecore.config import values
+from ropecore.config.log import Read, ReadLog, unwaived, waiver
 from ropecore.errors import ConfigError, show, warn
 from ropecore.limits import MAX_INTEGER
-from ropecore.spec import ScalingInfo
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -23,39 +22,6 @@ REQUIRED = Required()
 _NOTHING: Mapping[str, Any] = {}
 
 
-class Built(NamedTuple):
-    """What one spec was built from."""
-
-    block: Config
-    scaling: ScalingInfo
-    pairs: int
-    max_position: int | None
-
-
-@dataclass
-class ReadLog:
-    """What one `load` has read, to report the defaults used and the keys left unread."""
-
-    read: set[str] = field(default_factory=set)  # by path
-    asked: set[str] = field(default_factory=set)  # by bare key, present or not
-    must_read: dict[str, str] = field(default_factory=dict)  # path -> what to say if it is unread
-    defaults: dict[str, Any] = field(default_factory=dict)
-    warnings: dict[str, None] = field(default_factory=dict)  # an ordered set
-    # For each key beside blocks keyed by layer type: its value, and those that the types used.
-    fallbacks: dict[str, tuple[Any, list[Any]]] = field(default_factory=dict)
-    sections: dict[str, Config] = field(default_factory=dict)  # searched for rope keys, by prefix
-    blocks: dict[str, None] = field(default_factory=dict)  # the prefixes that gave a rope block
-    nested: dict[str, tuple[Config, Config]] = field(default_factory=dict)  # wrapper and its text
-    written: dict[str, Any] = field(default_factory=dict)  # the values of rope blocks, by path
-    ignored: set[str] = field(default_factory=set)  # the part of `read` that was declared harmless
-    assumed: dict[str, Any] = field(default_factory=dict)  # `defaults` again, by path
-    nulls: dict[str, Any] = field(default_factory=dict)  # the defaults that replaced a null
-    # By layer type and key: each value that was used, with its path.
-    values: dict[str, dict[str, dict[Any, str]]] = field(default_factory=dict)
-    homes: dict[str, str] = field(default_factory=dict)  # by layer type: the base's usual path
-    built: list[Built] = field(default_factory=list)
-
-
 class Origin(NamedTuple):
     """What all views of one config share."""
 
@@ -65,8 +31,8 @@ class Origin(NamedTuple):
     log: ReadLog | None = None
     part: str | None = None
     """None for a language model, else the part's name, or "" for a whole model of another kind."""
-    said: set[str] | None = None
-    """The warnings that were issued, which position hooks would otherwise repeat at each call."""
+    ignore: Collection[str] | None = ()
+    """The keys that the caller has waived, or None for all."""
 
 
 class Config(Mapping[str, Any]):
@@ -137,19 +103,19 @@ class Config(Mapping[str, Any]):
         plain = self._data.get(keys[0]) if len(keys) == 1 and not self._origin.log else None
         if type(plain) is int and minimum <= plain <= maximum:
             return plain
-        return self._get(keys, default, values.to_integer, minimum, maximum)
+        return self._get("integer", keys, default, values.to_integer, minimum, maximum)
 
     def number(
         self, *keys: str, default: D | Required = REQUIRED, positive: bool = True
     ) -> float | D:
         """A finite number above 0, or with `positive=False`, of 0 or more."""
-        return self._get(keys, default, values.to_number, positive)
+        return self._get("number", keys, default, values.to_number, positive)
 
     def flag(self, *keys: str, default: D | Required = REQUIRED) -> bool | D:
-        return self._get(keys, default, values.to_flag)
+        return self._get("flag", keys, default, values.to_flag)
 
     def string(self, *keys: str, default: D | Required = REQUIRED) -> str | D:
-        return self._get(keys, default, values.to_string)
+        return self._get("string", keys, default, values.to_string)
 
     def integers(
         self,
@@ -158,18 +124,20 @@ class Config(Mapping[str, Any]):
         minimum: int = 0,
         maximum: int = MAX_INTEGER,
     ) -> tuple[int, ...] | D:
-        return self._get(keys, default, values.to_tuple, values.to_integer, minimum, maximum)
+        return self._get(
+            "integers", keys, default, values.to_tuple, values.to_integer, minimum, maximum
+        )
 
     def numbers(
         self, *keys: str, default: D | Required = REQUIRED, positive: bool = True
     ) -> tuple[float, ...] | D:
-        return self._get(keys, default, values.to_tuple, values.to_number, positive)
+        return self._get("numbers", keys, default, values.to_tuple, values.to_number, positive)
 
     def strings(self, *keys: str, default: D | Required = REQUIRED) -> tuple[str, ...] | D:
-        return self._get(keys, default, values.to_tuple, values.to_string)
+        return self._get("strings", keys, default, values.to_tuple, values.to_string)
 
     def ignore(self, *keys: str) -> None:
-        """Declare keys, or whole sections, that have no bearing on the rotation, so none warns."""
+        """Declare keys, or whole sections, that have no bearing on the rotation."""
         if log := self._origin.log:
             log.read.update(map(self.path, keys))
             log.ignored.update(map(self.path, keys))
@@ -182,18 +150,22 @@ class Config(Mapping[str, Any]):
         """An error to raise, which reads "<file>: <key> <problem>"."""
         return ConfigError(self._message(key, problem))
 
-    def warn(self, key: str, problem: str) -> None:
-        """Warn, in the words of `error`. Say what was used."""
-        message, said = self._message(key, problem), self._origin.said
+    def refuse(self, key: str, problem: str) -> None:
+        """Make `load` raise `error(key, problem)`, unless its caller waives the key.
+
+        This returns: go on with what the model's code would do.
+        """
         if log := self._origin.log:
-            log.warnings[message] = None
-        elif said is None or message not in said:
-            warn(message)
-            if said is not None:
-                said.add(message)
+            log.refusals.setdefault(self.path(key), problem)
+        else:
+            raise_refusals({self.path(key): problem}, self._origin)
+
+    def warn(self, key: str, problem: str) -> None:
+        """Issue a `RopeWarning`. If the result may be wrong, `refuse` instead."""
+        warn(self._message(key, problem))
 
     def _unlogged(self, architecture: str = "") -> Config:
-        """A view whose reads do not count, and whose warnings are dropped."""
+        """A view whose reads do not count, and whose refusals are dropped."""
         origin = self._origin._replace(
             architecture=architecture or self.architecture, log=ReadLog()
         )
@@ -203,39 +175,43 @@ class Config(Mapping[str, Any]):
         return f"{self._origin.source}: {printable(self.path(key))} {problem}"
 
     def _get(
-        self, keys: tuple[str, ...], default: D | Required, convert: Callable[..., T], *bounds: Any
+        self,
+        getter: str,
+        keys: tuple[str, ...],
+        default: D | Required,
+        convert: Callable[..., T],
+        *bounds: Any,
     ) -> T | D:
-        log = self._origin.log
-        if log:
-            log.asked.update(keys)
+        if log := self._origin.log:
             log.read.update(map(self.path, keys))
-        found: str | None = None
-        for key in keys:
-            if (written := self._data.get(key)) is None:
-                continue
-            if found is None:
-                found, value = key, written
-            elif not values.same(value, written):
-                first = f"{self.path(found)} is {show(value)}, which was used"
-                self.warn(key, f"is {show(written)}, but {first}. Make them agree.")
-        is_fallback = False
-        if found is None:
+        written = [key for key in keys if self._data.get(key) is not None]
+        if written:
+            found, value = written[0], self._data[written[0]]
+        else:
             found = next((key for key in keys if self._defaults.get(key) is not None), keys[0])
-            if (value := self._defaults.get(found, default)) is None:
-                value = default
-            is_fallback = value is default
-            if value is REQUIRED:
-                raise self.error(keys[0], "is missing, and has no default. Add it.")
-            if log and value is not None:
-                log.defaults[self._scope + keys[0]] = log.assumed[self.path(keys[0])] = value
-                log.nulls |= {self.path(key): value for key in keys if self._is_null(key)}
+            value = default if self._defaults.get(found) is None else self._defaults[found]
+        if value is REQUIRED:
+            raise self.error(keys[0], "is missing, and has no default. Add it.")
+        for key in written[1:]:
+            if not values.same(value, other := self._data[key]):
+                first = f"{self.path(found)} is {show(value)}"
+                self.refuse(key, f"is {show(other)}, but {first}. Make them agree.")
         try:
-            result = value if is_fallback else convert(value, *bounds)
+            result = value if value is default and not written else convert(value, *bounds)
         except ValueError as expected:
             raise self.error(found, f"is {show(value)}; it must be {expected}.") from None
-        if log:
-            self._note(log, keys[0], tuple(result) if isinstance(result, list) else result, found)
-        return cast("T | D", result)
+        if not log:
+            return cast("T | D", result)
+        read = self._note(log, getter, keys, found if written else keys[0], result)
+        if read.default:
+            log.nulls |= {self.path(key): value for key in keys if self._is_null(key)}
+        return cast("T | D", log.stand_ins.get(read.default or "", result))
+
+    def _note(self, log: ReadLog, getter: str, keys: tuple[str, ...], key: str, value: Any) -> Read:
+        is_written = self._data.get(key) is not None
+        read = Read(keys, getter, self.path(key), self._scope, value, is_written, self.architecture)
+        log.reads.append(read)
+        return read
 
     def _is_null(self, key: str) -> bool:
         return self._data.get(key) is None and (key in self._data or key in self._paths)
@@ -244,12 +220,14 @@ class Config(Mapping[str, Any]):
         if log := self._origin.log:
             log.read.add(self.path(key))
             if isinstance(plain := self._data[key], int | float | str):
-                self._note(log, key, plain, key)
+                self._note(log, "item", (key,), key, plain)
         return self._frozen(self._data[key], self.path(key))
 
-    def _note(self, log: ReadLog, name: str, value: Any, key: str) -> None:
-        known = log.values.setdefault(self._scope, {}).setdefault(name, {})
-        known.setdefault(value if isinstance(value, Hashable) else None, self.path(key))
+    def get(self, key: str, default: Any = None) -> Any:
+        # Only a default tells a null from an absent key, which the kit then has to try.
+        if default is not None and (log := self._origin.log):
+            self._note(log, "get", (key,), key, None)
+        return super().get(key, default)
 
     def _frozen(self, value: Any, path: str) -> Any:
         if isinstance(value, dict):
@@ -269,6 +247,15 @@ class Config(Mapping[str, Any]):
 
     def __repr__(self) -> str:
         return f"Config({show(self._data)})"
+
+
+def raise_refusals(refusals: Mapping[str, str], origin: Origin) -> None:
+    """One error for all the keys that the caller has not waived, with the line that would."""
+    if origin.ignore is None or not (left := unwaived(refusals, origin.ignore)):
+        return
+    lines = [f"{origin.source}: {printable(path)} {problem}" for path, problem in left.items()]
+    names = ", ".join(show(name) for name in dict.fromkeys([*origin.ignore, *map(waiver, left)]))
+    raise ConfigError("\n".join([*lines, f"To load it as it is, pass ignore=[{names}]."]))
 
 
 def printable(text: str) -> str:

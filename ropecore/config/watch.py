@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
+from ropecore.config.log import ReadLog
 from ropecore.config.rope_block import BLOCK_KEYS, ORIGINAL_LENGTH
 from ropecore.config.shape import TEXT_SECTIONS
-from ropecore.config.view import ReadLog
 
 # A key with one of these words belongs to another part of the model, even in a flat config.
 _PART_WORDS = {"vision", "visual", "vit", "audio", "speech", "talker"}
@@ -14,10 +14,11 @@ _PART_WORDS = {"vision", "visual", "vit", "audio", "speech", "talker"}
 _OTHER_SECTION_WORDS = {
     *_PART_WORDS,
     *("image", "img", "video", "sound", "tts", "codec", "vq", "vae", "projector", "resampler"),
+    *("wav", "protein", "atom"),
     *("label", "labels", "map", "tokens", "quantization", "quant", "compression"),
 }
-# A section with one of these keys is a network of its own.
-_NETWORK_KEYS = ("model_type", "_class_name", "hidden_size", "d_model", "embed_dim", "dim", "width")
+# A section with one of these keys cuts up pictures or sound, so it is a tower.
+TOWER_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
 _ROPE_WORD = re.compile(r"(m|xd|le|long)?rope.*|rotary.*|yarn|ntk|xpos|nope|alibi|neox|theta|logn")
 
 
@@ -72,6 +73,8 @@ def unread_keys(data: Mapping[str, Any], log: ReadLog, part: str | None) -> Iter
     """Each unread key, outside the blocks that `rope_block` gathered. See `Origin` for `part`."""
     entered = {path[: dot.end()] for path in log.read for dot in re.finditer(r"\.", path)}
     own = _own_sections(data, log, entered, part)
+    # Beside the language model's section, one that names a model is another part.
+    wrappers = {outer._prefix for outer, _ in log.nested.values()}
 
     def walk(section: Mapping[str, Any], prefix: str, on: bool, in_block: bool) -> Iterator[Unread]:
         for key, value in section.items():
@@ -80,7 +83,7 @@ def unread_keys(data: Mapping[str, Any], log: ReadLog, part: str | None) -> Iter
                 continue
             if isinstance(value, list) and value and isinstance(value[0], dict):
                 for i, entry in enumerate(value if on and not names_another_part(key) else ()):
-                    if isinstance(entry, dict) and not _is_network(entry):
+                    if isinstance(entry, dict) and not _is_tower(entry):
                         yield from walk(entry, f"{path}[{i}].", on, key in BLOCK_KEYS)
             elif not isinstance(value, dict):
                 if path not in log.read and _is_own_key(key, on, part):
@@ -94,7 +97,7 @@ def unread_keys(data: Mapping[str, Any], log: ReadLog, part: str | None) -> Iter
             elif on and not names_another_part(key) and key not in TEXT_SECTIONS:
                 if names_rope(key) or is_scaling_block(value) or is_extension(value):
                     yield Unread(prefix, key, section)
-                elif not _is_network(value) or {"attn", "attention"} & set(words(key)):
+                elif not (_is_tower(value) or (prefix in wrappers and "model_type" in value)):
                     yield from walk(value, inner, on, False)
 
     return walk(data, "", "" in own, False)
@@ -124,8 +127,8 @@ def _is_own_key(key: str, watched: bool, part: str | None) -> bool:
     return watched or part in words(key)
 
 
-def _is_network(section: Mapping[str, Any]) -> bool:
-    return any(section.get(key) for key in _NETWORK_KEYS)
+def _is_tower(section: Mapping[str, Any]) -> bool:
+    return any(section.get(key) for key in TOWER_KEYS)
 
 
 def _read_for_a_layer(prefix: str, key: str, log: ReadLog) -> bool:

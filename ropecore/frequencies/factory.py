@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from ropecore.config.log import Built
 from ropecore.config.rope_block import DEFAULT_BASE, ORIGINAL_LENGTH, rope_block
 from ropecore.config.shape import head_size, max_position
-from ropecore.config.view import Built, Config
+from ropecore.config.view import Config
 from ropecore.errors import ConfigError, did_you_mean, show
 from ropecore.frequencies.axes import chunked_axes, fit_interleaved, interleaved_axes
 from ropecore.frequencies.scalings import SCALINGS, Unscaled, rotated_fraction, yarn_magnitude
-from ropecore.limits import MAX_HEAD_DIM
+from ropecore.limits import MAX_HEAD_DIM, MAX_PAIRS, MAX_SPECS
 from ropecore.spec import Pairing, RotarySpec, ScalingInfo, whole
 
 AxisMap = Callable[[Sequence[int]], Sequence[int]]
@@ -69,8 +70,6 @@ def rotary_spec(
         raise block.error(
             "rope_type", f"is {rope_type!r}, whose values are out of range."
         ) from None
-    if "factor" in block and (scaled.factor or 1) < 1:
-        block.warn("factor", f"is {scaled.factor:g}, and was used. It shortens the context.")
     # Harmless where the scaling has no use for them, and configs often repeat them in the block.
     block.ignore(ORIGINAL_LENGTH, "max_position_embeddings")
     info = ScalingInfo(
@@ -82,6 +81,12 @@ def rotary_spec(
     )
     if log := block._origin.log:
         log.built.append(Built(block, info, plain.pairs, plain.max_position))
+        if len(log.built) > MAX_SPECS or sum(each.pairs for each in log.built) > MAX_PAIRS:
+            raise ConfigError(f"needs over {MAX_SPECS} specs, or {MAX_PAIRS} pairs in all of them.")
+        if "factor" in block and (scaled.factor or 1) < 1:
+            log.findings[block.path("factor")] = (
+                f"is {scaled.factor:g}, which shortens the context."
+            )
     return RotarySpec(
         head_dim=head_dim,
         inv_freq=scaled.inv_freq,
@@ -119,7 +124,7 @@ def _rotated_width(block: Config, head_dim: int, fixed: int | None) -> int:
     if fixed is not None:
         if "partial_rotary_factor" in block and width != fixed:
             used = f"{fixed} of {head_dim} channels rotate here, whatever that key says"
-            block.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
+            block.refuse("partial_rotary_factor", f"is {fraction:g}, and would be ignored: {used}.")
         return fixed
     if fraction < 1 and (width % 2 or not width):
         raise block.error(
@@ -148,7 +153,7 @@ def _sections(block: Config, axes: AxisMap, pairs: int, count: int | None) -> tu
     says = says_interleaved(block)
     if axes in (chunked_axes, interleaved_axes) and says == (axes is chunked_axes):
         used = f"this model's sections are always {'chunked' if says else 'interleaved'}"
-        block.warn("mrope_interleaved", f"is {str(says).lower()}, and was ignored: {used}.")
+        block.refuse("mrope_interleaved", f"is {str(says).lower()}, and would be ignored: {used}.")
     return sections
 
 

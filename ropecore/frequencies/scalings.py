@@ -62,7 +62,7 @@ def ntk(plain: Unscaled, block: Config) -> Scaled:
     written = block.number("alpha", default=None)
     alpha = block.number("factor") if written is None else written
     if block.number("factor", default=None) not in (None, 1.0, alpha):
-        block.warn("factor", f"was ignored: alpha, {alpha:g}, was used.")
+        block.refuse("factor", f"would be ignored: alpha, {alpha:g}, would be used.")
     return Scaled(ntk_stretch(plain.inv_freq, alpha), factor=alpha)
 
 
@@ -73,8 +73,8 @@ def dynamic(plain: Unscaled, block: Config) -> Scaled:
     factor = block.number("factor")
     trained = plain.max_position or _trained_length(plain, block)
     if block.integer(ORIGINAL_LENGTH, default=None) not in (None, trained):
-        used = f"dynamic scaling starts at max_position_embeddings, {trained}, which was used"
-        block.warn(ORIGINAL_LENGTH, f"was ignored: {used}.")
+        used = f"dynamic scaling starts at max_position_embeddings, {trained}, which would be used"
+        block.refuse(ORIGINAL_LENGTH, f"would be ignored: {used}.")
     return Scaled(
         plain.inv_freq,
         factor=factor,
@@ -109,7 +109,10 @@ def yarn(plain: Unscaled, block: Config) -> Scaled:
     if mscale and mscale_all_dim:
         scale = yarn_magnitude(factor, mscale) / yarn_magnitude(factor, mscale_all_dim)
     elif mscale not in (None, 0, 1) and "attention_factor" not in block:
-        block.warn("mscale", f"was ignored without mscale_all_dim: a scale of {scale:g} was used.")
+        block.refuse(
+            "mscale",
+            f"would be ignored without mscale_all_dim: a scale of {scale:g} would be used.",
+        )
     written = block.number("attention_factor", default=None)
     return Scaled(
         _blend(plain.inv_freq, factor, slowed),

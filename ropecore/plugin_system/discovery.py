@@ -17,7 +17,6 @@ GROUPS: dict[str, Capability] = {
     "ropecore.format": "format",
     "ropecore.unsupported": "unsupported",
 }
-REPLACES = "ropecore.replaces"  # named "<retired distribution>.<anything unique>"
 BUNDLE = "ropecore_bundled."
 
 
@@ -30,7 +29,7 @@ class Claim(NamedTuple):
     distribution: str
     version: str = ""
     location: str = ""
-    needs: str = ""  # the least version of ropecore that the distribution asks for
+    requires: tuple[str, ...] = ()
 
     @property
     def bundled(self) -> bool:
@@ -51,81 +50,47 @@ class Claim(NamedTuple):
 class Scan(NamedTuple):
     claims: dict[str, list[Claim]]
     formats: list[Claim]  # named by the keys that mark a config format, joined by "-"
-    successors: dict[str, set[str]]  # the plugins that replace each retired distribution
-    problems: list[str]  # about plugins whose metadata cannot be read
+    # About plugins whose metadata cannot be read, each with the names that it may claim.
+    problems: dict[str, set[str]]
 
 
 def canonical(distribution: str) -> str:
+    # packaging.utils has this too, but importing it takes as long as the whole scan.
     return re.sub(r"[-_.]+", "-", distribution).lower()
-
-
-def release(version: str) -> tuple[int, ...]:
-    """A version's leading numbers, for comparing: "0.2.0rc1" and "0.2" both give (0, 2)."""
-    numbers = re.sub(r"(\.0+)+$", "", re.split(r"[^0-9.]", version)[0].strip("."))
-    return tuple(int(number) for number in numbers.split(".") if number)
 
 
 def scan() -> Scan:
     # Importing this changes the process's finders, so only a scan may pay that price.
     import importlib_metadata
 
-    found = Scan({}, [], {}, [])
+    found = Scan({}, [], {})
     seen: set[str] = set()
     for distribution in importlib_metadata.distributions():
         text = ""
         try:
             text = distribution.read_text("entry_points.txt") or ""
             if "[ropecore." in text:
-                _add(found, distribution, _entry_points(text), seen)
+                _add(found, distribution, seen)
         except Exception as error:  # One malformed package must not hide the others.
             if "[ropecore." in text:
                 where = getattr(distribution, "_path", distribution)
-                found.problems.append(f"The plugin metadata in {where} is malformed: {error}")
+                problem = f"The plugin metadata in {where} is malformed ({error}). Reinstall it."
+                found.problems[problem] = set(re.findall(r"(?m)^\s*([\w.-]+)", text))
     return found
 
 
-def _entry_points(text: str) -> dict[str, list[tuple[str, str]]]:
-    """The (name, target) pairs of each of our groups.
-
-    The library's own parser makes and validates an object for each. With thousands of names, that
-    would be a large part of a first query.
-    """
-    groups: dict[str, list[tuple[str, str]]] = {}
-    entries = None
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("["):
-            is_ours = line.startswith("[ropecore.")
-            entries = groups.setdefault(line.strip("[]"), []) if is_ours else None
-        elif entries is not None and line and line[0] not in "#;":
-            name, _, target = line.partition("=")
-            if not (name and target):
-                raise ValueError(f"{line[:80]!r} is not of the form name = module:object")
-            entries.append((name.rstrip(), target.lstrip()))
-    return groups
-
-
-def _add(
-    found: Scan,
-    distribution: IDistribution,
-    groups: dict[str, list[tuple[str, str]]],
-    seen: set[str],
-) -> None:
-    metadata = distribution.metadata
-    owner = canonical(metadata["Name"])
+def _add(found: Scan, distribution: IDistribution, seen: set[str]) -> None:
+    owner = canonical(distribution.name)
     if owner in seen:  # As with imports, the first copy on the path hides the others.
         return
     seen.add(owner)
-    requirements = "\n".join(metadata.get_all("Requires-Dist") or ())
-    needs = re.search(r"(?im)^ropecore\b(?![-.])[^;\n]*?[>=~]= *([0-9][0-9.]*)", requirements)
-    about = owner, metadata["Version"], str(distribution.locate_file("")), needs[1] if needs else ""
-    with_mrope = set(groups.get("ropecore.mrope", ()))
-    for group, capability in GROUPS.items():
-        for name, target in groups.get(group, ()):
-            claim = Claim(name, capability, target, *about)
-            if capability == "format":
-                found.formats.append(claim)
-            elif capability == "mrope" or (name, target) not in with_mrope:
-                found.claims.setdefault(name, []).append(claim)
-    for name, target in groups.get(REPLACES, ()):
-        retired = canonical(name.partition(".")[0])
-        found.successors.setdefault(retired, set()).add(Claim(name, "rope", target, owner).plugin)
+    location, requires = str(distribution.locate_file("")), tuple(distribution.requires or ())
+    about = owner, distribution.version, location, requires
+    entries = [entry for entry in distribution.entry_points if entry.group in GROUPS]
+    claims = [Claim(entry.name, GROUPS[entry.group], entry.value, *about) for entry in entries]
+    with_mrope = {(claim.name, claim.target) for claim in claims if claim.capability == "mrope"}
+    for claim in claims:
+        if claim.capability == "format":
+            found.formats.append(claim)
+        elif claim.capability == "mrope" or (claim.name, claim.target) not in with_mrope:
+            found.claims.setdefault(claim.name, []).append(claim)

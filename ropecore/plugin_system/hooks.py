@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import pkgutil
 import re
@@ -15,7 +16,7 @@ from ropecore import hookspecs
 from ropecore.config.view import Config
 from ropecore.errors import PluginError, RopeError, show
 from ropecore.layout import RopeLayout
-from ropecore.plugin_system.discovery import Claim, release
+from ropecore.plugin_system.discovery import Claim
 from ropecore.positions.axial import AxialInputs
 from ropecore.positions.prompt import Prompt
 from ropecore.positions.result import Positions
@@ -99,13 +100,24 @@ def _fault(
     claim: Claim, problem: str, cause: BaseException | None = None, remedy: str = ""
 ) -> PluginError:
     version = importlib.import_module("ropecore").__version__
-    if release(claim.needs) > release(version):
-        remedy = f"It needs ropecore {claim.needs} or later, and this is {version}: upgrade that."
+    if needs := _unmet(claim, version):
+        remedy = f"It needs ropecore {needs}, and this is {version}."
     elif _is_missing_from_core(cause) and not claim.bundled:
         remedy = f"It may need a later ropecore than this one, {version}: try upgrading that."
     if remedy:
         problem = f"{problem.removesuffix('.')}. {remedy}"
     return PluginError(f"The plugin {claim.describe()}, which serves {claim.name}, {problem}")
+
+
+def _unmet(claim: Claim, version: str) -> str | None:
+    """The versions of ropecore that the plugin asks for, unless this is among them."""
+    from packaging.requirements import InvalidRequirement, Requirement
+
+    with contextlib.suppress(InvalidRequirement):
+        for asked in map(Requirement, claim.requires):
+            if asked.name.lower() == "ropecore" and not asked.specifier.contains(version, True):
+                return str(asked.specifier)
+    return None
 
 
 def _is_missing_from_core(error: BaseException | None) -> bool:

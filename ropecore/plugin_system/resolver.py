@@ -7,7 +7,8 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING
 
-from ropecore.errors import PluginError, warn
+from ropecore.errors import PluginError
+from ropecore.forking import importing
 from ropecore.plugin_system import discovery
 from ropecore.plugin_system.discovery import Claim, canonical
 
@@ -18,19 +19,10 @@ registered: dict[str, Plugin] = {}
 _scan_lock = threading.RLock()
 _scan: discovery.Scan | None = None
 
-# A fork waits for a scan. The child would otherwise inherit this lock, and the import locks of the
-# modules that the scan was importing, with no thread left to release them.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_scan_lock.acquire,
-        after_in_parent=_scan_lock.release,
-        after_in_child=_scan_lock.release,
-    )
-
 
 def forget_scan() -> None:
     global _scan
-    with _scan_lock:
+    with importing(), _scan_lock:
         _scan = None
 
 
@@ -38,10 +30,8 @@ def scanned() -> discovery.Scan:
     global _scan
     if (found := _scan) is not None:
         return found
-    with _scan_lock:
+    with importing(), _scan_lock:
         found = _scan = _scan or discovery.scan()
-    for problem in found.problems:
-        warn(f"{problem}. Reinstall that plugin.")
     return found
 
 
@@ -63,36 +53,17 @@ def winners(name: str) -> list[Claim]:
 
 def _preferred(claims: Sequence[Claim]) -> Sequence[Claim]:
     for wanted in os.environ.get("ROPECORE_PLUGINS", "").replace(",", " ").split():
-        if chosen := [claim for claim in claims if claim.distribution == canonical(wanted)]:
-            return chosen
-        meant = plugins_meant(wanted)
-        if chosen := [claim for claim in claims if claim.plugin in meant]:
+        name = canonical(wanted)
+        separate = [claim for claim in claims if claim.distribution == name]
+        if chosen := separate or [claim for claim in claims if claim.plugin == name]:
             return chosen
     return claims
 
 
-def plugins_meant(name: str) -> set[str]:
-    """The plugins that a distribution's name stands for, as values of `Claim.plugin`.
-
-    A retired name means its successors, unless an old copy of it is still installed.
-    """
-    scan, name = scanned(), canonical(name)
-    if name not in scan.successors:
-        return {name}
-    installed = any(claim.plugin == name for claims in scan.claims.values() for claim in claims)
-    return {name} if installed else scan.successors[name]
-
-
-def is_old_copy(claim: Claim, bundled: Claim) -> bool:
-    """Whether `claim` comes from an earlier release of the plugin that `bundled` comes from."""
-    if claim.bundled or not bundled.bundled:
-        return False
-    if claim.plugin == bundled.plugin:
-        return discovery.release(claim.version) < discovery.release(bundled.version)
-    return claim.plugin in scanned().successors
-
-
 def owner(name: str) -> Claim | None:
+    for problem, names in scanned().problems.items():
+        if name in names and name not in registered:  # Another plugin must not answer for it.
+            raise PluginError(f"{problem} It claims {name}.")
     claims = winners(name)
     if len(claims) > 1:
         raise PluginError(
@@ -117,9 +88,10 @@ def name_of_format(keys: Collection[str]) -> str | None:
 
 def plugin_for(name: str) -> Plugin | None:
     """The plugin that owns `name`, imported now if need be."""
-    from ropecore.plugin_system.hooks import import_plugin
-
     if plugin := registered.get(name):
         return plugin
     claim = owner(name)
-    return claim and import_plugin(claim)
+    with importing():
+        from ropecore.plugin_system.hooks import import_plugin
+
+        return claim and import_plugin(claim)

@@ -13,9 +13,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from ropecore.config.log import ReadLog
 from ropecore.config.rope_block import BLOCK_KEYS
 from ropecore.config.values import same
-from ropecore.config.view import Config, ReadLog
+from ropecore.config.view import Config
 from ropecore.errors import ConfigError, PromptError, RopeWarning
 from ropecore.model import Model
 from ropecore.positions.result import Positions

@@ -10,13 +10,13 @@ from typing import Any
 
 from ropecore import registry
 from ropecore.config.rope_block import BLOCK_KEYS
-from ropecore.config.source import NAMING_KEYS
+from ropecore.config.source import NAMING_KEYS, read_source
 from ropecore.config.watch import sections
 from ropecore.errors import ConfigError, RopeError, show, warn
-from ropecore.loading import load
+from ropecore.loading import read_model
 from ropecore.model import Model
 from ropecore.spec import RotarySpec
-from ropecore_tools.cli.compare_specs import Difference, compare_fixed, compare_layers, where
+from ropecore_tools.cli.compare_specs import Difference, compare_layers, compare_specs, where
 from ropecore_tools.cli.findings import Finding
 from ropecore_tools.cli.layers import layer_names
 from ropecore_tools.cli.output import cell
@@ -46,12 +46,14 @@ def compare_transformers(model: Model) -> list[Finding]:
     part = model._config._origin.part or None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Those about the file itself have been given.
-        ours = load(data, architecture=model.architecture, part=part)
+        ours = read_model(data, name, architecture=model.architecture, part=part, ignore=None)
         try:
             parsed = language_config(data)
             if part or not registry.supports(parsed.model_type):
                 parsed = parsed_config(data)
-            theirs = load(parsed.to_dict(), architecture=parsed.model_type, part=part)
+            theirs = read_model(
+                *read_source(parsed), architecture=parsed.model_type, part=part, ignore=None
+            )
         except (NoReference, ConfigError) as error:
             problem = f"leads {name} to read the file as a config that cannot run: {error}"
             # It cannot save a config that it cannot read.
@@ -113,7 +115,7 @@ def _measured(model: Model) -> Iterator[Difference]:
             fields = {
                 k: v for k, v in dataclasses.asdict(at_length(length)).items() if v is not None
             }
-            for field in compare_fixed(spec.at_length(length), RotarySpec(**fields), _TOLERANCE):
+            for field in compare_specs(spec.at_length(length), RotarySpec(**fields), _TOLERANCE):
                 yield Difference(place, *field.at(length), specs=(name, name))
 
 

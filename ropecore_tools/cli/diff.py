@@ -44,7 +44,7 @@ def run(args: argparse.Namespace) -> Report:
     from ropecore_tools.cli.compare_positions import compare_positions
     from ropecore_tools.cli.settings import Changes
 
-    a, b = options.load_model(args, "a"), options.load_model(args, "b")
+    a, b = (options.load_model(args, side, strict=False) for side in "ab")
     is_axial = a._plugin.has_axial_positions
     form = 'It must hold the inputs, as in {"grid_thw": [[1, 4, 6]]}.'
     prompts = {n: read_inputs(n, form) if is_axial else read_prompt(n) for n in args.prompt}

@@ -6,9 +6,10 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from ropecore.config.log import Built, ReadLog
 from ropecore.config.rope_block import ORIGINAL_LENGTH
 from ropecore.config.statements import names_the_base
-from ropecore.config.view import Built, Config, ReadLog
+from ropecore.config.view import Config
 from ropecore.frequencies.scalings import yarn_magnitude
 from ropecore_tools.cli.layers import layer_names, wavelength
 from ropecore_tools.cli.output import cell
@@ -28,11 +29,12 @@ class Finding(NamedTuple):
 
 
 def findings(model: Model) -> list[Finding]:
-    if not model.specs:
-        return []
     log = model._log
+    found = [Finding(*each) for each in (log.refusals | log.findings).items()]
+    if not model.specs:
+        return found
     # Most towers were published with their base in the code, so there is none to copy back.
-    found = [] if model._config._origin.part else [*_assumed_bases(log)]
+    found += [] if model._config._origin.part else _assumed_bases(log)
     for built in log.built:
         for check in (_lengths, _idle_scaling, _swapped_factors, _stale_scale):
             found += check(built)
@@ -43,20 +45,13 @@ def findings(model: Model) -> list[Finding]:
 
 def _assumed_bases(log: ReadLog) -> Iterator[Finding]:
     # A plugin may pass a base that it read from a key of its own as the block's default.
-    stated = {
-        value
-        for keys in log.values.values()
-        for key, values in keys.items()
-        for value, path in values.items()
-        if key != "rope_theta" and names_the_base(key) and path not in log.assumed
-    }
-    for name, base in log.defaults.items():
-        key = name.rpartition(".")[2]
-        scope = name.removesuffix(key)
-        path = next(iter(log.values.get(scope, {}).get(key, {}).values()), name)
-        home = log.homes.get(scope, path) if key == "rope_theta" else path
+    bases = [read for read in log.reads if names_the_base(read.keys[0])]
+    stated = [read.value for read in bases if read.is_written and read.keys[0] != "rope_theta"]
+    for read in bases:
+        base = read.value
+        home = log.homes.get(read.scope, read.path) if read.keys[0] == "rope_theta" else read.path
         # A key that was declared harmless stands for a base that the model's code fixes.
-        if names_the_base(key) and base not in stated and home not in log.ignored:
+        if read.default and base not in stated and home not in log.ignored:
             yield Finding(
                 home,
                 f"is not given, so the family's default, {cell(base)}, was assumed. Conversions "

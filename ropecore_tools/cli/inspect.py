@@ -57,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> Report:
     from ropecore_tools.cli.findings import findings
 
-    model = options.load_model(args)
+    model = options.load_model(args, strict=False)
     found = findings(model)
     if args.transformers:
         from ropecore_tools.cli.compare_transformers import compare_transformers

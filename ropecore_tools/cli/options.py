@@ -8,7 +8,6 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import ropecore
 from ropecore.config.jsontext import parse_json
 from ropecore.errors import ConfigError, UnknownArchitectureError, show
 
@@ -42,20 +41,36 @@ def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
         type=int,
         help=f"fix {name}'s length-dependent scalings at N tokens",
     )
+    if side != "b":  # One list serves both sides.
+        parser.add_argument(
+            "--ignore",
+            metavar="KEY",
+            action="append",
+            default=[],
+            help="waive a key that would be refused; may be repeated",
+        )
 
 
-def load_model(args: argparse.Namespace, side: str = "") -> Model:
+def load_model(args: argparse.Namespace, side: str = "", strict: bool = True) -> Model:
+    """Without `strict`, the keys that `load` would refuse stay in the model's log."""
+    from ropecore.config.log import unwaived
+    from ropecore.config.source import read_source
+    from ropecore.loading import read_model
+
     names = ("model", "architecture", "part", "rope_scaling", "fixed_length")
     given = {name: getattr(args, f"{name}{side and '_'}{side}") for name in names}
     if given["part"] is None:
         given["part"] = args.part  # One option may stand for both sides.
     try:
-        return ropecore.load(given.pop("model"), **given)
+        ignore = args.ignore if strict else None
+        model = read_model(*read_source(given.pop("model")), ignore=ignore, **given)
     except UnknownArchitectureError as error:  # Its remedy is worded for callers of `load`.
         option = f"--architecture{side and '-'}{side} ARCH"
         message = str(error).replace("architecture=... to load", option)
         error.args = (message.replace(" part=", " --part="),)
         raise
+    model._log.refusals = unwaived(model._log.refusals, args.ignore)
+    return model
 
 
 def add_plot(parser: argparse.ArgumentParser, what: str) -> None:

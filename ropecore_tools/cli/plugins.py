@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import argparse
 import sys
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ropecore.errors import PluginError, RopeError, RopeWarning, did_you_mean, show
+from ropecore.errors import PluginError, RopeError, did_you_mean, show
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.discovery import Claim, canonical
 from ropecore_tools.cli.output import Report, table
@@ -39,9 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RopeWarning)  # The report holds the same problems.
-        scan = resolver.scanned()
+    scan = resolver.scanned()
     claims = [claim for rivals in scan.claims.values() for claim in rivals]
     if args.name is not None:
         claims = _matching(claims, args.name)
@@ -50,14 +47,14 @@ def run(args: argparse.Namespace) -> Report:
         copies.setdefault((claim.plugin, claim.bundled), []).append(claim)
     data = {
         "plugins": [_plugin(own) for _, own in sorted(copies.items())],
-        "unreadable": scan.problems,
+        "unreadable": list(scan.problems),
         "kernels": _kernels(),
     }
     return Report(data, list(_lines(data, with_claims=args.name is not None)))
 
 
 def _matching(claims: list[Claim], name: str) -> list[Claim]:
-    wanted = {canonical(name), *resolver.plugins_meant(name)}
+    wanted = {canonical(name)}
     if found := [c for c in claims if name == c.name or wanted & {c.plugin, c.distribution}]:
         return found
     near = did_you_mean(name, {known for c in claims for known in (c.name, c.plugin)}, 3)
@@ -76,15 +73,8 @@ def _plugin(claims: list[Claim]) -> Entry:
         "location": str(Path(file).parent) if file else first.location,
         "capabilities": sorted({claim.capability for claim in claims}),
         "status": min((entry["status"] for entry in entries), key=STATUSES.index),
-        "hides_bundled_fixes": [claim.name for claim in claims if _hides_fixes(claim)],
         "claims": entries,
     }
-
-
-def _hides_fixes(claim: Claim) -> bool:
-    rivals = resolver.scanned().claims[claim.name]
-    is_old = any(resolver.is_old_copy(claim, rival) for rival in rivals)
-    return is_old and claim in resolver.winners(claim.name)
 
 
 def _claim(claim: Claim) -> Entry:
@@ -159,17 +149,10 @@ def _lines(data: Entry, with_claims: bool) -> Iterator[str]:
 
 
 def _problems(plugins: list[Entry]) -> Iterator[str]:
-    hidden = {name for plugin in plugins for name in plugin["hides_bundled_fixes"]}
     for plugin in plugins:
-        if hides := plugin["hides_bundled_fixes"]:
-            yield (
-                f"{plugin['name']} {plugin['version']} is an old copy, and hides the fixes that "
-                f"come with ropecore for {_listed(hides)}. Run: pip uninstall {plugin['name']}"
-            )
         names: dict[tuple[str, str], list[str]] = {}
         for claim in plugin["claims"]:
-            is_said = plugin["bundled"] and claim["name"] in hidden
-            if claim["status"] != "active" and not is_said:
+            if claim["status"] != "active":
                 names.setdefault((claim["status"], claim["detail"]), []).append(claim["name"])
         label = plugin["name"] + (" (bundled)" if plugin["bundled"] else "")
         for (status, detail), own in names.items():

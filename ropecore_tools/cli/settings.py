@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ropecore.config.rope_block import BASE_KEYS, ORIGINAL_LENGTH, OVERRIDE
+from ropecore.config.log import OVERRIDE, ReadLog
+from ropecore.config.rope_block import BASE_KEYS, ORIGINAL_LENGTH
 from ropecore.config.source import NAMING_KEYS
 from ropecore.frequencies.scalings import SCALING_KEYS
 
@@ -84,7 +85,7 @@ class Changes:
         scopes = f"{spec_a}.", f"{spec_b}."
         scoped = {change.path: change for change in self._between(*scopes)}
         # What a layer type read for itself hides the outer key of that name, which is another's.
-        mine, theirs = (log.values.get(s, {}) for log, s in zip(self._logs, scopes, strict=True))
+        mine, theirs = (_read_in(log, s) for log, s in zip(self._logs, scopes, strict=True))
         outer = (c for c in self._shared if c.key not in mine.keys() & theirs.keys())
         changes = [*scoped.values(), *(change for change in outer if change.path not in scoped)]
         causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
@@ -100,7 +101,7 @@ class Changes:
         return written if is_explained else [*written, *own] or known
 
     def _between(self, scope_a: str, scope_b: str) -> Iterator[Change]:
-        a, b = self._logs[0].values.get(scope_a, {}), self._logs[1].values.get(scope_b, {})
+        a, b = _read_in(self._logs[0], scope_a), _read_in(self._logs[1], scope_b)
         for key in {**a, **b}:
             mine, theirs = _values(key, a), _values(key, b)
             if list(mine) != list(theirs):
@@ -111,6 +112,16 @@ class Changes:
                     continue  # Both files have it. Another key decided that only one was read.
                 written = list(filter(None, map(_if_written, self._configs, paths)))
                 yield Change(key, (written or [paths[1] or paths[0]])[-1], *values, bool(written))
+
+
+def _read_in(log: ReadLog, scope: str) -> dict[str, dict[Any, str]]:
+    """By key: each value that was used, with its path."""
+    found: dict[str, dict[Any, str]] = {}
+    for read in log.reads:
+        if read.scope == scope and read.getter != "get":
+            value = tuple(read.value) if isinstance(read.value, list) else read.value
+            found.setdefault(read.keys[0], {}).setdefault(value, read.path)
+    return found
 
 
 def _at(data: Any, path: str) -> Any:

@@ -6,14 +6,13 @@ import copy
 import dataclasses
 import json
 import pickle
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from ropecore.errors import ConfigError, RopeWarning, show
+from ropecore.errors import ConfigError, show
 from ropecore.loading import load
 from ropecore.model import Model
 from ropecore.plugin_system import resolver
@@ -95,16 +94,13 @@ def round_trip(sample: Sample) -> None:
 
 
 def scaling(sample: Sample) -> None:
-    """A scaling that a user adds changes the specs, or is refused or warned of."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RopeWarning)
-        plain = sample.load()
-        usual = {str(warning.message) for warning in caught}
-        try:
-            scaled = sample.load(rope_scaling=_YARN)
-        except ConfigError:
-            return
-    if plain.specs and scaled.specs == plain.specs and {str(w.message) for w in caught} == usual:
+    """A scaling that a user adds changes the specs, or is refused."""
+    plain = sample.load()
+    try:
+        scaled = sample.load(rope_scaling=_YARN)
+    except ConfigError:
+        return
+    if plain.specs and scaled.specs == plain.specs and scaled._log.refusals == plain._log.refusals:
         raise Failure(f"rope_scaling={_YARN} changes no spec, and nothing says so.")
 
 

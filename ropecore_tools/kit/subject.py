@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ropecore.errors import PluginError, did_you_mean, show
 from ropecore.plugin_system import resolver
-from ropecore.plugin_system.discovery import Claim
+from ropecore.plugin_system.discovery import Claim, canonical
 from ropecore_tools.kit.vectors import Sample, Unproven, Vectors, read_vectors
 
 
@@ -87,10 +87,10 @@ def find_subject(target: str, vectors: str | os.PathLike[str] | None) -> Subject
         return Subject(claims, False, vectors)
     scan = resolver.scanned()
     active = [claim for name in sorted(scan.claims) for claim in resolver.winners(name)]
-    meant = resolver.plugins_meant(target)
-    if claims := [claim for claim in active if claim.plugin in meant]:
+    meant = canonical(target)
+    if claims := [claim for claim in active if claim.plugin == meant]:
         return Subject(claims, True, vectors)
-    if any(c.plugin in meant for claims in scan.claims.values() for c in claims):
+    if any(c.plugin == meant for claims in scan.claims.values() for c in claims):
         raise PluginError(
             f"Other plugins override every name of {target}. See `ropecore plugins`, and set "
             f"ROPECORE_PLUGINS={target} to check it."

@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ropecore.config.jsontext import parse_json
+from ropecore.config.source import read_source
 from ropecore.config.view import Config, Origin
 from ropecore.errors import ConfigError, did_you_mean, show
 from ropecore.limits import MAX_HEAD_DIM
-from ropecore.loading import load
+from ropecore.loading import read_model
 from ropecore.model import Model
 from ropecore.plugin_system import resolver
 from ropecore.positions.arrays import Array
@@ -116,11 +117,15 @@ class Vectors:
 
 
 def load_as(name: str, config: Mapping[str, Any], **options: Any) -> Model:
-    """Load by an entry-point name, which may be that of a part, as in "model.vision"."""
+    """Load by an entry-point name, which may be that of a part, as in "model.vision".
+
+    No key is refused, since a sample with an unread key proves that the model ignores it.
+    """
+    data, source = read_source(config)
     model, _, part = name.rpartition(".")
     if model and any(claim.capability == "axial" for claim in resolver.winners(name)):
-        return load(config, architecture=model, part=part, **options)
-    return load(config, architecture=name, **options)
+        return read_model(data, source, architecture=model, part=part, ignore=None, **options)
+    return read_model(data, source, architecture=name, ignore=None, **options)
 
 
 def read_vectors(*sources: Path) -> Vectors:

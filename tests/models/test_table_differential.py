@@ -86,7 +86,9 @@ def test_keys_that_one_family_reads(model_type, values):
 
 @pytest.mark.parametrize("model_type", ["llama", "mistral", "gemma2", "cohere"])
 def test_an_unread_fraction_warns_and_changes_nothing(model_type):
-    with pytest.warns(ropecore.RopeWarning, match="partial_rotary_factor is 0.5, and was ignored"):
+    with pytest.raises(
+        ropecore.ConfigError, match=r"partial_rotary_factor is 0.5, and would be ignored"
+    ):
         assert_matches_transformers({"model_type": model_type, "partial_rotary_factor": 0.5}, [0])
 
 

@@ -35,9 +35,9 @@ def rope_config(config: Config) -> RopeLayout:
         sections = text.integers(SECTIONS, default=None)
         if sections is None:
             sections = (12, 10, 10)
-            config.warn(
+            config.refuse(
                 SECTIONS,
-                "is missing, so vLLM's default, [12, 10, 10], was used. SGLang's is [8, 12, 12].",
+                "is missing. vLLM's default is [12, 10, 10], and SGLang's is [8, 12, 12].",
             )
         block = block.with_values(mrope_section=sections)
     return with_axes(LANGUAGE_MODEL.rope_config(config), config, block)

@@ -38,7 +38,7 @@ def test_the_sections_stand_at_the_top_or_in_the_block_and_must_agree():
 
 
 def test_missing_sections_warn_because_the_engines_defaults_differ():
-    with pytest.warns(ropecore.RopeWarning, match="SGLang's is"):
+    with pytest.raises(ropecore.ConfigError, match="SGLang's is"):
         ropecore.load(LING | {"mrope_section": None})
 
 

@@ -10,7 +10,9 @@ def has_window(config: Config) -> bool:
 
 def _own_name_for_the_pairing(config: Config) -> Config:
     if config.get("position_embedding_type") not in (None, "rope_gptj", "rope"):
-        config.warn("position_embedding_type", "was ignored: adjacent pairs always rotate here.")
+        config.refuse(
+            "position_embedding_type", "would be ignored: adjacent pairs always rotate here."
+        )
     return config
 
 

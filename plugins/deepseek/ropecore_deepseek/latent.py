@@ -146,7 +146,7 @@ def without_fraction(config: Config, block: Config, width: int, whole_head: int)
         heads += [width + n for n in _written(config, "qk_nope_head_dim", "swa_qk_nope_head_dim")]
         if all(abs(head * fraction - width) >= 1 for head in heads):
             used = f"the {width} channels of qk_rope_head_dim rotate"
-            block.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
+            block.refuse("partial_rotary_factor", f"is {fraction:g}, and would be ignored: {used}.")
     return block.with_values(partial_rotary_factor=None)
 
 
@@ -158,5 +158,5 @@ def fixed_pairing(config: Config, key: str, pairing: Pairing) -> Pairing:
     """`pairing`, with a warning if the flag `key` asks for the other one."""
     if (interleave := config.flag(key, default=None)) == (pairing == "half"):
         used = f"this model's pairing is always {pairing!r}"
-        config.warn(key, f"is {str(interleave).lower()}, and was ignored: {used}.")
+        config.refuse(key, f"is {str(interleave).lower()}, and would be ignored: {used}.")
     return pairing

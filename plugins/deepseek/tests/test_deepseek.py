@@ -23,7 +23,7 @@ def test_the_softmax_factor_is_the_attentions_and_not_the_indexers():
     ],
 )
 def test_a_pairing_flag_that_the_model_ignores_warns(key, value, spec, pairing):
-    with pytest.warns(ropecore.RopeWarning, match=f"{key} is .* always '{pairing}'"):
+    with pytest.raises(ropecore.ConfigError, match=f"{key} is .* always '{pairing}'"):
         model = ropecore.load({"model_type": "deepseek_v32", key: value})
     assert model.specs[spec].pairing == pairing
 
@@ -38,7 +38,7 @@ def test_v4_scales_only_its_compressing_layers_and_without_a_magnitude(blocks):
 
 
 def test_v4_warns_of_a_base_in_a_flat_block():
-    with pytest.warns(ropecore.RopeWarning, match="compress_rope_theta, 160000, was used"):
+    with pytest.raises(ropecore.ConfigError, match="compress_rope_theta, 160000, would be used"):
         ropecore.load({"model_type": "deepseek_v4"}, rope_scaling={"rope_theta": 5e5})
 
 
@@ -76,5 +76,5 @@ def test_a_fraction_warns_unless_it_restates_the_width(model_type, restated, ins
 
     assert widths(restated) == {64}
     assert not recwarn
-    with pytest.warns(ropecore.RopeWarning, match="0.75, and was ignored: the 64 channels"):
+    with pytest.raises(ropecore.ConfigError, match=r"0.75, and would be ignored: the 64 channels"):
         assert widths(0.75) == {64}

@@ -75,7 +75,7 @@ def _warn_of_unused_argument(text: Config) -> None:
     """The file's scaling may be for the target's other layers. One given to `load` is not."""
     argument = rope_block(text.section("no keys of the file"), FULL)
     if argument.get("rope_type") not in (None, "default"):
-        argument.warn("rope_type", "was ignored: layers of this head's type are not scaled.")
+        argument.refuse("rope_type", "would be ignored: layers of this head's type are not scaled.")
 
 
 def _deepseek(otherwise: str) -> Callable[[Config], str]:

@@ -182,7 +182,7 @@ def test_the_head_of_inkling_2_is_described_by_its_own_section():
 
 
 def test_a_scaling_argument_that_reaches_no_layer_of_the_head_warns():
-    with pytest.warns(ropecore.RopeWarning, match="are not scaled"):
+    with pytest.raises(ropecore.ConfigError, match="are not scaled"):
         ropecore.load({}, architecture="DeepSeekV4MTPModel", rope_scaling=YARN)
 
 

@@ -6,7 +6,7 @@ from ropecore import Config, Names, TextModel
 def _rotates(config: Config) -> bool:
     written = config.string("position_embedding_type", default="absolute")
     if written not in ("rotary", "absolute", "relative_key", "relative_key_query"):
-        config.warn("position_embedding_type", "is not 'rotary', so no layer rotates.")
+        config.refuse("position_embedding_type", "is not 'rotary', so no layer rotates.")
     return written == "rotary"
 
 

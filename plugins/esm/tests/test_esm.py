@@ -8,5 +8,5 @@ def load(model_type, **values):
 
 
 def test_a_misspelled_position_type_warns():
-    with pytest.warns(ropecore.RopeWarning, match="is not 'rotary', so no layer rotates"):
+    with pytest.raises(ropecore.ConfigError, match="is not 'rotary', so no layer rotates"):
         assert load("esm", position_embedding_type="rope").rotary() is None

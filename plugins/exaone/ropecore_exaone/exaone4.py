@@ -34,7 +34,7 @@ def _full_layers_rotate(config: Config) -> bool:
     rotates = "sliding_attention" not in PATTERN.types(config)
     if rotates != _no_window(config):
         used = "every layer rotates" if rotates else "only the sliding layers rotate"
-        config.warn(
+        config.refuse(
             "sliding_window",
             f"disagrees with the layer types. As in vLLM and SGLang, {used}; transformers differs.",
         )

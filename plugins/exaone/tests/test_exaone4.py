@@ -27,5 +27,5 @@ def test_a_null_window_is_read_as_the_attention_reads_it():
     ],
 )
 def test_under_the_engines_name_the_layer_types_decide_and_not_the_window(keys, layers):
-    with pytest.warns(ropecore.RopeWarning, match="transformers differs"):
+    with pytest.raises(ropecore.ConfigError, match="transformers differs"):
         assert rotating("exaone_moe", architectures=["ExaoneMoEForCausalLM"], **keys) == layers

@@ -10,13 +10,13 @@ def load(model_type, **values):
 
 
 def test_scaling_a_model_without_rotary_warns():
-    with pytest.warns(ropecore.RopeWarning, match="switches rotary embeddings off"):
+    with pytest.raises(ropecore.ConfigError, match="switches rotary embeddings off"):
         model = load("falcon", alibi=True, rope_scaling=LINEAR)
     assert (model.rotary(), model.rotary(3), model.context_length) == (None, None, 2048)
 
 
 def test_a_written_head_size_warns():
-    with pytest.warns(ropecore.RopeWarning, match="head_dim was ignored"):
+    with pytest.raises(ropecore.ConfigError, match="head_dim would be ignored"):
         model = ropecore.load({"model_type": "falcon", "head_dim": 32})
     assert model.specs == ropecore.load({"model_type": "falcon"}).specs
 

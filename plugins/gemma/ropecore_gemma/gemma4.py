@@ -39,8 +39,8 @@ class Gemma4:
         if layers[-1] == SLIDING:
             layers[-1] = FULL
             if text.get("layer_types"):
-                used = f"{FULL} was used for the last layer, as in the model's own code"
-                text.warn("layer_types", f"ends in {SLIDING}, but {used}.")
+                used = f"{FULL} would be used for the last layer, as in the model's own code"
+                text.refuse("layer_types", f"ends in {SLIDING}, but {used}.")
         return RopeLayout.per_layer(text, layers, {SLIDING: self._spec, FULL: self._spec})
 
     def _spec(self, config: Config, layer_type: str) -> RotarySpec:

@@ -33,6 +33,6 @@ def test_gemma4_refuses_a_scaling_that_would_move_its_still_pairs():
 
 def test_gemma4_warns_that_its_last_layer_has_full_attention():
     config = {"model_type": "gemma4_text", "num_hidden_layers": 2}
-    with pytest.warns(ropecore.RopeWarning, match="full_attention was used"):
+    with pytest.raises(ropecore.ConfigError, match="full_attention would be used"):
         model = ropecore.load(config | {"layer_types": ["sliding_attention"] * 3})
     assert model.layers == ("sliding_attention", "full_attention")

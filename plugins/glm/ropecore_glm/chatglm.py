@@ -32,13 +32,17 @@ def rope_config(config: Config) -> RopeLayout:
     length = config.integer("seq_length", default=2048)
     if ratio != 1 and _ratio_divides_positions(config, ratio):
         if config.get("rope_parameters"):
-            config.warn("rope_parameters", "was ignored: rope_ratio was used as a linear factor.")
+            config.refuse(
+                "rope_parameters", "would be ignored: rope_ratio would be used as a linear factor."
+            )
         block = {"rope_type": "linear", "factor": ratio}
         trained = max(round(min(length / ratio, 2**53)), 1)
         config = config.with_values(rope_parameters=block, max_position_embeddings=trained)
     else:
         if config.number("rope_theta", default=None) not in (None, BASE * ratio):
-            config.warn("rope_theta", f"was ignored: {BASE:g} times rope_ratio was used.")
+            config.refuse(
+                "rope_theta", f"would be ignored: {BASE:g} times rope_ratio would be used."
+            )
         config = config.with_values(rope_theta=BASE * ratio, max_position_embeddings=length)
     spec = rotary_spec(
         config,
@@ -55,9 +59,9 @@ def _ratio_divides_positions(config: Config, ratio: float) -> bool:
     if "chatglm2" in name:
         return True
     if ratio == CHATGLM2_32K_RATIO and "chatglm3" not in name and "glm-4" not in name:
-        config.warn(
+        config.refuse(
             "rope_ratio",
-            "is 16, and was used to multiply the base, as ChatGLM3 does. If this model derives "
+            "is 16, which would multiply the base, as ChatGLM3 does. If this model derives "
             "from ChatGLM2-6B-32K, which divides positions instead, put 'chatglm2' in "
             "_name_or_path.",
         )

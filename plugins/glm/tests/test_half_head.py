@@ -31,7 +31,7 @@ def test_rotary_dim_cannot_be_halved_in_place():
 
 
 def test_an_ambiguous_ratio_says_how_it_was_read():
-    with pytest.warns(ropecore.RopeWarning, match="multiply the base"):
+    with pytest.raises(ropecore.ConfigError, match="multiply the base"):
         spec = ropecore.load(CHATGLM | {"rope_ratio": 16}).rotary().spec
     assert spec.inv_freq[1] == pytest.approx(16e4 ** (-2 / 64))
 
@@ -43,6 +43,6 @@ def test_the_first_chatglm_is_refused():
 
 def test_a_block_that_rope_ratio_replaces_warns():
     config = {"model_type": "chatglm", "_name_or_path": "chatglm2-6b-32k", "rope_ratio": 16}
-    with pytest.warns(ropecore.RopeWarning, match="rope_parameters was ignored"):
+    with pytest.raises(ropecore.ConfigError, match="rope_parameters would be ignored"):
         model = ropecore.load(config | {"rope_parameters": {"rope_type": "yarn", "factor": 4}})
     assert model.specs["default"].inv_freq[0] == 1 / 16

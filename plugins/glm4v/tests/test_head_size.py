@@ -7,7 +7,7 @@ TEXT = {"hidden_size": 256, "num_attention_heads": 2, "head_dim": 64}
 
 def test_glm4v_derives_its_heads_whatever_head_dim_says():
     config = {"model_type": "glm4v", "text_config": TEXT | {"partial_rotary_factor": 0.5}}
-    with pytest.warns(ropecore.RopeWarning, match="head_dim was ignored"):
+    with pytest.raises(ropecore.ConfigError, match="head_dim would be ignored"):
         assert ropecore.load(config).rotary().head_dim == 128
 
 

@@ -6,7 +6,7 @@ from ropecore import Config, LayerPattern, Names, TextModel
 def _rotates(config: Config) -> bool:
     written = config.string("position_embedding_type", default="nope")
     if written not in ("rope", "nope"):
-        config.warn("position_embedding_type", "is not 'rope', so no layer rotates.")
+        config.refuse("position_embedding_type", "is not 'rope', so no layer rotates.")
     return written == "rope"
 
 

@@ -15,7 +15,7 @@ def bases(model):
 
 
 def test_granite_warns_of_a_base_that_its_list_overrides():
-    with pytest.warns(ropecore.RopeWarning, match="layer_rope_theta was used"):
+    with pytest.raises(ropecore.ConfigError, match="layer_rope_theta would be used"):
         model = load("granite_swa", {"rope_theta": 900}, layer_rope_theta=[0, 300, 700, 300])
     assert bases(model) == [None, 300, 700, 300]
 

@@ -16,9 +16,9 @@ def rope_config(config: Config) -> RopeLayout:
         block.ignore("beta_fast", "beta_slow", "mscale", "mscale_all_dim")  # In released configs.
         if spec.scaling and spec.scaling.rope_type not in ("dynamic", "ntk"):
             trained = spec.scaling.base * alpha * alpha ** (1 / max(len(spec.inv_freq) - 1, 2))
-            block.warn(
+            block.refuse(
                 "alpha",
-                f"was ignored: {spec.scaling.rope_type!r} scaling was used without it. To keep its "
+                f"would be ignored by {spec.scaling.rope_type!r} scaling. To keep its "
                 f"effect, remove it and set rope_theta to {trained:.10g}.",
             )
     return RopeLayout.uniform(spec, layer_count(text))

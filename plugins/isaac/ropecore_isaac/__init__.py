@@ -40,7 +40,9 @@ def rope_config(config: Config) -> RopeLayout:
         raise text.error("head_dim", "must be a multiple of 8, to be shared 2:1:1 among the axes.")
     sections = (pairs // 2, pairs // 4, pairs // 4)
     if block.integers("mrope_section", default=None) not in (None, sections):
-        block.warn("mrope_section", f"was ignored: as in vLLM, {list(sections)} was used.")
+        block.refuse(
+            "mrope_section", f"would be ignored: as in vLLM, {list(sections)} would be used."
+        )
     spec = QWEN3.spec(text, block.with_values(mrope_section=sections))
     return RopeLayout.uniform(spec, layer_count(text))
 

@@ -23,5 +23,5 @@ def test_an_image_of_several_frames_is_refused():
 
 
 def test_written_sections_yield_to_the_computed_ones_with_a_warning():
-    with pytest.warns(ropecore.RopeWarning, match=r"\[32, 16, 16\] was used"):
+    with pytest.raises(ropecore.ConfigError, match=r"\[32, 16, 16\] would be used"):
         ropecore.load(MODEL | {"rope_scaling": {"mrope_section": [16, 24, 24]}})

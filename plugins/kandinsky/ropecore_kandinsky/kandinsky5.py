@@ -32,9 +32,9 @@ def axial_input_positions(config: Config, inputs: AxialInputs, layer: str) -> Po
     of_video = (1, 2, 2) if all(480 <= side <= 854 for side in sides) else (1, 3.16, 3.16)
     scale = input_scale(inputs, of_video)
     if grid[0] == 1 and min(sides) >= _IMAGE_SIDE and inputs.array("scale_factor", None) is None:
-        config.warn(
+        config.refuse(
             "scale_factor",
-            f"is not among the inputs, so a video model's, {of_video}, was used for this one "
+            f"is not among the inputs, so a video model's, {of_video}, would be used for this one "
             "frame. An image model needs scale_factor=(1, 1, 1). Pass the one that is meant.",
         )
     tiled = config.string("attention_type", default="regular") == "nabla"

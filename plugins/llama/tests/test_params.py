@@ -45,5 +45,5 @@ def test_a_file_with_a_model_type_and_other_parts():
 def test_learned_frequencies_are_refused_and_an_unknown_yarn_key_warns():
     with pytest.raises(ropecore.ConfigError, match="learned"):
         spec(META | {"lerope": True})
-    with pytest.warns(ropecore.RopeWarning, match=r"yarn\.gamma"):
+    with pytest.raises(ropecore.ConfigError, match=r"yarn\.gamma"):
         spec(META | {"yarn": {"factor": 2, "original_max_position_embeddings": 64, "gamma": 1}})

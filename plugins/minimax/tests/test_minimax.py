@@ -4,7 +4,7 @@ import ropecore
 
 
 def test_m3_warns_of_a_rotary_dim():
-    with pytest.warns(ropecore.RopeWarning, match="128 of 128 channels rotate"):
+    with pytest.raises(ropecore.ConfigError, match="128 of 128 channels rotate"):
         model = ropecore.load({"model_type": "minimax_m3_vl_text", "rotary_dim": 64})
     assert model.specs == ropecore.load({"model_type": "minimax_m3_vl_text"}).specs
 

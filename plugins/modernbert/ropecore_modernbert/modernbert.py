@@ -7,7 +7,7 @@ def _bases(config: Config) -> Config:
     """A null local base, unlike an absent one, means the global base."""
     config.ignore("position_embedding_type")  # Released files say "absolute". No code reads it.
     if config.get("rope_theta") is not None:
-        config.warn("rope_theta", "was ignored: set global_rope_theta and local_rope_theta.")
+        config.refuse("rope_theta", "would be ignored: set global_rope_theta and local_rope_theta.")
     if config.get("local_rope_theta", True) is not None:
         return config
     return config.with_values(local_rope_theta=config.number("global_rope_theta", default=160_000))

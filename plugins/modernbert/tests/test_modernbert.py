@@ -21,7 +21,9 @@ def test_modernbert_takes_a_null_local_base_for_the_global_one():
 
 
 def test_modernbert_warns_of_a_base_that_it_does_not_read():
-    with pytest.warns(ropecore.RopeWarning, match="rope_theta was ignored: set global_rope_theta"):
+    with pytest.raises(
+        ropecore.ConfigError, match="rope_theta would be ignored: set global_rope_theta"
+    ):
         assert bases(load("modernbert", rope_theta=700)) == [160_000, 10_000, 10_000, 160_000]
 
 

@@ -9,7 +9,7 @@ def rotating(model_type, **keys):
 
 
 def test_muse_warns_that_a_layers_own_base_has_no_effect():
-    with pytest.warns(ropecore.RopeWarning, match="holds 500, but .* 10000, was used"):
+    with pytest.raises(ropecore.ConfigError, match=r"holds 500, but .* 10000, would be used"):
         assert rotating("muse_glimmer", layer_rope_theta=[0, 500] * 3) == [1, 3, 5]
 
 

@@ -35,7 +35,9 @@ def rope_config(config: Config) -> RopeLayout:
     config = config.with_defaults(head_dim=64, num_hidden_layers=17, max_position_embeddings=16384)
     layers = _PATTERN.types(config)
     if config.get("partial_rotary_factor") is not None:
-        config.warn("partial_rotary_factor", "was ignored: each layer type's own was used.")
+        config.refuse(
+            "partial_rotary_factor", "would be ignored: each layer type's own would be used."
+        )
         config = config.with_values(partial_rotary_factor=None)
     return RopeLayout({name: _spec(config, name) for name in _LAYER_DEFAULTS}, layers)
 

@@ -19,7 +19,7 @@ def rope_config(config: Config) -> RopeLayout:
     spec = rotary_spec(text, block)
     if width not in (None, spec.rotary_dim):
         used = f"by partial_rotary_factor, {spec.rotary_dim} channels rotate"
-        text.warn("rotary_dim", f"is {width}, and was ignored: {used}.")
+        text.refuse("rotary_dim", f"is {width}, and would be ignored: {used}.")
     return RopeLayout.uniform(spec)
 
 

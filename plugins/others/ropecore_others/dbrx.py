@@ -11,9 +11,9 @@ def _base_from_attention(config: Config) -> Config:
     for part in (config.section("rope_scaling"), config.section("rope_parameters"), config):
         if part.get("rope_theta") is not None:
             if (used := part.number("rope_theta")) != base:
-                attention.warn(
+                attention.refuse(
                     "rope_theta",
-                    f"is {base:g}, but {part.path('rope_theta')} is {used:g}, which was used. "
+                    f"is {base:g}, but {part.path('rope_theta')} is {used:g}, which would be used. "
                     "transformers adds that default when it saves: remove it to use this base.",
                 )
             return config

@@ -33,7 +33,9 @@ def rope_config(config: Config) -> RopeLayout:
     config.ignore("text_config", "hidden_size", "num_attention_heads", "num_hidden_layers")
     text = config.section("config").section("text")
     if text.integer("rotary_dim", default=None) not in (None, MODEL.rotary_dim):
-        text.warn("rotary_dim", f"was ignored: this model rotates {MODEL.rotary_dim} channels.")
+        text.refuse(
+            "rotary_dim", f"would be ignored: this model rotates {MODEL.rotary_dim} channels."
+        )
     return MODEL.rope_config(text.with_values(rotary_dim=None))
 
 

@@ -8,7 +8,9 @@ from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
 
 def _without_outer_fraction(text: Config) -> Config:
     if text.get("partial_rotary_factor") not in (None, 1):
-        text.warn("partial_rotary_factor", "was ignored: each layer type's block has its own.")
+        text.refuse(
+            "partial_rotary_factor", "would be ignored: each layer type's block has its own."
+        )
     return text.with_values(partial_rotary_factor=None)
 
 

@@ -28,7 +28,7 @@ def test_grok_scales_queries_by_the_logarithm_of_the_position():
 
 
 def test_llada_2_takes_the_fraction_if_its_two_widths_disagree():
-    with pytest.warns(ropecore.RopeWarning, match="rotary_dim is 8"):
+    with pytest.raises(ropecore.ConfigError, match="rotary_dim is 8"):
         model = load("LLaDA2MoeModelLM", rotary_dim=8, partial_rotary_factor=0.25)
     assert model.rotary().spec.rotary_dim == 4
     assert load("LLaDA2MoeModelLM", rotary_dim=8).rotary().spec.rotary_dim == 8
@@ -49,7 +49,7 @@ def test_pangu_with_sinks_keeps_the_base_that_vllm_drops():
 
 
 def test_ling_warns_if_its_two_widths_disagree():
-    with pytest.warns(ropecore.RopeWarning, match="partial_rotary_factor is 0.25"):
+    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor is 0.25"):
         model = load("BailingMoeV2ForCausalLM", rotary_dim=8, partial_rotary_factor=0.25)
     assert model.rotary().spec.rotary_dim == 8
 

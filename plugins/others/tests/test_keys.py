@@ -16,14 +16,14 @@ def spec(model_type, **values):
 @pytest.mark.parametrize(
     ("model_type", "values", "message"),
     [
-        ("gptj", {"rope_theta": 5e5}, "rope_theta is 500000, and was ignored"),
-        ("gptj", {"rotary_emb_base": 5e5}, "rotary_emb_base is 500000, and was ignored"),
+        ("gptj", {"rope_theta": 5e5}, "rope_theta is 500000, and would be ignored"),
+        ("gptj", {"rotary_emb_base": 5e5}, "rotary_emb_base is 500000, and would be ignored"),
         ("codegen", {"rope_scaling": LINEAR}, "reads no rope block"),
         ("bamba", {"partial_rotary_factor": 1.0}, "code uses 0.5"),
     ],
 )
 def test_a_key_without_effect_warns(model_type, values, message):
-    with pytest.warns(ropecore.RopeWarning, match=message):
+    with pytest.raises(ropecore.ConfigError, match=message):
         model = load(model_type, **values)
     assert model.specs == load(model_type).specs
 

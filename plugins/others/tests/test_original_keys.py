@@ -25,7 +25,7 @@ def test_nomics_dynamic_scaling_starts_at_the_trained_length(scaling, length, al
 def test_nomics_fraction_and_pairing():
     got = spec(NOMIC | {"rotary_emb_fraction": 0.5, "rotary_emb_interleaved": True})
     assert (got.rotary_dim, got.pairing) == (8, "adjacent")
-    with pytest.warns(ropecore.RopeWarning, match="rotary_emb_fraction was used"):
+    with pytest.raises(ropecore.ConfigError, match="rotary_emb_fraction would be used"):
         assert spec(NOMIC | {"rotary_emb_fraction": 0.5, "rotary_dim": 4}).rotary_dim == 8
     assert not ropecore.load(NOMIC | {"rotary_emb_fraction": 0.0}).specs
     for fraction in (0.01, 1e308):

@@ -4,5 +4,5 @@ import ropecore
 
 
 def test_the_heads_are_derived_whatever_head_dim_says():
-    with pytest.warns(ropecore.RopeWarning, match="head_dim was ignored"):
+    with pytest.raises(ropecore.ConfigError, match="head_dim would be ignored"):
         assert ropecore.load({"model_type": "phi3small", "head_dim": 64}).rotary().head_dim == 128

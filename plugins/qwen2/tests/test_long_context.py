@@ -33,6 +33,6 @@ def test_yarn_has_the_frequencies_of_transformers():
 
 
 def test_partial_rotary_factor_has_no_effect_and_says_so():
-    with pytest.warns(ropecore.RopeWarning, match="partial_rotary_factor.*128 of 128"):
+    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor.*128 of 128"):
         model = ropecore.load(CONFIG | {"partial_rotary_factor": 0.5})
     assert model.specs == ropecore.load(CONFIG).specs

@@ -33,12 +33,12 @@ def rope_config(config: Config) -> RopeLayout:
     }
     fraction = text.number("partial_rotary_factor", default=None)
     if fraction and set(listed.get("partial_rotary_factor", {FULL: 1}).values()) - {fraction}:
-        used = "partial_rotary_factors was used"
+        used = "partial_rotary_factors would be used"
         if "partial_rotary_factor" not in listed:
             used = (
                 "the model reads only the list partial_rotary_factors, or each layer type's block"
             )
-        text.warn("partial_rotary_factor", f"is {fraction:g}, and was ignored: {used}.")
+        text.refuse("partial_rotary_factor", f"is {fraction:g}, and would be ignored: {used}.")
     text = text.with_values(partial_rotary_factor=None)
 
     def spec(config: Config, name: str) -> RotarySpec:

@@ -30,7 +30,7 @@ def test_a_flat_config_keeps_its_keys():
 @pytest.mark.parametrize("model_type", ["llava", "musicflamingo"])
 @pytest.mark.parametrize("key", ["rope_scaling", "rope_parameters"])
 def test_a_scaling_beside_the_section_warns(model_type, key):
-    with pytest.warns(ropecore.RopeWarning, match="reads its rope keys from text_config"):
+    with pytest.raises(ropecore.ConfigError, match="reads its rope keys from text_config"):
         model = load(model_type, text_config={}, **{key: YARN})
     assert model.rotary().spec.scaling.rope_type == "default"
 

@@ -8,7 +8,7 @@ import pytest
 from support.small_configs import TEXT, VISION, YARN, without
 
 import ropecore
-from ropecore import ConfigError, RopeWarning, UnknownArchitectureError
+from ropecore import ConfigError, UnknownArchitectureError
 
 CLEAN = TEXT | {"rope_scaling": YARN}
 WRITTEN = json.dumps(CLEAN, indent=2)
@@ -140,44 +140,47 @@ def test_a_source_that_holds_no_config(source, message, tmp_path, monkeypatch):
 
 
 WARNED = {
-    "beta_fst was ignored.*Did you mean 'beta_fast'": (yarn(beta_fst=8), CLEAN),
-    "low_freq_factor was ignored: 'yarn' scaling was used": (yarn(low_freq_factor=1), CLEAN),
-    "rope_scaling.type is 'yarn', which was used": (
+    "beta_fst would be ignored.*Did you mean 'beta_fast'": (yarn(beta_fst=8), CLEAN),
+    "low_freq_factor would be ignored: 'yarn' scaling would be used": (
+        yarn(low_freq_factor=1),
+        CLEAN,
+    ),
+    "rope_scaling.type is 'yarn', which would be used": (
         CLEAN | {"rope_parameters": {"rope_type": "default"}},
         CLEAN,
     ),
-    "rope_parameters.rope_theta is 500.0, which was used": (
+    "rope_parameters.rope_theta is 500.0, which would be used": (
         TEXT | {"rope_parameters": {"rope_theta": 500.0}},
         TEXT | {"rope_theta": 500},
     ),
-    "mrope_section was ignored.*one position axis": (yarn(mrope_section=[16, 24, 24]), CLEAN),
+    "mrope_section would be ignored.*one position axis": (yarn(mrope_section=[16, 24, 24]), CLEAN),
     "reads its rope keys from text_config": (
         {"model_type": "qwen2_5_vl", "text_config": VISION, "rope_scaling": YARN},
         VISION,
     ),
-    "mrope_interleaved is true, and was ignored": (
+    "mrope_interleaved is true, and would be ignored": (
         VISION | {"rope_scaling": VISION["rope_scaling"] | {"mrope_interleaved": True}},
         VISION,
     ),
-    "rope_scalling was ignored.*Did you mean 'rope_scaling'": (
+    "rope_scalling would be ignored.*Did you mean 'rope_scaling'": (
         TEXT | {"rope_scalling": YARN},
         TEXT,
     ),
-    "thinker_config.text_config.rope_scalling was ignored": (
+    "thinker_config.text_config.rope_scalling would be ignored": (
         {"model_type": "qwen2_5_omni", "thinker_config": {"text_config": {"rope_scalling": YARN}}},
         {"model_type": "qwen2_5_omni"},
     ),
-    "thinker_config.rope_tehta was ignored": (
+    "thinker_config.rope_tehta would be ignored": (
         {"model_type": "qwen2_5_omni", "thinker_config": {"rope_tehta": 5, "text_config": {}}},
         {"model_type": "qwen2_5_omni"},
     ),
-    "original_max_position_embedding was ignored": (
+    "original_max_position_embedding would be ignored": (
         TEXT | {"original_max_position_embedding": 64},
         TEXT,
     ),
-    "yarn was ignored.*Did you mean 'rope_scaling'": (TEXT | {"yarn": YARN}, TEXT),
-    "factor was ignored: it is read only inside rope_scaling": (TEXT | YARN, TEXT),
-    "mrope_section was ignored: it is read only": (
+    "yarn would be ignored.*Did you mean 'rope_scaling'": (TEXT | {"yarn": YARN}, TEXT),
+    "factor would be ignored: it is read only inside rope_scaling": (TEXT | YARN, TEXT),
+    "mrope_section would be ignored: it is read only": (
         VISION | {"mrope_section": [32, 16, 16]},
         VISION,
     ),
@@ -187,7 +190,7 @@ WARNED = {
 @pytest.mark.parametrize("message", WARNED)
 def test_what_has_no_effect_warns_and_says_what_was_used(message):
     config, used = WARNED[message]
-    with pytest.warns(RopeWarning) as caught:
+    with pytest.raises(ConfigError) as caught:
         got = meaning(config)
     assert got == meaning(used)
     assert re.search(message, " ".join(str(warning.message) for warning in caught))
@@ -199,7 +202,7 @@ def test_an_outer_key_that_only_repeats_the_block_is_harmless():
 
 
 def test_a_factor_below_one_warns():
-    with pytest.warns(RopeWarning, match=r"factor is 0\.25, and was used"):
+    with pytest.raises(ConfigError, match=r"factor is 0\.25, and would be used"):
         assert ropecore.load(yarn(factor=0.25)).context_length == 8192
 
 
@@ -212,7 +215,7 @@ def test_an_unknown_model_error_says_what_to_try():
 
 
 def test_messages_hold_no_terminal_escapes():
-    with pytest.warns(RopeWarning) as caught:
+    with pytest.raises(ConfigError) as caught:
         ropecore.load(yarn(**{"\x1b[2J": 1}))
     assert "\x1b" not in str(caught[0].message)
 

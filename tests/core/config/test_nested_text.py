@@ -3,7 +3,7 @@
 import pytest
 
 import ropecore
-from ropecore import RopeWarning, registry
+from ropecore import ConfigError, registry
 
 TEXT = {"rope_theta": 7777, "hidden_size": 512, "num_attention_heads": 8, "seq_length": 64}
 FAMILIES = [
@@ -30,7 +30,7 @@ FAMILIES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:.*rope_theta was ignored")
+@pytest.mark.filterwarnings("ignore:.*rope_theta would be ignored")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_nested_equals_flat(family):
     flat = ropecore.load(TEXT | {"num_hidden_layers": 8}, architecture=family)
@@ -39,7 +39,7 @@ def test_nested_equals_flat(family):
 
 
 def test_a_section_that_lies_deeper_warns():
-    with pytest.warns(RopeWarning, match="thinker_config.text_config was ignored"):
+    with pytest.raises(ConfigError, match=r"thinker_config.text_config would be ignored"):
         ropecore.load({"thinker_config": {"text_config": TEXT}}, architecture="qwen2")
 
 
@@ -51,7 +51,9 @@ def test_a_plugin_that_reads_only_flat_configs_warns():
 
     registry.register(Flat(), "flat")
     try:
-        with pytest.warns(RopeWarning, match="text_config was ignored: flat was read without it"):
+        with pytest.raises(
+            ConfigError, match="text_config would be ignored: flat would be read without it"
+        ):
             ropecore.load({"text_config": TEXT}, architecture="flat")
     finally:
         registry.unregister("flat")

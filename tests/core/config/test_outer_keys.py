@@ -24,7 +24,7 @@ def load(config, *ignored):
 
 
 def test_they_warn():
-    with pytest.warns(ropecore.RopeWarning, match="rope_parameters.rope_theta is 1200"):
+    with pytest.raises(ropecore.ConfigError, match=r"rope_parameters.rope_theta is 1200"):
         load(CONFIG)
 
 
@@ -33,7 +33,7 @@ def test_a_plugin_may_say_that_they_belong_to_another_part():
 
 
 def test_the_others_still_warn():
-    with pytest.warns(ropecore.RopeWarning, match="rope_scaling.factor is 2"):
+    with pytest.raises(ropecore.ConfigError, match=r"rope_scaling.factor is 2"):
         load(CONFIG | {"rope_scaling": {"factor": 2}}, "rope_parameters")
 
 
@@ -43,7 +43,7 @@ def keyed(**outer):
 
 
 def test_a_base_that_every_layer_type_overrules_warns():
-    with pytest.warns(ropecore.RopeWarning, match=r"rope_theta is 300, and was ignored.*200"):
+    with pytest.raises(ropecore.ConfigError, match=r"rope_theta is 300, and would be ignored.*200"):
         model = ropecore.load(keyed(rope_theta=300))
     assert {spec.scaling.base for spec in model.specs.values()} == {100, 200}
 
@@ -59,13 +59,13 @@ def test_a_base_that_is_the_default_or_that_a_layer_type_repeats_or_takes_is_har
 @pytest.mark.parametrize(
     ("block", "message"),
     [
-        ({"full": {"rope_theta": 5}}, "full was ignored: the block is keyed by layer type"),
+        ({"full": {"rope_theta": 5}}, "full would be ignored: the block is keyed by layer type"),
         (
             {"rope_type": "linear", "factor": 2},
-            "factor was ignored: no layer .* takes a flat block",
+            "factor would be ignored: no layer .* takes a flat block",
         ),
     ],
 )
 def test_a_block_that_reaches_no_layer_says_why(block, message):
-    with pytest.warns(ropecore.RopeWarning, match=message):
+    with pytest.raises(ropecore.ConfigError, match=message):
         ropecore.load({"model_type": "gemma3_text", "num_hidden_layers": 2, "rope_scaling": block})

@@ -11,7 +11,7 @@ import pytest
 from support.small_configs import TEXT, VISION, YARN, without
 
 import ropecore
-from ropecore import RopeLayout, RopeWarning, axial_spec, hookimpl, registry
+from ropecore import ConfigError, RopeLayout, axial_spec, hookimpl, registry
 
 SCALED = TEXT | {"rope_scaling": YARN}
 # A key, a value that agrees with SCALED, and one that does not.
@@ -110,7 +110,7 @@ def test_other_parts_and_look_alikes_are_silent(keys):
 def test_a_flag_that_is_named_after_a_model_states_its_pairing(key):
     assert said(TEXT | {key: False}) == [] == said({"model_type": "cohere", key: True})
     (message,) = said(TEXT | {key: True})
-    assert "sets the pairing to 'adjacent', but 'half' was used" in message
+    assert "sets the pairing to 'adjacent', but 'half' would be used" in message
     (message,) = said({"model_type": "cohere", key: False})
     assert "sets the pairing to 'half'" in message
 
@@ -158,7 +158,7 @@ def test_the_remedy_for_attn_factor_keeps_the_scale_that_was_meant():
 
 def test_once_the_scale_is_written_attn_factor_is_not_applied_to_it_again():
     (message,) = said(TEXT | {"rope_scaling": YARN | {"attn_factor": 0.878, "attention_factor": 1}})
-    assert message.endswith("was used. Remove it.")
+    assert message.endswith("would be used. Remove it.")
 
 
 def test_the_remedy_for_two_blocks_keeps_the_base():
@@ -185,7 +185,7 @@ def test_a_remedy_gives_the_stated_value_wherever_the_model_keeps_it():
 
 def test_no_remedy_names_a_key_that_the_model_would_ignore():
     (message,) = said({"model_type": "llama", "rotary_percent": 0.5})
-    assert message.endswith("but 128 was used.")
+    assert message.endswith("but 128 would be used.")
 
 
 @pytest.mark.parametrize("old", ["mrope", "default"])
@@ -232,7 +232,7 @@ def test_empty_blocks_and_nulls_in_them_mean_what_they_do_in_transformers(keys):
 def test_a_position_hook_does_not_repeat_the_warnings_of_load():
     block = {"mrope_section": [2, 2, 2, 2], "rope_theta": 100}
     config = {"model_type": "hunyuan_vl", "head_dim": 16, "rope_theta": 50, "rope_scaling": block}
-    with pytest.warns(RopeWarning, match="rope_theta is 50"):
+    with pytest.raises(ConfigError, match="rope_theta is 50"):
         model = ropecore.load(config)
     assert model.positions([1, 2]).ids[0].tolist() == [0, 1]
 
@@ -274,7 +274,7 @@ def test_for_a_part_the_language_model_is_exempt_and_need_not_load(tower):
 )
 def test_for_a_part_its_own_keys_are_watched(tower, keys):
     (message,) = said(TEXT | keys, part="vision")
-    assert "sets the base to 5, but 100 was used" in message
+    assert "sets the base to 5, but 100 would be used" in message
 
 
 def test_a_parts_default_does_not_stand_in_for_a_size_under_another_key(tower):

@@ -4,7 +4,7 @@ import pytest
 from support.small_configs import TEXT, VISION
 
 import ropecore
-from ropecore import ConfigError, RopeWarning
+from ropecore import ConfigError
 
 SMALL = {"hidden_size": 256, "num_attention_heads": 4}
 
@@ -60,18 +60,18 @@ def test_other_keys_are_harmless_where_no_default_contradicts_them(config):
     ],
 )
 def test_names_that_rotate_differently_warn_until_one_is_chosen(names):
-    with pytest.warns(RopeWarning, match="rotates differently from 'LlamaForCausalLM'"):
+    with pytest.raises(ConfigError, match="rotates differently from 'LlamaForCausalLM'"):
         model = ropecore.load(TEXT | names)
     assert model.specs == ropecore.load(TEXT | names, architecture="llama").specs
 
 
 def test_names_with_the_same_specs_and_another_position_rule_warn():
-    with pytest.warns(RopeWarning, match="names 'qwen2_vl', which rotates differently"):
+    with pytest.raises(ConfigError, match="names 'qwen2_vl', which rotates differently"):
         ropecore.load(VISION | {"model_type": "qwen2_vl"})
 
 
 def test_names_in_the_language_models_section_are_compared_too():
-    with pytest.warns(RopeWarning, match=r"text_config\.architectures names 'Qwen2ForCausalLM'"):
+    with pytest.raises(ConfigError, match=r"text_config\.architectures names 'Qwen2ForCausalLM'"):
         ropecore.load({"model_type": "llava", "text_config": TEXT | {"model_type": "cohere"}})
 
 

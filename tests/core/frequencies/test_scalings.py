@@ -189,7 +189,7 @@ def test_an_override_warns_of_a_scale_that_was_meant_for_another_factor():
     def scale(**override):
         return ropecore.load(config, rope_scaling=override).specs["default"].scale
 
-    with pytest.warns(ropecore.RopeWarning, match="attention_factor is 1.208, and was used"):
+    with pytest.raises(ropecore.ConfigError, match=r"attention_factor is 1.208, and would be used"):
         assert scale(factor=2) == 1.208
     assert scale(factor=2, attention_factor=1.07) == 1.07
     assert scale(factor=8.0, beta_fast=16) == 1.208

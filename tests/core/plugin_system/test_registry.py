@@ -10,7 +10,7 @@ import pytest
 from support.small_configs import TEXT, VISION
 
 import ropecore
-from ropecore import PluginError, RopeWarning, SupportsMRoPE, registry
+from ropecore import ConfigError, PluginError, SupportsMRoPE, registry
 
 
 def hooks(base=100.0, positions=False):
@@ -100,7 +100,7 @@ def test_an_installed_plugin_is_found_and_used():
 def test_the_answer_comes_from_the_declaration_not_the_config():
     assert not registry.supports_mrope("Qwen2ForCausalLM")
     assert not registry.supports_mrope("NoSuchModel") and not registry.supports("NoSuchModel")
-    with pytest.warns(RopeWarning, match="declares no M-RoPE"):
+    with pytest.raises(ConfigError, match="declares no M-RoPE"):
         model = ropecore.load(TEXT | {"rope_scaling": VISION["rope_scaling"]})
     assert not model.supports_mrope and not isinstance(model, SupportsMRoPE)
 
@@ -126,7 +126,7 @@ def test_classes_and_instances_answer_through_the_protocol():
 def test_lookup_order_is_override_then_architectures_then_model_type():
     config = {"model_type": "qwen2", "architectures": ["Unknown", "AcmeVL"]}
     assert ropecore.load(config, architecture="qwen2_moe").architecture == "qwen2_moe"
-    with pytest.warns(RopeWarning, match="rotates differently"):
+    with pytest.raises(ConfigError, match="rotates differently"):
         assert ropecore.load(config).architecture == "AcmeVL"
     assert ropecore.load(TEXT | {"architectures": ["Unknown"]}).architecture == "qwen2"
 
@@ -181,7 +181,7 @@ def test_malformed_metadata_hides_no_other_plugin(tmp_path, monkeypatch):
         (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
         (info / "entry_points.txt").write_bytes(text)
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.warns(RopeWarning, match="ours-1.dist-info is malformed") as caught:
+    with pytest.raises(ConfigError, match=r"ours-1.dist-info is malformed") as caught:
         assert registry.supports_mrope("AcmeVL")
     assert len(caught) == 1
 

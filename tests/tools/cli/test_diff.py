@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ropecore import LengthStep, RopeLayout, Rotary, RotarySpec
-from ropecore_tools.cli.compare_specs import _compare
+from ropecore_tools.cli.compare_specs import compare_specs as _compare
 
 SPEC = RotarySpec(head_dim=8, inv_freq=[1, 0.1, 0.01])
 SLOWER = SPEC.replace(inv_freq=[1, 0.1, 0.005])

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, Protocol
 
+from ropecore.errors import ConfigError, show
 from ropecore.spec import RotarySpec, pair_channels
 
 # Relative. It forgives float64 rounding, and is under a microradian at a million positions.
@@ -51,7 +52,7 @@ def differences(
     if isinstance(a, RotarySpec | None) and isinstance(b, RotarySpec | None):
         return _between(a, b, tolerance)
     if isinstance(a, RotarySpec | None) or isinstance(b, RotarySpec | None):
-        raise TypeError("Compare two specs, or two models.")
+        raise ConfigError(f"Cannot compare {show(a)} with {show(b)}. Pass two specs or two models.")
     return [
         found._replace(layers=tuple(layers))
         for (x, y), layers in layers_by_names(a, b).items()

@@ -6,7 +6,6 @@ import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import SupportsIndex
 
 from ropecore.attention import AttentionSpec
 from ropecore.config.rope_block import BLOCK_KEYS
@@ -122,12 +121,13 @@ def layer_types(layout: RopeLayout, layer: int | str | None, model: str) -> list
     layers = layout.layers or (next(iter(layout.specs)),)
     if layer is None:
         return list(dict.fromkeys(layers))
-    if isinstance(layer, bool) or not isinstance(layer, SupportsIndex):
-        raise ConfigError(f"layer is {show(layer)}; it must be a layer's index or a spec's name.")
-    index = operator.index(layer)
+    try:
+        index = operator.index(layer)
+    except TypeError:
+        raise ConfigError(f"layer is {show(layer)}; it must be an index or a name.") from None
     if index < 0 or (layout.layers and index >= len(layers)):
         known = f": its layers are 0 to {len(layers) - 1}" if layout.layers else ""
-        raise ConfigError(f"{model} has no layer {index}{known}.")
+        raise ConfigError(f"{model} has no layer {show(index)}{known}.")
     return [layers[index if layout.layers else 0]]
 
 

@@ -1,6 +1,7 @@
 """Limits far above real use. They turn an absurd input into a quick refusal."""
 
 MAX_CONFIG_BYTES = 16 * 2**20
+MAX_CONFIG_VALUES = 2**20
 MAX_NESTING = 32
 MAX_HEAD_DIM = 65_536
 MAX_LAYERS = 10_000
@@ -11,5 +12,8 @@ MAX_PAIRS = 2**19
 MAX_AXES = 1024
 # Larger integers are not exact in float64, in which angles are computed.
 MAX_INTEGER = 2**53
-# The tokens of one `axial_positions` or `step_positions` call. A minute of 720p video has 10**6.
+# The tokens of one call. A minute of 720p video has 10**6.
 MAX_TOKENS = 2**25
+# The images, videos and clips of one prompt, and the grids of one `axial_positions` call.
+MAX_ITEMS = 2**18
+MAX_GRIDS = 2**15

@@ -129,7 +129,10 @@ def get_rope(
 
     log = ReadLog()
     data: dict[str, Any] = {"rope_scaling": rope_scaling, "max_position": max_position}
-    if base not in (None, DEFAULT_BASE):  # The default yields to a base inside the block.
+    if plain_copy(base, "get_rope") not in (
+        None,
+        DEFAULT_BASE,
+    ):  # The default yields to a base inside the block.
         data["base"] = base
     config = Config(
         plain_copy(data, "get_rope"), Origin("get_rope", log=log, ignore=_waivers(ignore))
@@ -185,7 +188,7 @@ def nested_layout(section: Config, default_model_type: str | None = None) -> Rop
 
 
 def _waivers(ignore: object) -> tuple[str, ...]:
-    keys = [ignore] if isinstance(ignore, str) else ignore or ()
+    keys = [ignore] if isinstance(ignore, str) else () if ignore is None else ignore
     if not (isinstance(keys, Collection) and all(isinstance(key, str) and key for key in keys)):
         raise ConfigError(f"ignore is {show(ignore)}; it must be a list of keys.")
     return tuple(keys)

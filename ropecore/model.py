@@ -136,7 +136,7 @@ class Model:
         if scale is None:
             return None
         if not isinstance(positions, torch.Tensor):
-            positions = as_tensor(as_numbers("positions", positions))
+            positions = as_tensor(as_numbers("positions", positions).astype(np.float64))
         has_axes = positions.ndim == 3 or (positions.ndim == 2 and self.num_axes > 1)
         return scale(positions[0] if has_axes else positions)
 

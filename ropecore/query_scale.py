@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from ropecore.errors import ConfigError, show
 from ropecore.limits import MAX_INTEGER
-from ropecore.spec import whole
+from ropecore.spec import finite, whole
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -37,12 +36,11 @@ class QueryScale:
     offset: int = 0
 
     def __post_init__(self) -> None:
-        if self.curve not in _CURVES:
+        if self.curve not in list(_CURVES):
             raise ConfigError(f"curve is {show(self.curve)}; use one of {', '.join(_CURVES)}.")
-        if not (isinstance(self.strength, int | float) and math.isfinite(self.strength)):
-            raise ConfigError(f"strength is {show(self.strength)}; it must be a finite number.")
         vars(self).update(
             length=whole("length", self.length, 1, MAX_INTEGER),
+            strength=finite("strength", self.strength),
             offset=whole("offset", self.offset, 0, MAX_INTEGER),
         )
 

@@ -16,7 +16,9 @@ __all__ = ["architectures", "refresh", "register", "supports", "supports_mrope",
 
 def supports(architecture: str) -> bool:
     """Whether a plugin serves this architecture or model type."""
-    _refuse_config(architecture)
+    if not isinstance(architecture, str):
+        _refuse_config(architecture)
+        return False
     return any(claim.capability != "unsupported" for claim in resolver.winners(architecture))
 
 

@@ -9,6 +9,7 @@ import numbers
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from itertools import islice
 from typing import Any, Literal, NamedTuple, NoReturn
 
 from ropecore.errors import ConfigError, check_format, show
@@ -16,10 +17,9 @@ from ropecore.limits import MAX_AXES, MAX_HEAD_DIM, MAX_INTEGER
 
 Pairing = Literal["half", "adjacent"]
 
-# The version of the text that pickles and exported programs hold.
+# The version of the text that pickles and exported programs hold. Format 1 lacks `blocks` and
+# `second_inv_freq`, so their defaults read it.
 FORMAT = 2
-# A spec that leaves these fields at their defaults is written as format 1, which lacks them.
-_ADDED_IN_FORMAT_2 = {"blocks": 1, "second_inv_freq": None}
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,10 @@ class ScalingInfo:
     factor: float | None = None
     trained_length: int | None = None
     context_length: int | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("base", "factor", "context_length"):
+            finite(name, getattr(self, name) or 0)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,24 +113,28 @@ class RotarySpec:
             )
         if self.pairing not in ("half", "adjacent"):
             raise ConfigError(f"pairing is {show(self.pairing)}; use 'half' or 'adjacent'.")
-        if any(len(step.inv_freq) != pairs for step in self.steps):
-            raise ConfigError(f"Every LengthStep needs {pairs} frequencies, as inv_freq has.")
+        steps = _listed("steps", self.steps)
+        if not all(isinstance(step, LengthStep) and len(step.inv_freq) == pairs for step in steps):
+            raise ConfigError(f"Every step must be a LengthStep with {pairs} frequencies.")
+        for name, kind in (("dynamic_ntk", DynamicNTK), ("scaling", ScalingInfo)):
+            if not isinstance(value := getattr(self, name), kind | None):
+                raise ConfigError(f"{name} is {show(value)}; take it from another spec.")
+        vars(self)["steps"] = tuple(sorted(steps, key=lambda step: step.above))
         blocks = whole("blocks", self.blocks, 1, pairs)
         if pairs % blocks:
             raise ConfigError(f"blocks is {blocks}, which does not divide the {pairs} pairs.")
         second_inv_freq = None
         if self.second_inv_freq is not None:
-            second_inv_freq = tuple(finite("second_inv_freq", f) for f in self.second_inv_freq)
+            second_inv_freq = _frequencies(self.second_inv_freq, "second_inv_freq")
             if len(second_inv_freq) != pairs or self.depends_on_length:
                 raise ConfigError(
                     f"second_inv_freq needs {pairs} frequencies, as inv_freq has, and a spec that "
                     "does not follow the length."
                 )
 
-        axes = _axis_map("axes", self.axes, pairs) if len(self.axes) else (0,) * pairs
-        second = axes
+        axes = second = _axis_map("axes", _listed("axes", self.axes) or (0,) * pairs, pairs)
         if self.second_axes is not None:
-            second = _axis_map("second_axes", self.second_axes, pairs)
+            second = _axis_map("second_axes", _listed("second_axes", self.second_axes), pairs)
         used = max(*axes, *second) + 1
         vars(self).update(
             head_dim=head_dim,
@@ -140,7 +148,6 @@ class RotarySpec:
             num_axes=whole("num_axes", self.num_axes or used, used, MAX_AXES),
             blocks=blocks if self.pairing == "half" else 1,
             second_inv_freq=None if second_inv_freq == inv_freq else second_inv_freq,
-            steps=tuple(sorted(self.steps, key=lambda step: step.above)),
         )
 
     @property
@@ -152,7 +159,7 @@ class RotarySpec:
         """The fixed spec that this one becomes for a sequence of `length` tokens."""
         if not self.depends_on_length:
             return self
-        inv_freq, scale = self.inv_freq, self.scale
+        inv_freq, scale, length = self.inv_freq, self.scale, finite("length", length)
         for step in self.steps:
             if length > step.above:
                 inv_freq, scale = step.inv_freq, step.scale
@@ -169,9 +176,6 @@ class RotarySpec:
     @cached_property
     def _text(self) -> str:
         fields = {"format": FORMAT, **dataclasses.asdict(self)}
-        if all(fields[name] == default for name, default in _ADDED_IN_FORMAT_2.items()):
-            fields = {k: v for k, v in fields.items() if k not in _ADDED_IN_FORMAT_2}
-            fields["format"] = 1
         return json.dumps(fields, separators=(",", ":"))
 
     def __reduce__(self) -> tuple[Callable[[str], RotarySpec], tuple[str]]:
@@ -256,10 +260,20 @@ def finite(name: str, value: Any) -> float:
     return number
 
 
-def _frequencies(values: Iterable[float]) -> tuple[float, ...]:
-    inv_freq = tuple(finite("inv_freq", value) for value in values)
+def _listed(name: str, values: Any) -> tuple[Any, ...]:
+    try:
+        found = tuple(islice(values, MAX_HEAD_DIM + 1))
+    except TypeError:
+        raise ConfigError(f"{name} is {show(values)}; it must be a list.") from None
+    if len(found) > MAX_HEAD_DIM:
+        raise ConfigError(f"{name} has more entries than the limit of {MAX_HEAD_DIM}.")
+    return found
+
+
+def _frequencies(values: Iterable[float], name: str = "inv_freq") -> tuple[float, ...]:
+    inv_freq = tuple(finite(name, value) for value in _listed(name, values))
     if not inv_freq:
-        raise ConfigError("inv_freq is empty. A layer that rotates nothing has no spec: use None.")
+        raise ConfigError(f"{name} is empty. A layer that rotates nothing has no spec: use None.")
     return inv_freq
 
 

@@ -1,5 +1,6 @@
 """Fetches a config from a file, a folder, the Hub, a mapping or a config object."""
 
+import itertools
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from ropecore.config import hub
 from ropecore.config.jsontext import GGUF, read_json, too_deep
 from ropecore.config.view import printable
 from ropecore.errors import ConfigError, show
-from ropecore.limits import MAX_NESTING
+from ropecore.limits import MAX_CONFIG_VALUES, MAX_NESTING
 
 NAMING_KEYS = ("architectures", "_class_name", "model_type")
 # What a folder or a repository may hold, by preference. The third is a diffusers pipeline's.
@@ -47,20 +48,27 @@ def read_source(
     return config, name
 
 
-def plain_copy(value: Any, name: str, depth: int = 0) -> Any:
-    """`value` in dicts and lists of its own, so that later edits to the original change nothing."""
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if depth >= MAX_NESTING:
-        raise too_deep(name)
-    if isinstance(value, Mapping):
-        return {str(key): plain_copy(entry, name, depth + 1) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain_copy(entry, name, depth + 1) for entry in value]
-    for method in ("tolist", "to_dict"):
-        if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-            return plain_copy(convert(), name, depth + 1)
-    return str(value)
+def plain_copy(whole: Any, name: str) -> Any:
+    """`whole` in dicts and lists of its own, so that later edits to the original change nothing."""
+    count = itertools.count()
+
+    def copy(value: Any, depth: int) -> Any:
+        if next(count) > MAX_CONFIG_VALUES:
+            raise ConfigError(f"{name}: holds more values than the limit of {MAX_CONFIG_VALUES:,}.")
+        if value is None or isinstance(value, str | int | float):
+            return value
+        if depth >= MAX_NESTING:
+            raise too_deep(name)
+        if isinstance(value, Mapping):
+            return {str(key): copy(entry, depth + 1) for key, entry in value.items()}
+        if isinstance(value, list | tuple):
+            return [copy(entry, depth + 1) for entry in value]
+        for method in ("tolist", "to_dict"):
+            if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
+                return copy(convert(), depth + 1)
+        return str(value)
+
+    return copy(whole, 0)
 
 
 def _read_named(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ropecore.errors import PromptError, show
-from ropecore.limits import MAX_INTEGER
+from ropecore.limits import MAX_INTEGER, MAX_TOKENS
 
 Array = NDArray[Any]
 INT64 = np.dtype(np.int64)
@@ -16,9 +16,11 @@ def as_numbers(name: str, value: Any) -> Array:
     """`value` as an array, which may share its memory."""
     if type(value) is np.ndarray and value.dtype is INT64:
         return value
+    if isinstance(value, range):
+        check_size(name, (value.stop - value.start) // value.step)
     try:
         array = _convert(value)
-    except (ValueError, TypeError, RuntimeError, NotImplementedError) as error:
+    except (ValueError, TypeError, RuntimeError, OverflowError, MemoryError) as error:
         raise PromptError(
             f"{name} is {show(value)}; it must be a rectangular array of numbers ({error})."
         ) from None
@@ -37,10 +39,17 @@ def as_integers(name: str, value: Any) -> Array:
         pass
     array = as_numbers(name, value)
     if array.dtype.kind == "f":
+        check_size(name, array.size)
         if not ((np.abs(array) <= float(MAX_INTEGER)) & (array == np.floor(array))).all():
             raise PromptError(f"{name} is {show(array.tolist())}; it must hold whole numbers.")
         return array.astype(np.int64)
     return array
+
+
+def check_size(name: str, count: int, limit: int = MAX_TOKENS) -> None:
+    """A range or an expanded tensor is small, however many entries it stands for."""
+    if count > limit:
+        raise PromptError(f"{name} has {show(count)} entries, and the limit is {limit:,}.")
 
 
 def _convert(value: Any) -> Array:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ropecore.config.view import REQUIRED, Required
 from ropecore.errors import PromptError, did_you_mean, show
-from ropecore.limits import MAX_INTEGER, MAX_TOKENS
-from ropecore.positions.arrays import Array, as_integers, as_numbers
+from ropecore.limits import MAX_GRIDS, MAX_INTEGER, MAX_ITEMS, MAX_TOKENS
+from ropecore.positions.arrays import Array, as_integers, as_numbers, check_size
 
 T = TypeVar("T")
 D = TypeVar("D")
@@ -33,6 +33,7 @@ class Grid(NamedTuple):
 
     def indices(self) -> tuple[Array, Array, Array]:
         """Each token's frame, row and column, as three small arrays that broadcast to the grid."""
+        check_token_count(self.size, "The inputs describe")
         frames, rows, columns = map(np.arange, self)
         return frames[:, None, None], rows[None, :, None], columns[None, None, :]
 
@@ -153,6 +154,7 @@ def _grids(value: Any) -> list[Grid]:
             f"grid_thw is {show(value)}; it must hold [frames, rows, columns] for each image or "
             "video, and at least one."
         )
+    check_size("grid_thw", array.size // 3, MAX_GRIDS)
     grids = [Grid(*sizes) for sizes in array.reshape(-1, 3).tolist()]
     for index, grid in enumerate(grids):
         if min(grid) < 1:
@@ -165,6 +167,7 @@ def _grids(value: Any) -> list[Grid]:
 
 def _integers(name: str, value: Any, count: int | None, minimum: int, maximum: int) -> list[int]:
     array = as_integers(name, value)
+    check_size(name, array.size, MAX_ITEMS)
     numbers: list[int] = array.ravel().tolist()
     fits = array.ndim <= 1 and count in (None, len(numbers))
     if array.dtype == bool and (minimum, maximum) != (0, 1):
@@ -184,6 +187,7 @@ def _number(name: str, value: Any) -> float:
 
 def _finite(name: str, value: Any) -> Array:
     array = as_numbers(name, value)
+    check_size(name, array.size)
     wide = array.astype(np.float64)
     if not (np.abs(wide) < MAX_INTEGER).all():
         raise PromptError(f"{name} is {show(value)}; it must hold finite numbers below 2**53.")

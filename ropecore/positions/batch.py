@@ -9,7 +9,7 @@ import numpy as np
 
 from ropecore.errors import PromptError
 from ropecore.positions import keywords
-from ropecore.positions.arrays import Array, as_integers
+from ropecore.positions.arrays import Array, as_integers, check_size
 from ropecore.positions.outputs import Outputs
 from ropecore.positions.packing import Document, find_documents
 from ropecore.positions.prompt import Prompt
@@ -32,7 +32,6 @@ def sequence_positions(
     is_plain, documents = keywords.are_plain(tuple(given)), []
     is_padded = mask is not None and (mask != 1).any()
     if not (is_plain or is_padded):
-        keywords.refuse_unknown_bounds(given)
         documents = find_documents((1, len(token_ids)), axes, None, given)
     if is_padded or len(documents) > 1:
         raise PromptError("positions takes one unpadded, unpacked sequence. Use batch_positions.")
@@ -40,7 +39,7 @@ def sequence_positions(
     positions = place(Prompt(token_ids, types, outputs))
     outputs.check_all_taken()
     if not is_plain:
-        keywords.warn_of_dropped(given, outputs)
+        keywords.refuse_dropped(given, outputs, token_ids.shape[-1])
     return positions._moved(documents[0].first) if documents else positions
 
 
@@ -74,6 +73,7 @@ def read_batch(
 ) -> tuple[Array, Array | None, Array | None]:
     """The token ids, token types and mask, each `[B, T]`."""
     token_ids = as_integers("input_ids", input_ids)
+    check_size("input_ids", token_ids.size)
     if token_ids.ndim != 2:
         raise PromptError(
             f"input_ids has the shape {list(token_ids.shape)}; batch_positions takes [B, T]. For "
@@ -91,7 +91,6 @@ def place_documents(
     mask: Array | None,
     given: Mapping[str, Any],
 ) -> tuple[list[Document], list[Positions]]:
-    keywords.refuse_unknown_bounds(given)
     documents = find_documents(token_ids.shape, axes, mask, given)
     outputs, placed = Outputs(given), []
     for document in documents:
@@ -106,12 +105,13 @@ def place_documents(
     if not documents:  # The plugin must still open its queues, or left-over items go unnoticed.
         place(Prompt(np.zeros(0, np.int64), None, outputs))
     outputs.check_all_taken()
-    keywords.warn_of_dropped(given, outputs)
+    keywords.refuse_dropped(given, outputs, token_ids.shape[-1])
     return documents, placed
 
 
 def one_sequence(name: str, value: Any) -> Array:
     array = as_integers(name, value)
+    check_size(name, array.size)
     if array.ndim == 2 and len(array) == 1:
         return array.reshape(-1)
     if array.ndim != 1:

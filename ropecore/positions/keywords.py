@@ -1,7 +1,7 @@
 """Sorts the keywords of a call.
 
 A processor's outputs may be passed whole, so most unknown keywords are dropped. Those whose names
-say that they were meant to move positions must not be.
+say that they were meant to move positions are refused.
 """
 
 from __future__ import annotations
@@ -11,67 +11,68 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from ropecore.config.watch import words
-from ropecore.errors import PromptError, show, warn
-from ropecore.positions.outputs import Outputs
-from ropecore.positions.packing import MARKS
+import numpy as np
 
-_MOVING = (
-    "start begin first offset offsets shift delta deltas past prefix computed cached cursor pos "
-    "position positions starts initial origin base skip history"
-)
-_PACKING = (
-    "pack packed packing seqlens lens lengths segment segments doc document documents sequence "
-    "boundaries bounds"
-)
-_REMEDIES = {
-    **dict.fromkeys(
-        _MOVING.split(),
+from ropecore.config.watch import words
+from ropecore.errors import PromptError, show
+from ropecore.positions.outputs import Outputs
+from ropecore.positions.packing import MARKS, is_mark
+
+_MASKS = "(attn|attention|pad|padding|input|token)_masks?|masks?"
+# Each row: a whole name, a word anywhere in a name, and what to do instead.
+_SUSPECTS = (
+    (_MASKS, "", "Use attention_mask."),
+    ("text_row", "", "Only batch_positions takes it."),
+    (
+        "(cache|context|kv)_len(gth)?s?",
+        "start starts begin first offset offsets shift delta deltas past prefix computed cached "
+        "cursor pos position positions initial origin base skip history",
         "For the tokens after a cached prefix, pass the whole sequence, and take "
         "slice(start, stop) of its positions.",
     ),
-    **dict.fromkeys(_PACKING.split(), f"Packing is read from {', '.join(MARKS)}."),
-}
-_MISNAMED = {
-    **dict.fromkeys(
-        ("mask", "attn_mask", "attention_masks", "pad_mask", "padding_mask"), "Use attention_mask."
+    (
+        "(seq|sample|example)_(ids?|idx|index|indices)|attention_mask_in_length|block_mask"
+        "|(attn|attention)_bias|indices|indptr|eos_(idx|indices)",
+        "pack packed packing seqlens lens lengths segment segments segmentation doc docs document "
+        "documents sequence subsequence boundaries bounds cu cumulative cumsum splits",
+        f"Packing is read from {', '.join(MARKS)}.",
     ),
-    "text_row": "Only batch_positions takes it.",
-    **dict.fromkeys(
-        ("cache_len", "cache_length", "context_len", "context_length", "kv_len", "kv_length"),
-        _REMEDIES["past"],
-    ),
-    **dict.fromkeys(
-        ("seq_id", "seq_ids", "seq_index", "seq_indices", "sample_ids", "decoder_segment_ids"),
-        _REMEDIES["packed"],
-    ),
-}
-# A name with one of these words describes something other than the tokens' places.
+)
+# A name with one of these describes something other than the tokens' places.
 _OTHER_THINGS = re.compile(
-    "image|video|audio|vision|pixel|patch|feature|mapping|label|second|coder"
+    "image|video|audio|vision|pixel|patch|feature|mapping|label|second|replacement|chunk_sample"
+    "|^max_"
 )
 
 
 @lru_cache(maxsize=256)
 def are_plain(names: tuple[str, ...]) -> bool:
     """Whether none of these keywords marks packing, or is suspect."""
-    return not any(name in MARKS or "cu_seq" in name or _remedy(name) for name in names)
+    return not any(is_mark(name) or _remedy(name) for name in names)
 
 
-def refuse_unknown_bounds(given: Mapping[str, Any]) -> None:
-    # Beside bounds that are read, collators repeat them for the keys.
-    names = [name for name, value in given.items() if "cu_seq" in name and value is not None]
-    if names and not any(name in MARKS for name in names):
-        raise PromptError(f"{show(names[0])} looks like packing, but is not read. Use cu_seqlens.")
-
-
-def warn_of_dropped(given: Mapping[str, Any], outputs: Outputs) -> None:
+def refuse_dropped(given: Mapping[str, Any], outputs: Outputs, tokens: int) -> None:
     for name, value in given.items():
-        if value is not None and (remedy := _remedy(name)) and not outputs.was_asked_for(name):
-            warn(f"The keyword {show(name)} was ignored, and moved no position. {remedy}")
+        remedy = None if value is None or outputs.was_asked_for(name) else _remedy(name)
+        if remedy and not _is_idle(name, value, tokens):
+            raise PromptError(
+                f"The keyword {show(name)} would move no position. {remedy} If it has no bearing "
+                "on positions, leave it out."
+            )
 
 
 def _remedy(name: str) -> str | None:
-    if name in MARKS or "cu_seq" in name or _OTHER_THINGS.search(name):
-        return _MISNAMED.get(name)
-    return _MISNAMED.get(name) or next(filter(None, map(_REMEDIES.get, words(name))), None)
+    if is_mark(name) or name == "attention_mask" or _OTHER_THINGS.search(name):
+        return None
+    for whole, parts, remedy in _SUSPECTS:
+        if re.fullmatch(whole, name) or set(words(name)) & set(parts.split()):
+            return remedy
+    return None
+
+
+def _is_idle(name: str, value: Any, tokens: int) -> bool:
+    """An offset of 0 moves nothing. Nor does the mask of another sequence, such as of a sound."""
+    if re.fullmatch(_MASKS, name):
+        shape = getattr(value, "shape", None) or np.shape(np.array(value, object))
+        return tuple(shape[-1:]) not in ((), (tokens,))
+    return isinstance(value, int) and not value

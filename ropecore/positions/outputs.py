@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, Literal, TypeVar
 
 from ropecore.config.view import REQUIRED, Required
-from ropecore.errors import PromptError, show, warn
-from ropecore.positions.arrays import as_integers, as_numbers
+from ropecore.errors import PromptError, show
+from ropecore.limits import MAX_ITEMS
+from ropecore.positions.arrays import as_integers, as_numbers, check_size
 from ropecore.protocols import MediaItem
 
 T = TypeVar("T")
@@ -35,7 +36,8 @@ class Queue(Generic[T]):
     def pop(self, at: int | None = None, default: T | Required = REQUIRED) -> T:
         """The entry of the next item, whose tokens start at index `at`.
 
-        `default` is the model's own value for an output that is absent. Using it warns.
+        An entry that is absent is a `PromptError`, which names `default` as the value that the
+        model's own code would assume.
         """
         taken = self.taken
         if taken < len(self._entries):
@@ -53,14 +55,12 @@ class Queue(Generic[T]):
         is_short = self.given and self._spans is None
         where = "" if at is None else f", starting at token {at},"
         what = f"{self.item} {taken}{where}" if is_short else f"The {self.item}{where}"
-        if is_short or isinstance(default, Required):
-            has = f"which has {len(self._entries)}" if is_short else "which was not given"
-            raise PromptError(
-                f"{what} needs an entry in {self.name}, {has}. Pass all of the processor's "
-                "outputs, and check that the text holds no stray placeholder."
-            )
-        warn(f"{self.name} was not given, so the model's default, {show(default)}, was used.")
-        return default
+        has = f"which has {len(self._entries)}" if is_short else "which was not given"
+        usual = "" if isinstance(default, Required) else f" Its usual value is {show(default)}."
+        raise PromptError(
+            f"{what} needs an entry in {self.name}, {has}. Pass all of the processor's outputs, "
+            f"and check that the text holds no stray placeholder.{usual}"
+        )
 
     def skip(self, is_empty: Callable[[T], bool]) -> None:
         """Pass over the next entries that stand for no tokens, such as a silent video's sound."""
@@ -141,18 +141,19 @@ class Outputs:
 
 
 def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
+    array = as_numbers(name, value) if isinstance(kind, str) else as_integers(name, value)
+    width = 1 if kind == "number" or not array.ndim else max(array.shape[-1], 1)
+    check_size(name, array.size // width, MAX_ITEMS)
     if kind == "row":
-        rows = as_numbers(name, value)
-        return list(rows.reshape(-1, rows.shape[-1])) if rows.size and rows.ndim else []
+        return list(array.reshape(-1, width)) if array.size and array.ndim else []
     if kind == "number":
-        numbers: list[float] = as_numbers(name, value).ravel().tolist()
+        numbers: list[float] = array.ravel().tolist()
         for index, number in enumerate(numbers):
             if not (math.isfinite(number) and number >= 0):
                 raise PromptError(
                     f"{item} {index} has {number} in {name}; it must be finite and not negative."
                 )
         return numbers
-    array = as_integers(name, value)
     if not array.size:
         return []
     if not array.ndim or array.shape[-1] != kind:

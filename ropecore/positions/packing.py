@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -12,9 +13,14 @@ from ropecore.errors import PromptError, show
 from ropecore.limits import MAX_INTEGER
 from ropecore.positions.arrays import Array, as_integers, as_numbers
 
-_BOUNDS = ("cu_seqlens", "cu_seq_lens_q")
 _LENGTHS = ("seq_lengths", "seq_lens")
-MARKS = (*_BOUNDS, *_LENGTHS, "seq_idx", "position_ids")
+MARKS = ("cu_seqlens", "cu_seq_lens_q", *_LENGTHS, "seq_idx", "position_ids")
+# Libraries repeat the bounds under names of their own, such as cu_seqlens_kv. All must agree.
+_MORE_BOUNDS = re.compile("cu_seq_?lens_(q|k|kv)(_padded)?|cu_seqlens_padded|cu_seq_lens")
+
+
+def is_mark(name: str) -> bool:
+    return name in MARKS or _MORE_BOUNDS.fullmatch(name) is not None
 
 
 class Document(NamedTuple):
@@ -33,7 +39,7 @@ def find_documents(
         documents = [Document(row, slice(0, length)) for row in range(rows)]
     else:
         documents = [document for row in range(rows) for document in _masked(row, mask[row])]
-    marks = {name: given[name] for name in MARKS if given.get(name) is not None}
+    marks = {name: value for name, value in given.items() if value is not None and is_mark(name)}
     if not marks:
         return documents
 
@@ -41,9 +47,8 @@ def find_documents(
     kept = np.ones(shape, bool) if mask is None else mask != 0
     tokens = [_indices(document.tokens) for document in documents]
     ends = np.cumsum([0, *map(len, tokens)])
-    found = {
-        name: _written(name, marks[name], ends) for name in _BOUNDS + _LENGTHS if name in marks
-    }
+    written = sorted(marks.keys() - {"seq_idx", "position_ids"})
+    found = {name: _written(name, marks[name], ends) for name in written}
     if "seq_idx" in marks:
         found["seq_idx"] = _numbered(marks["seq_idx"], kept, ends)
     counts, on_axes = _counts(marks.get("position_ids"), axes, kept)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ropecore.errors import PromptError, show, warn
+from ropecore.errors import PromptError, show
 from ropecore.positions.arrays import Array
 from ropecore.positions.outputs import Outputs, Queue
 from ropecore.positions.runs import find_runs, runs_fit
@@ -73,7 +73,7 @@ class Prompt:
 
         `placeholders` maps each of the model's modalities to its token id, which decides unless
         the prompt is `typed`. Where two share an id, the first is assumed. `types` names the
-        values of `mm_token_type_ids`. Token types that contradict the ids win, with a warning.
+        values of `mm_token_type_ids`. Token types that contradict the ids are a `PromptError`.
         """
         if self._spans is not None:
             # Interleaved items share one span, whose runs count once.
@@ -135,10 +135,10 @@ def _check_types(
             wrong[ends] = token_ids[ends] != placeholders[modality]
     if wrong.any():
         at = wrong.argmax()
-        warn(
+        raise PromptError(
             f"mm_token_type_ids gives token {at} the type {types[at]}, but its id is "
-            f"{token_ids[at]}, and the placeholder ids are {dict(placeholders)}. The types were "
-            "used. Were they padded or truncated differently from input_ids?"
+            f"{token_ids[at]}, and the placeholder ids are {dict(placeholders)}. Were the two "
+            "padded or truncated differently? For a placeholder that is text, use span_positions."
         )
 
 

@@ -11,14 +11,13 @@ import numpy as np
 
 from ropecore.errors import PromptError, check_format, show
 from ropecore.limits import MAX_INTEGER
-from ropecore.positions.arrays import INT64, Array, as_integers, as_numbers
+from ropecore.positions.arrays import INT64, Array, as_integers, as_numbers, check_size
 from ropecore.positions.prompt import Segment
 
 if TYPE_CHECKING:
     import torch
 
-# The version of the arguments that pickled positions hold. Version 2 adds the windows, and
-# positions without any are still written as version 1.
+# The version of the arguments that pickled positions hold. Version 2 adds the windows.
 FORMAT = 2
 
 
@@ -115,9 +114,15 @@ class Positions:
 
     def slice(self, start: int, stop: int) -> torch.Tensor:
         """A new tensor `[axes, stop - start]`. The range may run past the prompt."""
-        start, stop = operator.index(start), operator.index(stop)
-        if not 0 <= start <= stop:
-            raise PromptError(f"Cannot slice tokens {start} to {stop}: need 0 <= start <= stop.")
+        try:
+            start, stop = operator.index(start), operator.index(stop)
+        except TypeError:
+            raise PromptError(f"Cannot slice by {show((start, stop))}: use integers.") from None
+        if not 0 <= start <= stop < MAX_INTEGER:
+            raise PromptError(
+                f"Cannot slice {show(start)} to {show(stop)}: need 0 <= start <= stop < 2**53."
+            )
+        check_size("The slice", stop - start)
         out = np.empty((len(self._ids), stop - start), self._ids.dtype)
         done, known = self._copy_placed(out, start, stop)
         out[:, done:] = np.arange(start + done - known, stop - known) + self._next
@@ -129,6 +134,7 @@ class Positions:
         They may repeat, as for the siblings in a tree of draft tokens, and lie past the prompt.
         """
         tokens = as_integers("indices", indices)
+        check_size("indices", tokens.size)
         is_list = tokens.ndim == 1 and tokens.dtype != bool
         if not (is_list and ((tokens >= 0) & (tokens < MAX_INTEGER)).all()):
             raise PromptError(f"indices is {show(indices)}; it must list token indices, from 0.")
@@ -171,6 +177,7 @@ class Positions:
         """
         length = self._ids.shape[1]
         kept = as_integers("keep", keep)
+        check_size("keep", kept.size)
         if kept.dtype.kind == "b":
             if kept.shape != (length,):
                 raise PromptError(
@@ -195,10 +202,8 @@ class Positions:
 
     def __reduce__(self) -> tuple[Any, ...]:
         media = [tuple(segment) for segment in self._media]
-        arguments = (self._ids, self._next, self._future, media)
-        if self._windows is None:
-            return restore, (1, *arguments)
-        return restore, (FORMAT, *arguments, tuple(self._windows))
+        windows = self._windows and tuple(self._windows)
+        return restore, (FORMAT, self._ids, self._next, self._future, media, windows)
 
     def __repr__(self) -> str:
         return f"Positions(shape={list(self.shape)}, dtype={self._ids.dtype}, delta={self.delta})"

@@ -2,10 +2,12 @@
 
 import operator
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from ropecore.errors import PromptError, show
+from ropecore.limits import MAX_ITEMS
+from ropecore.positions.arrays import check_size
 from ropecore.positions.batch import Place, one_sequence
 from ropecore.positions.outputs import Outputs
 from ropecore.positions.prompt import Prompt
@@ -15,7 +17,11 @@ from ropecore.protocols import MediaItem
 
 def span_positions(place: Place, input_tokens: Any, items: Iterable[MediaItem] | None) -> Positions:
     token_ids = one_sequence("input_tokens", input_tokens)
-    checked = [_checked(index, item, len(token_ids)) for index, item in enumerate(items or ())]
+    if not isinstance(items, Iterable | None):
+        raise PromptError(f"mm_features is {show(items)}; it must list MediaItems.")
+    listed = list(islice(() if items is None else items, MAX_ITEMS + 1))
+    check_size("mm_features", len(listed), MAX_ITEMS)
+    checked = [_checked(index, item, len(token_ids)) for index, item in enumerate(listed)]
     spans = sorted(checked, key=lambda span: (span.offset, span.length, span.modality))
     for first, second in pairwise(spans):
         shared = (first.offset, first.length) == (second.offset, second.length)

@@ -25,7 +25,7 @@ def step_positions(positions: Iterable[Positions], starts: Any, stops: Any) -> t
     try:
         positions = list(positions)
         packed = b"".join([each._summary or each._summarize() for each in positions])
-    except (AttributeError, TypeError):
+    except (AttributeError, TypeError, OverflowError):
         raise PromptError(f"positions is {show(positions)}; it must list Positions.") from None
     placed, following, axes, float_bytes = np.frombuffer(packed).reshape(-1, 4).T
     starts, stops = _ranges(starts, stops, len(placed))

@@ -15,9 +15,11 @@ def _frame_times(config: Config, prompt: Prompt) -> Callable[[int, int], NDArray
     seconds = prompt.numbers("second_per_grid_ts", item="video")
 
     def times(start: int, frames: int) -> NDArray[np.float32]:
+        if frames == 1 and not seconds.given:  # Its timing would move nothing.
+            return np.zeros(1, np.float32)
         rate = config.section("vision_config").number("tokens_per_second", default=4.0)
         # float32, in this order: float64 moves a frame by one at some frame rates.
-        step = np.float32(rate) * np.float32(seconds.pop(start, default=1.0))
+        step = np.float32(rate) * np.float32(seconds.pop(start))
         return np.arange(frames, dtype=np.float32) * step
 
     return times

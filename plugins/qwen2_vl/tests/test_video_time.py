@@ -45,16 +45,20 @@ def test_qwen2_vl_numbers_frames_whatever_the_seconds():
     assert times(load("qwen2_vl"), second_per_grid_ts=[3.0]) == [0, 1, 2, 3, 4, 5, 6]
 
 
-def test_missing_seconds_are_one_second_with_a_warning():
-    with pytest.warns(ropecore.RopeWarning, match="second_per_grid_ts was not given"):
-        assert times(load()) == [0, 1, 3, 5, 7, 8, 9]
+def test_missing_seconds_are_refused_unless_there_is_one_frame():
+    with pytest.raises(ropecore.PromptError, match="second_per_grid_ts, which was not given"):
+        times(load())
+    still = ropecore.MediaItem("video", 1, 1, {"video_grid_thw": [1, 2, 2]})
+    assert load().span_positions(TOKENS[:2], [still]).ids[0].tolist() == [0, 1]
 
 
 def test_each_span_keeps_its_own_seconds():
-    first = ropecore.MediaItem("video", 1, 4, {"video_grid_thw": GRID[0]})
-    second = ropecore.MediaItem("video", 8, 4, {**first.data, "second_per_grid_ts": 0.5})
-    with pytest.warns(ropecore.RopeWarning, match="second_per_grid_ts"):
-        ids, _ = load().get_mrope_input_positions(TOKENS * 2, [second, first])
+    untimed = ropecore.MediaItem("video", 1, 4, {"video_grid_thw": GRID[0]})
+    first = ropecore.MediaItem("video", 1, 4, {**untimed.data, "second_per_grid_ts": 1.0})
+    second = ropecore.MediaItem("video", 8, 4, {**untimed.data, "second_per_grid_ts": 0.5})
+    with pytest.raises(ropecore.PromptError, match="token 1, needs an entry in second_per_grid"):
+        load().get_mrope_input_positions(TOKENS * 2, [second, untimed])
+    ids, _ = load().get_mrope_input_positions(TOKENS * 2, [second, first])
     assert ids[0].tolist() == [0, 1, 3, 5, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16]
 
 

@@ -18,7 +18,6 @@ class Encoders(NamedTuple):
     placeholders: Mapping[str, int]
     merge: int
     rate: float  # positions per second
-    default_seconds: float  # per grid, as vLLM takes it for video embeddings with no timing
     audio_tokens: Callable[[int], int]  # from a clip's number of feature frames
     dtype: DTypeLike  # an integer type truncates times
 
@@ -59,7 +58,7 @@ class ItemReader:
     def _grids(self, run: Segment) -> Iterator[Item]:
         rate = self.encoders.rate
         for modality, start, frames, height, width in grid_blocks(self.prompt, [run], self.rules):
-            seconds = self._seconds(start) if modality == "video" else 1.0
+            seconds = self.seconds.pop(start) if modality == "video" else 1.0
             if max(frames * seconds, 1) * max(rate, 1) >= _MAX_TIME:
                 raise PromptError(
                     f"{modality} {self.grids[modality].taken - 1} has {seconds:g} seconds per grid "
@@ -72,12 +71,6 @@ class ItemReader:
             offsets[1] = np.arange(height)[:, None]
             offsets[2] = np.arange(width)
             yield Item(modality, start, start + frames * height * width, offsets.reshape(3, -1))
-
-    def _seconds(self, start: int) -> float:
-        # Only engines, which give spans, have a default. transformers requires the timing.
-        if self.prompt.typed and self.prompt.token_types is None:
-            return self.seconds.pop(start, default=self.encoders.default_seconds)
-        return self.seconds.pop(start)
 
     def _clips(self, run: Segment) -> Iterator[Item]:
         start = run.start

@@ -62,7 +62,6 @@ def _positions(prompt: Prompt, stage: Config, vision: Config) -> Positions:
         },
         merge=vision.integer("spatial_merge_size", default=2),
         rate=stage.number("position_id_per_seconds", default=25),
-        default_seconds=1.0,
         audio_tokens=lambda frames: (frames + 1) // 4,
         dtype=np.int64,
     )

@@ -73,7 +73,6 @@ def _positions(prompt: Prompt, config: Config, stage: Config, vision: Config) ->
         },
         merge=vision.integer("spatial_merge_size", default=2),
         rate=stage.number("position_id_per_seconds", default=25),
-        default_seconds=2.0,
         audio_tokens=partial(_audio_tokens, 2 * audio.integer("n_window", default=50)),
         dtype=np.float32,
     )

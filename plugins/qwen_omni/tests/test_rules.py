@@ -131,9 +131,8 @@ def test_a_checkpoint_without_a_talker_has_none():
         load("qwen3_omni_moe", "Qwen3OmniMoeTalkerForConditionalGeneration")
 
 
-@pytest.mark.parametrize("family, second_frame", [("qwen2_5_omni", 11), ("qwen3_omni_moe", 21)])
-def test_a_span_with_no_timing_takes_vllms_default(family, second_frame):
+@pytest.mark.parametrize("family", ["qwen2_5_omni", "qwen3_omni_moe"])
+def test_a_span_with_no_timing_is_refused(family):
     video = MediaItem("video", 1, 2, {"video_grid_thw": [2, 2, 2]})
-    with pytest.warns(ropecore.RopeWarning, match="video_second_per_grid was not given"):
-        ids, _ = load(family).get_mrope_input_positions([VISION, V, V], [video])
-    assert ids[0].tolist() == [0, 1, second_frame]
+    with pytest.raises(ropecore.PromptError, match="video_second_per_grid, which was not given"):
+        load(family).get_mrope_input_positions([VISION, V, V], [video])

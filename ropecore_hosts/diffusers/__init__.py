@@ -1,5 +1,5 @@
 """Makes one loaded diffusers transformer normalise and rotate q and k with ropecore's kernel."""
 
-from ropecore_hosts.diffusers.patching import patch, unpatch
+from ropecore_hosts.diffusers.patching import describe, patch, unpatch
 
-__all__ = ["patch", "unpatch"]
+__all__ = ["describe", "patch", "unpatch"]

@@ -14,22 +14,29 @@ from typing import Any, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ropecore.errors import RopeError, TensorError
-from ropecore.rotary import Rotary
+from ropecore import RopeError, Rotary, TensorError
 from ropecore_hosts.diffusers import packed
+from ropecore_hosts.patching.edits import Write
+from ropecore_hosts.patching.modules import Shown
 from ropecore_hosts.patching.norms import Norm, qk_norm
+from ropecore_hosts.patching.stored import Stored
 
 # Which positions a norm's tokens take. With "all, then 0", the tokens past them do not rotate.
 Span = Literal["all", "first", "last", "all, then 0"]
 
 
 class Route(NamedTuple):
-    """How one norm rotates. `norm` is None if the kernel cannot do that module's work."""
+    """How one norm rotates. If the kernel cannot do that module's work, `norm` says why."""
 
     part: int
     span: Span
     heads_first: bool
-    norm: Norm | None
+    norm: Norm | str | None
+
+    def obstacle(self, module: object) -> str | None:
+        if isinstance(self.norm, Norm):
+            return self.norm.obstacle(module)
+        return self.norm or "the kernel cannot do its work"
 
 
 class Site(NamedTuple):
@@ -64,7 +71,7 @@ def replaced(
     return (*args[:key], value, *args[key + 1 :]), dict(kwargs)
 
 
-class Gate:
+class Gate(Stored):
     """An attention's pre-hook. A call like the trial's is fused, and any other gets its tables."""
 
     def __init__(self, rotary: Rotary, kinds: Sequence[packed.Kind], site: Site | None) -> None:
@@ -82,17 +89,19 @@ class Gate:
             return replaced(args, kwargs, key, Rotation(self.rotary, site.routes, value))
         return replaced(args, kwargs, key, packed.tables(self.rotary, value, self.kinds))
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "format": packed.FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(packed.opened(state))
+    def obstacles(self, attention: Any) -> dict[str, str | None]:
+        """For each norm that rotates, why the kernel would not do its work now, or None."""
+        if self.site is None:
+            return {}
+        if unfusing(attention.processor)[2] is not self.site.processor:
+            return dict.fromkeys(self.site.routes, "the attention has another processor")
+        return {n: r.obstacle(attention._modules.get(n)) for n, r in self.site.routes.items()}
 
 
 def _is_proven(site: Site, attention: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     processor = attention.processor
     if type(processor) is site.processor and not torch.compiler.is_compiling():
-        fuse(processor)  # set_processor has put in a new one.
+        processor.__class__ = _fused_class(site.processor)  # set_processor has put in a new one.
     return (
         stock_class(processor) is site.processor
         and given(site.names, args, kwargs) == site.given
@@ -112,7 +121,7 @@ class Rotation:
     def apply(self, name: str, module: nn.Module, x: Tensor) -> Tensor:
         """The norm `module`, and then the rotation."""
         route = self.routes[name]
-        is_fused = route.norm is not None and route.norm.obstacle(module) is None
+        is_fused = route.obstacle(module) is None
         if not is_fused:
             x = module(x)
         heads = x.unflatten(-1, (-1, self.rotary.head_dim)) if x.dim() == 3 else x
@@ -123,7 +132,9 @@ class Rotation:
             positions = nn.functional.pad(positions, (0, -spare))
         elif route.span in ("first", "last") and spare > 0:
             positions = positions[:, :count] if route.span == "first" else positions[:, spare:]
-        norm = qk_norm(heads, route.norm, module) if is_fused and route.norm else None
+        norm = None
+        if is_fused and isinstance(route.norm, Norm):
+            norm = qk_norm(heads, route.norm, module)
         positions = positions[:, None]  # the same for every sample
         y: Tensor = self.rotary(positions, heads, heads_first=route.heads_first, norm=norm)[0]
         return y.flatten(2) if x.dim() == 3 else y
@@ -140,34 +151,18 @@ class Rotation:
                 raise TensorError(f"The attention has {tokens} tokens, but {count} positions.")
 
 
-class _Shown:
-    """The attention as its processor sees it."""
-
-    def __init__(self, attention: nn.Module, rotation: Rotation) -> None:
-        self._attention = attention
-        self._rotation = rotation
-
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._attention, name)
-        if name in self._rotation.routes:
-            return functools.partial(self._rotation.apply, name, value)
-        return value
-
-
 def stock_class(processor: object) -> type | None:
     """The class that a fused processor had. None for any other, a subclass of a fused one too."""
     stock = getattr(type(processor), "_ropecore_stock", None)
     return stock if stock is type(processor).__mro__[1] else None
 
 
-def fuse(processor: Any) -> None:
-    if stock_class(processor) is None:
-        processor.__class__ = _fused_class(processor.__class__)
+def fusing(processor: object) -> Write:
+    return processor, "__class__", _fused_class(stock_class(processor) or type(processor))
 
 
-def unfuse(processor: object) -> None:
-    if stock := stock_class(processor):
-        processor.__class__ = stock
+def unfusing(processor: object) -> Write:
+    return processor, "__class__", stock_class(processor) or type(processor)
 
 
 @functools.cache
@@ -180,7 +175,11 @@ def _fused_class(stock: Any) -> type:
         for key, value in keyed:
             if isinstance(value, Rotation):
                 args, kwargs = replaced(args, kwargs, key, None)
-                result = stock.__call__(self, _Shown(attention, value), *args, **kwargs)
+                norms = {
+                    name: functools.partial(value.apply, name, getattr(attention, name))
+                    for name in value.routes
+                }
+                result = stock.__call__(self, Shown(attention, norms), *args, **kwargs)
                 value.check()
                 return result
         return stock.__call__(self, attention, *args, **kwargs)

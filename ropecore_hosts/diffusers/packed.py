@@ -10,13 +10,10 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from ropecore.errors import check_format
-from ropecore.rotary import Rotary
+from ropecore import Rotary
 
 Kind = Literal["cos", "sin", "complex"]
 KINDS: tuple[Kind, ...] = ("cos", "sin", "complex")
-# The version of what a pickled model holds of its patch.
-FORMAT = 1
 
 
 def pack(positions: Tensor) -> Tensor:
@@ -54,9 +51,3 @@ def table(rotary: Rotary, packed: Tensor, kind: Kind) -> Tensor:
 def tables(rotary: Rotary, value: Any, kinds: Sequence[Kind]) -> Any:
     made = tuple(table(rotary, x, kind) for x, kind in zip(parts(value), kinds, strict=True))
     return made[0] if isinstance(value, Tensor) else made
-
-
-def opened(state: dict[str, Any]) -> dict[str, Any]:
-    """A pickled state, without the format that it was stored with."""
-    check_format("patched diffusers model", state["format"], FORMAT)
-    return {name: value for name, value in state.items() if name != "format"}

@@ -1,18 +1,21 @@
 """`patch` and `unpatch`. A patch is planned and proven in full before the model is changed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 from diffusers import ModelMixin
 from torch import nn
 
-from ropecore.errors import ConfigError, PromptError, UnknownArchitectureError
-from ropecore.model import Model
+from ropecore import ConfigError, Model, PromptError, UnknownArchitectureError
 from ropecore_hosts.diffusers import attention, inputs, trial
 from ropecore_hosts.diffusers.source import PositionSource, Reader, loaded
+from ropecore_hosts.patching import edits, guard
 from ropecore_hosts.patching.lock import exclusive
-from ropecore_hosts.patching.modules import outermost, swap_modules
+from ropecore_hosts.patching.modules import unwrapped
+from ropecore_hosts.patching.releases import Releases
+
+RELEASES = Releases("diffusers", "0.43", "0.43")
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -27,24 +30,17 @@ def patch(model: M, *, trial_inputs: Mapping[str, Any] | None = None) -> M:
     `trial_inputs` are the keyword arguments of one small call, for a model that needs unusual ones.
     """
     root = _transformer(model)
-    refusal = f"{type(root).__name__} cannot be patched, and is unchanged:"
+    RELEASES.require()
     with exclusive():
         if any(isinstance(module, PositionSource) for module in root.modules()):
             raise ConfigError(f"This {type(root).__name__} is patched already. Call unpatch first.")
-        try:
-            with trial.undisturbed(root):
-                sources, gates = _plan(root, trial_inputs)
-        except ConfigError as error:
-            raise ConfigError(f"{refusal} {error}") from error.__cause__
-        except Exception as error:  # The model's own code may raise anything.
-            cause = f"{type(error).__name__}: {error}"
-            raise ConfigError(f"{refusal} the trial raised {cause}") from error
-
-        swap_modules(root, sources)
+        with guard.refusing(root, "the trial", RELEASES):
+            sources, gates = guard.undisturbed(root, lambda: _plan(root, trial_inputs))
+        writes = list(edits.swapped(root, sources))
         for module, gate in gates.items():
-            module.register_forward_pre_hook(gate, with_kwargs=True)
-            if gate.site:
-                attention.fuse(module.processor)
+            writes += edits.hooked(module, gate)
+            writes += [attention.fusing(module.processor)] if gate.site else []
+        edits.commit(writes)
     return model
 
 
@@ -56,19 +52,36 @@ def unpatch(model: M) -> M:
     root = _transformer(model)
     with exclusive():
         sources = [module for module in root.modules() if isinstance(module, PositionSource)]
-        gates = [
-            (module, key)
-            for module in root.modules()
-            for key, hook in module._forward_pre_hooks.items()
-            if isinstance(hook, attention.Gate)
-        ]
+        gates = list(_gates(root))
         if not (sources or gates):
             raise ConfigError(f"This {type(root).__name__} is not patched.")
-        swap_modules(root, {source: source.stock for source in sources})
-        for module, key in gates:
-            del module._forward_pre_hooks[key], module._forward_pre_hooks_with_kwargs[key]
-            attention.unfuse(module.processor)
+        writes = list(edits.swapped(root, {source: source.stock for source in sources}))
+        for _, module, key, _ in gates:
+            writes += [*edits.hooked(module, key=key), attention.unfusing(module.processor)]
+        edits.commit(writes)
     return model
+
+
+def describe(model: nn.Module) -> dict[str, str]:
+    """What a patch does to each rope module and each norm of q or k, by the module's name.
+
+    A value is "patched" or "fused", or begins with "not patched" or "not fused" and says why. It
+    holds for the model as it is now: a hook that is added later unfuses its norm.
+    """
+    _transformer(model)
+    states = {n: "patched" for n, x in model.named_modules() if isinstance(x, PositionSource)}
+    for path, module, _, gate in _gates(model):
+        for name, why in gate.obstacles(module).items():
+            states[f"{path}.{name}"] = f"not fused: {why}" if why else "fused"
+    return states
+
+
+def _gates(root: nn.Module) -> Iterator[tuple[str, Any, object, attention.Gate]]:
+    """Each patched attention's path, the attention, and its hook's key and gate."""
+    for path, module in root.named_modules():
+        for key, hook in module._forward_pre_hooks.items():
+            if isinstance(hook, attention.Gate):
+                yield path, module, key, hook
 
 
 def _plan(
@@ -112,13 +125,4 @@ def _needs_text(model: Model) -> bool:
 
 
 def _transformer(model: object) -> Any:
-    """The diffusers model itself, out of any wrappers for adapters, compiling or DDP."""
-    found = (
-        list(dict.fromkeys(outermost(model, ModelMixin))) if isinstance(model, nn.Module) else []
-    )
-    if len(found) != 1:
-        raise ConfigError(
-            f"Pass one loaded diffusers model, such as pipe.transformer, not this "
-            f"{type(model).__name__}."
-        )
-    return found[0]
+    return unwrapped(model, ModelMixin, "loaded diffusers model, such as pipe.transformer")

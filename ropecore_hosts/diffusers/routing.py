@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import inspect
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
@@ -12,10 +11,10 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ropecore.errors import ConfigError, RopeError
-from ropecore.rotary import Rotary
+from ropecore import ConfigError, RopeError, Rotary
 from ropecore_hosts.diffusers import attention, packed
 from ropecore_hosts.diffusers.attention import Route, Site, Span
+from ropecore_hosts.patching import edits
 from ropecore_hosts.patching.norms import recognise
 
 # Of a tensor's length. bfloat16 rounds by 0.4% at each step, and a wrong position gives about 100%.
@@ -63,35 +62,43 @@ def parameters(module: nn.Module) -> tuple[str, ...]:
 
 def prove(call: Call, rotary: Rotary, kinds: Sequence[packed.Kind], known: Iterable[Site]) -> Site:
     """The routes with which the attention gets the same q and k as from tables."""
+    processor = call.module.processor
+    # The processor attends through torch, where we can see it.
+    writes = [attention.fusing(processor), (vars(processor), "_attention_backend", "native")]
+    return edits.meanwhile(writes, lambda: _search(call, rotary, kinds, known))
+
+
+def _search(
+    call: Call, rotary: Rotary, kinds: Sequence[packed.Kind], known: Iterable[Site]
+) -> Site:
     module, names = call.module, parameters(call.module)
     value = _scattered(
         call.kwargs[call.key] if isinstance(call.key, str) else call.args[call.key], kinds
     )
-    with _tried(module.processor):
-        with _norm_inputs(module) as shapes:
-            expected = call.outcome(packed.tables(rotary, value, kinds))
-        if not (expected[0] and shapes):
-            raise ConfigError(
-                f"its {type(module).__name__} does not normalise q and k and then pass them to "
-                "scaled_dot_product_attention."
-            )
-        counts = [part.shape[:-1].numel() for part in packed.parts(value)]
-        likely = [{n: route[:3] for n, route in site.routes.items()} for site in known]
-        options = sorted(_options(shapes, counts), key=lambda option: option not in likely)
-        cause = None
-        for option in options:
-            routes = {
-                name: _route(getattr(module, name), shapes[name], rotary.head_dim, *choice)
-                for name, choice in option.items()
-            }
-            try:
-                outcome = call.outcome(attention.Rotation(rotary, routes, value))
-            except (RopeError, UnboundLocalError, TypeError, AttributeError) as error:
-                cause = error  # The shapes do not fit, or the processor needs its tables.
-                continue
-            if is_close(outcome, expected):
-                given = frozenset(attention.given(names, call.args, call.kwargs))
-                return Site(type(module.processor).__mro__[1], names, given, routes)
+    shapes: dict[str, torch.Size] = {}
+    tables = packed.tables(rotary, value, kinds)
+    expected = edits.meanwhile(_watching_norms(module, shapes), lambda: call.outcome(tables))
+    if not (expected[0] and shapes):
+        raise ConfigError(
+            f"its {type(module).__name__} does not normalise q and k and then pass them to "
+            "scaled_dot_product_attention."
+        )
+    counts = [part.shape[:-1].numel() for part in packed.parts(value)]
+    likely = [{n: route[:3] for n, route in site.routes.items()} for site in known]
+    cause = None
+    for option in sorted(_options(shapes, counts), key=lambda option: option not in likely):
+        routes = {
+            name: _route(getattr(module, name), shapes[name], rotary.head_dim, *choice)
+            for name, choice in option.items()
+        }
+        try:
+            outcome = call.outcome(attention.Rotation(rotary, routes, value))
+        except (RopeError, UnboundLocalError, TypeError, AttributeError) as error:
+            cause = error  # The shapes do not fit, or the processor needs its tables.
+            continue
+        if is_close(outcome, expected):
+            given = frozenset(attention.given(names, call.args, call.kwargs))
+            return Site(type(module.processor).__mro__[1], names, given, routes)
     raise ConfigError(
         f"what its {type(module.processor).__name__} does to q and k is not a norm followed by "
         "the rotation that its plugin reads from the config."
@@ -108,34 +115,14 @@ def _scattered(value: Any, kinds: Sequence[packed.Kind]) -> Any:
     return parts[0] if isinstance(value, Tensor) else tuple(parts)
 
 
-@contextlib.contextmanager
-def _tried(processor: Any) -> Iterator[None]:
-    """For a while, the processor is fused, and attends through torch where we can see it."""
-    with contextlib.ExitStack() as stack:
-        if attention.stock_class(processor) is None:
-            attention.fuse(processor)
-            stack.callback(attention.unfuse, processor)
-        settings = vars(processor)
-        if "_attention_backend" in settings:
-            stack.callback(settings.update, _attention_backend=settings["_attention_backend"])
-        else:
-            stack.callback(settings.pop, "_attention_backend")
-        settings["_attention_backend"] = "native"
-        yield
-
-
-@contextlib.contextmanager
-def _norm_inputs(module: nn.Module) -> Iterator[dict[str, torch.Size]]:
-    """The shape that each of the attention's norms is given. They may be wrapped in anything."""
-    shapes: dict[str, torch.Size] = {}
-    with contextlib.ExitStack() as stack:
-        for name, child in module.named_children():
-            if "norm" in name:
-                hook = child.register_forward_pre_hook(
-                    lambda _, args, name=name: shapes.update({name: args[0].shape})
-                )
-                stack.callback(hook.remove)
-        yield shapes
+def _watching_norms(module: nn.Module, shapes: dict[str, torch.Size]) -> list[edits.Write]:
+    """Hooks that note the shape that each norm is given. A norm may be wrapped in anything."""
+    return [
+        write
+        for name, child in module.named_children()
+        if "norm" in name
+        for write in edits.hooked(child, lambda _, x, __, n=name: shapes.update({n: x[0].shape}))
+    ]
 
 
 def _options(
@@ -168,7 +155,7 @@ def _route(
 ) -> Route:
     tail = (shape[1], shape[3]) if heads_first else shape[2:]
     norm = recognise(module, tail, head_dim)
-    return Route(part, span, heads_first, None if isinstance(norm, str) else norm)
+    return Route(part, span, heads_first, norm)
 
 
 def is_close(ours: Any, theirs: Any) -> bool:

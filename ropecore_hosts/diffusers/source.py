@@ -11,10 +11,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ropecore.errors import RopeError
-from ropecore.loading import load
-from ropecore.model import Model
+from ropecore import Model, RopeError, load
 from ropecore_hosts.diffusers import packed
+from ropecore_hosts.patching.modules import StandIn
 
 
 class Output(NamedTuple):
@@ -122,7 +121,7 @@ def form(arguments: Mapping[str, Any]) -> dict[str, int]:
     }
 
 
-class PositionSource(nn.Module):
+class PositionSource(StandIn):
     """Gives packed positions where the stock module gave tables.
 
     The stock module stays on as a child, so that it follows `.to()`, and it answers any call of a
@@ -137,10 +136,8 @@ class PositionSource(nn.Module):
         outputs: Sequence[Output],
         is_tuple: bool,
     ) -> None:
-        super().__init__()
-        self.training = stock.training
+        super().__init__(stock)
         vars(self).update(_reader=reader, _proven=proven, _outputs=outputs, _is_tuple=is_tuple)
-        self.stock = stock
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         arguments = self._reader.arguments(args, kwargs)
@@ -162,9 +159,3 @@ class PositionSource(nn.Module):
                 f"Cannot change {name!r}: a patched model rotates as its config says. Unpatch it."
             )
         super().__setattr__(name, value)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "format": packed.FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(packed.opened(state))

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
-from ropecore.errors import ConfigError, RopeError
-from ropecore.rotary import Rotary
+from ropecore import ConfigError, RopeError, Rotary
 from ropecore_hosts.diffusers import attention, packed, routing
 from ropecore_hosts.diffusers.source import Output, PositionSource, Reader, form
-from ropecore_hosts.patching.modules import swap_modules
+from ropecore_hosts.patching import edits
 
 # Casting a model to bfloat16 rounds the tables that it keeps as buffers.
 _TABLE_ERROR = 3e-3
@@ -30,28 +28,12 @@ class Run:
     output: Any = None
     calls: dict[nn.Module, list[Any]] = field(default_factory=lambda: defaultdict(list))
 
+    def note(self, module: nn.Module, *call: Any) -> None:
+        self.calls[module].append(call)
+
 
 def attentions(model: nn.Module) -> list[nn.Module]:
     return [module for module in model.modules() if hasattr(module, "processor")]
-
-
-@contextlib.contextmanager
-def undisturbed(model: nn.Module) -> Iterator[None]:
-    """No gradients, no dropout, no compiling, and the caller's random numbers stay as they are."""
-    modes = {module: module.training for module in model.modules()}
-    devices = {x.device.index for x in model.parameters() if x.is_cuda}
-    try:
-        for module in modes:
-            module.training = False
-        with (
-            torch.no_grad(),
-            torch.compiler.set_stance("force_eager"),
-            torch.random.fork_rng(devices),
-        ):
-            yield
-    finally:
-        for module, training in modes.items():
-            module.training = training
 
 
 def observe(model: nn.Module, candidates: Iterable[Mapping[str, Any]]) -> Run:
@@ -60,18 +42,12 @@ def observe(model: nn.Module, candidates: Iterable[Mapping[str, Any]]) -> Run:
     errors = []
     for inputs in candidates:
         run = Run(inputs)
-        with contextlib.ExitStack() as stack:
-            for module in (*leaves, *attentions(model)):
-                hook = module.register_forward_hook(
-                    lambda module, *call, calls=run.calls: calls[module].append(call),
-                    with_kwargs=True,
-                )
-                stack.callback(hook.remove)
-            try:
-                run.output = model(**inputs)
-                return run
-            except Exception as error:  # The model's own code may raise anything.
-                errors.append(error)
+        hooks = [w for m in (*leaves, *attentions(model)) for w in edits.hooked(m, after=run.note)]
+        try:
+            run.output = edits.meanwhile(hooks, partial(model, **inputs))
+            return run
+        except Exception as error:  # The model's own code may raise anything.
+            errors.append(error)
     raise ConfigError(
         f"a trial run raised {type(errors[0]).__name__}: {errors[0]}. If the model needs other "
         "inputs, give those of one small call as trial_inputs."
@@ -182,12 +158,10 @@ def gates(
         # With its own tables, the model must end as it did. Else something else uses them too.
         return attention.replaced(args, kwargs, key, theirs)
 
-    with contextlib.ExitStack() as stack:
-        for module in attentions(model):
-            stack.callback(module.register_forward_pre_hook(prove, with_kwargs=True).remove)
-        stack.callback(swap_modules, model, {new: old for old, new in stand_ins.items()})
-        swap_modules(model, stand_ins)
-        output = model(**run.inputs)
+    hooks = [write for module in attentions(model) for write in edits.hooked(module, prove)]
+    output = edits.meanwhile(
+        [*hooks, *edits.swapped(model, stand_ins)], lambda: model(**run.inputs)
+    )
     if not sites or not routing.is_close(output, run.output):
         raise ConfigError("it uses its cos and sin outside an attention processor.")
     (kinds,) = seen

@@ -1,1 +1,1 @@
-"""What the transformers and diffusers patches share."""
+"""What the hosts share. This module and `releases` import nothing heavy."""

@@ -21,10 +21,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
 
-from ropecore.kernels.options import QKNorm
+from ropecore import AttentionSpec, QKNorm
 
 SHARDED = "its weights are sharded, or otherwise not plain tensors"
 _UNKNOWN = "it computes neither an RMS norm nor a layer norm"
+_DIFFERS = "it does not compute the norm that its plugin describes"
 _PLAIN = (nn.Parameter, Tensor)
 _SETTINGS = (int, float, str, tuple, type(None))
 _TINY = 2.0**-20  # Small enough for eps to decide the output, and exact in every dtype.
@@ -128,6 +129,42 @@ def qk_norm(
     )
 
 
+def verified(module: nn.Module, shape: Sequence[int], step: AttentionSpec) -> Norm | str:
+    """The norm of `step`, if `module` computes it on inputs that end in `shape`. Else, why not.
+
+    Its class's `forward` runs on a copy with random weights. So the module is not touched, its
+    hooks do not run, and its weights may be offloaded or sharded.
+    """
+    if step.norm is None:
+        return "its plugin describes no such norm"
+    if module._modules:
+        return "it holds other modules, as the wrapper of an adapter does"
+    parameters = {name: x for name, x in module._parameters.items() if x is not None}
+    if module._buffers or len(parameters) > 2 or any(x.dim() > 2 for x in parameters.values()):
+        return "it holds more than a weight and a bias"
+    settings = tuple(
+        (name, value)
+        for name, value in vars(module).items()
+        if isinstance(value, _SETTINGS) and name != "training" and not name.startswith("_")
+    )
+    unset = tuple(name for name, x in module._parameters.items() if x is None)
+    seen = step.weight_offset, type(module), type(module).forward, settings, unset
+    wide_eps = torch.finfo(torch.float64).eps if ("eps", None) in settings else step.eps
+    spans = (shape[-1], math.prod(shape[-2:])) if step.across_heads else (step.head_dim,)
+    norms = (
+        Norm(step.norm, span, step.eps, wide_eps, weight, bias, *seen)
+        for weight, bias in permutations([*parameters, None, None][:2])
+        for span in spans
+    )
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            probe = _Probe(module, parameters, (2, *shape))
+            with torch.autocast(probe.device.type, enabled=False):
+                return next(filter(probe.confirms, norms), _DIFFERS)
+    except Exception as error:  # The module's own code may raise anything.
+        return f"trying it raised {type(error).__name__}: {error}"
+
+
 def recognise(module: nn.Module, shape: Sequence[int], head_dim: int) -> Norm | str:
     """What `module` computes on inputs that end in `shape`, or why `QKNorm` cannot express it.
 
@@ -222,7 +259,10 @@ class _Probe:
             gradients = [torch.autograd.grad(y, leaves, slope.clone()) for y in (ours, theirs)]
             if not all(map(_is_close, *gradients)):
                 return False
-        return True
+        # Some modules take their eps from the dtype.
+        half = {name: value.detach().bfloat16() for name, value in values.items()}
+        x = x.detach().bfloat16()
+        return _is_close(_apply(norm, x.float(), half), self.run(x, half), 0.05)
 
 
 def _apply(norm: Norm, x: Tensor, values: dict[str, Tensor]) -> Tensor:
@@ -239,5 +279,5 @@ def _apply(norm: Norm, x: Tensor, values: dict[str, Tensor]) -> Tensor:
     return y.reshape(x.shape)
 
 
-def _is_close(ours: Tensor, theirs: Tensor) -> bool:
-    return bool((ours - theirs).abs().max() <= 2e-5 * ours.abs().max())
+def _is_close(ours: Tensor, theirs: Tensor, error: float = 2e-5) -> bool:
+    return bool((ours - theirs).abs().max() <= error * ours.abs().max())

@@ -5,6 +5,8 @@ from .attention import AttentionSpec as AttentionSpec
 from .blocks.attention import Attention as Attention
 from .blocks.attention import with_attention as with_attention
 from .blocks.grid import GridModel as GridModel
+from .blocks.latent import Indexer as Indexer
+from .blocks.latent import LatentModel as LatentModel
 from .blocks.layers import LayerPattern as LayerPattern
 from .blocks.layers import LayerRope as LayerRope
 from .blocks.names import Names as Names

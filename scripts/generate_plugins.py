@@ -1,7 +1,7 @@
 """Write what follows from the plugins' sources: entry points, boilerplate and the model index.
 
 Each module of plugins/NAME/ropecore_NAME declares its `NAMES`. The package's docstring describes
-the distribution, and its `REPLACES` lists the retired distributions whose models it took over.
+the distribution.
 
 Usage: python scripts/generate_plugins.py [--check] [--root FOLDER]
 """
@@ -128,9 +128,6 @@ def distribution_files(package: Path, declared: list[Declaration]) -> dict[Path,
     groups: dict[str, dict[str, str]] = {}
     for each in declared:
         groups.setdefault(each.group, {}).update(dict.fromkeys(each.names, each.target))
-    # A name may stand only once in a group, and the bundle holds every successor's.
-    for retired in getattr(module, "REPLACES", ()):
-        groups.setdefault("replaces", {})[f"{retired}.{folder.name}"] = package.name
     pyproject = PYPROJECT.format_map(values)
     for group, entries in sorted(groups.items()):
         pyproject += f'\n[project.entry-points."ropecore.{group}"]\n'

@@ -13,6 +13,9 @@ from ropecore.errors import ConfigError
 from ropecore.layout import RopeLayout
 from ropecore.spec import RotarySpec
 
+# The usual names of the layer types that have no softmax attention.
+_NO_SOFTMAX = ("linear_attention", "conv")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Attention:
@@ -21,7 +24,7 @@ class Attention:
     norm: Literal["rms", "layer"] | None = None
     """The kind of QK-norm."""
     switch: tuple[str, bool] | None = None
-    """The flag that turns the norm on, and its default."""
+    """The flag that turns the norm on, and its default. A null is false."""
     eps: float = 1e-6
     eps_key: str | None = "rms_norm_eps"
     """The key that overrides `eps`, or None where the model's code has it written in."""
@@ -35,24 +38,25 @@ class Attention:
     kv_heads: int | None = None
     """The default of `num_key_value_heads`, for weights by head. None: as many as q has."""
     v_norm: bool = False
-    """Whether v has an RMS norm, with the same eps."""
+    """Whether v, or the latent, has an RMS norm, with the same eps."""
     scale: float | Callable[[Config], float] | None = None
     """The softmax scale, before the spec's `softmax_factor`."""
+    multiplier: tuple[str, float] | None = None
+    """A key that multiplies q or k, and its default. It goes into the softmax scale."""
+    nope_head_dim: int | None = None
+    """In latent attention, the default of `qk_nope_head_dim`, which counts for the scale."""
     clip_key: str | None = None
 
     def spec(self, config: Config, rotation: RotarySpec | None) -> AttentionSpec:
         """The step of a layer that rotates with `rotation`, or not at all."""
         size = rotation.head_dim if rotation else head_size(config)
-        scale = self.scale(config) if callable(self.scale) else self.scale
-        factor = rotation.softmax_factor if rotation else 1
         step = AttentionSpec(
             head_dim=size,
-            softmax_scale=(size**-0.5 if scale is None else scale) * factor,
+            softmax_scale=self._scale(config, size) * (rotation.softmax_factor if rotation else 1),
             v_norm_eps=self._eps(config) if self.v_norm else None,
             clip=config.number(self.clip_key, default=None) if self.clip_key else None,
         )
-        is_on = config.flag(self.switch[0], default=self.switch[1]) if self.switch else True
-        if not (self.norm and is_on):
+        if not (self.norm and (self.switch is None or is_on(config, *self.switch))):
             return step
         kinds = ["weight"] * bool(self.weights) + ["bias"] * self.bias
         shapes = {side: self._shape(config, side, size) for side in self.only or "qk"}
@@ -67,6 +71,16 @@ class Attention:
             shapes={f"{side}_{kind}": shapes[side] for side in shapes for kind in kinds},
         )
 
+    def _scale(self, config: Config, size: int) -> float:
+        if self.nope_head_dim is not None:
+            size += config.integer("qk_nope_head_dim", default=self.nope_head_dim, minimum=0)
+        scale = self.scale(config) if callable(self.scale) else self.scale
+        scale = size**-0.5 if scale is None else scale
+        if self.multiplier:
+            key, default = self.multiplier
+            scale *= config.number(key, default=default)
+        return scale
+
     def _eps(self, config: Config) -> float:
         if self.eps_key is None:
             return self.eps
@@ -75,10 +89,15 @@ class Attention:
     def _shape(self, config: Config, side: str, size: int) -> tuple[int, ...]:
         if not self.weights or (self.weights == "shared" and not self.across_heads):
             return (size,)
-        heads = config.integer("num_attention_heads")
-        if side == "k":
-            heads = config.integer("num_key_value_heads", default=self.kv_heads or heads)
+        heads, key = config.integer("num_attention_heads"), "num_key_value_heads"
+        if side == "k" and config.get(key, True) is not None:  # A null means as many as q has.
+            heads = config.integer(key, default=self.kv_heads or heads)
         return (heads * size,) if self.across_heads else (heads, size)
+
+
+def is_on(config: Config, key: str, default: bool) -> bool:
+    """A flag whose null is false, since the models' code only tests the value."""
+    return config.flag(key, default=default and key not in config)
 
 
 # None is a layer with no softmax attention. Text is the reason why a step cannot be expressed.
@@ -89,13 +108,18 @@ Steps = Step | Mapping[str | None, Step] | Callable[[Config, int], Step]
 def with_attention(config: Config, layout: RopeLayout, steps: Steps) -> RopeLayout:
     """The layout, with one step for all layers, one for each spec name, or `steps(config, index)`.
 
-    A bad key refuses only `model.attention`, since the rotation does not need it.
+    Unless a mapping names them, layers of the types "linear_attention" and "conv" get None. A bad
+    key refuses only `model.attention`, since the rotation does not need it.
     """
 
     def build(place: int | str | None, name: str | None) -> AttentionSpec | str | None:
         try:
-            step = steps[name] if isinstance(steps, Mapping) else steps
-            step = step(config, int(place or 0)) if callable(step) else step
+            if isinstance(steps, Mapping):
+                step = steps[name]
+            elif name in _NO_SOFTMAX:
+                return None
+            else:
+                step = steps(config, int(place or 0)) if callable(steps) else steps
             rotation = layout.specs.get(name or "")
             return step.spec(config, rotation) if isinstance(step, Attention) else step
         except ConfigError as error:
@@ -105,7 +129,12 @@ def with_attention(config: Config, layout: RopeLayout, steps: Steps) -> RopeLayo
     places: Mapping[int | str | None, str | None]
     if callable(steps):
         places = dict(enumerate(names))
+    elif isinstance(steps, Mapping):
+        places = {name: name for name in steps if name is None or name in layout.specs}
     else:
-        places = {name: name for name in (steps if isinstance(steps, Mapping) else names)}
+        places = {name: name for name in names}
+    # A step by index would hide the new one by name.
+    hidden = {index for index, name in enumerate(names) if name in places}
+    kept = {place: step for place, step in layout.attention.items() if place not in hidden}
     built = {place: build(place, name) for place, name in places.items()}
-    return replace(layout, attention={**layout.attention, **built})
+    return replace(layout, attention=kept | built)

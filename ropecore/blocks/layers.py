@@ -9,6 +9,8 @@ from ropecore.config.rope_block import rope_block
 from ropecore.config.shape import layer_count
 from ropecore.config.view import Config
 
+NOPE_KEY = "no_rope_layers"
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LayerPattern:
@@ -73,6 +75,16 @@ class LayerPattern:
         if count := layer_count(config):
             return count
         raise config.error("num_hidden_layers", "is missing, and this model's layers differ.")
+
+
+def nope_layers(config: Config, interval: int) -> list[str | None]:
+    """Each layer's spec name. Despite its name, the list holds 1 for a layer that does rotate."""
+    rotates = config.integers(NOPE_KEY, default=None, maximum=1)
+    config.ignore("no_rope_layer_interval")  # transformers saves it beside the list, which wins.
+    if not rotates:
+        interval = config.integer("no_rope_layer_interval", default=interval)
+        rotates = tuple((i + 1) % interval for i in range(layer_count(config) or 0))
+    return ["default" if flag else None for flag in rotates]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from ropecore.blocks.attention import Steps, with_attention
-from ropecore.blocks.layers import LayerPattern, LayerRope, layer_block
+from ropecore.blocks.layers import NOPE_KEY, LayerPattern, LayerRope, layer_block, nope_layers
 from ropecore.config.rope_block import BASE_KEYS, BLOCK_KEYS, DEFAULT_BASE, rope_block
 from ropecore.config.shape import head_size, layer_count, max_position, text_config
 from ropecore.config.view import Config
@@ -66,6 +66,8 @@ class TextModel:
     """For each type: whether it rotates, a function that says so, or its own rope block."""
     pattern: LayerPattern | None = None
     """Each layer's type. It goes with `layer_types`."""
+    nope_interval: int | None = None
+    """The default of `no_rope_layer_interval`, if the model reads it and `no_rope_layers`."""
 
     prepare: Callable[[Config], Config] | None = None
     """Rewrites the config, which has its defaults, before anything else reads it."""
@@ -153,6 +155,9 @@ class TextModel:
         return spec
 
     def _layout(self, text: Config) -> RopeLayout:
+        if self.nope_interval:
+            layers = nope_layers(text, self.nope_interval)
+            return RopeLayout.per_layer(text, layers, {"default": self.spec(text)}, NOPE_KEY)
         if self.layer_types is None or self.pattern is None:
             return RopeLayout.uniform(self.spec(text), layer_count(text))
         blocks = text.section("rope_parameters")

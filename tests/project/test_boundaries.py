@@ -35,7 +35,7 @@ def model_names():
     names = set()
     for manifest in ROOT.glob("plugins/*/pyproject.toml"):
         groups = tomllib.loads(manifest.read_text())["project"]["entry-points"]
-        for group in groups.keys() - {"ropecore.format", "ropecore.replaces"}:
+        for group in groups.keys() - {"ropecore.format"}:
             names.update(name.lower() for name in groups[group])
             names.update(re.match(STEM, name)[0].lower() for name in groups[group])
         names.add(re.match("[a-z]*", manifest.parent.name)[0])

@@ -39,7 +39,7 @@ def generate(*arguments):
 def package(tmp_path):
     folder = tmp_path / "plugins" / "acme" / "ropecore_acme"
     folder.mkdir(parents=True)
-    (folder / "__init__.py").write_text('"""The "Acme" models."""\nREPLACES = ["ropecore-old"]')
+    (folder / "__init__.py").write_text('"""The "Acme" models."""')
     (folder / "text.py").write_text(ACME)
     (folder / "vision.py").write_text(TOWER)
     return folder
@@ -63,7 +63,6 @@ def test_a_new_distribution_gets_its_entry_points_and_its_rows(package, tmp_path
         "ropecore.axial": {"acme_vl.vision": "ropecore_acme.vision"},
         "ropecore.format": {"dim-n_heads": text + "acme"},
         "ropecore.unsupported": {"acme2": text + "learned"},
-        "ropecore.replaces": {"ropecore-old.acme": "ropecore_acme"},
     }
     assert '"ropecore-acme"' in (package.parent / "tests" / "test_conformance.py").read_text()
     index = (tmp_path / "docs" / "model-index.md").read_text()

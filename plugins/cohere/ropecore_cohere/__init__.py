@@ -1,3 +1,1 @@
 """Cohere's Command, Aya Vision and speech models. Cohere Compass has a plugin of its own."""
-
-REPLACES = ["ropecore-nope", "ropecore-table", "ropecore-wrappers"]

@@ -1,10 +1,12 @@
 """DeepSeek V2."""
 
+from dataclasses import replace
+
 from ropecore import Names
 
-from .latent import Latent
+from .latent import LATENT
 
-deepseek_v2 = Latent(layers=32, max_position=2048)
+deepseek_v2 = replace(LATENT, layers=32, max_position=2048)
 
 NAMES = Names(
     deepseek_v2,

@@ -1,10 +1,12 @@
-"""DeepSeek V3 and R1, and Kimi K2."""
+"""DeepSeek V3 and R1."""
+
+from dataclasses import replace
 
 from ropecore import Names
 
-from .latent import Latent
+from .latent import LATENT
 
-deepseek_v3 = Latent(layers=61, max_position=4096, pairing=None)
+deepseek_v3 = replace(LATENT, pairing=None)
 
 NAMES = [
     Names(
@@ -13,6 +15,5 @@ NAMES = [
         "DeepseekV3ForTokenClassification",
         verified="run",
     ),
-    Names(deepseek_v3, "kimi_k2", verified="read"),
     Names(deepseek_v3, "DeepseekV3BidirectionalModel", verified="run"),
 ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ropecore import (
     Config,
+    Indexer,
     Names,
     RopeLayout,
     RotarySpec,
@@ -13,8 +14,6 @@ from ropecore import (
     rotary_spec,
     text_config,
 )
-
-from .latent import Indexer
 
 MAIN, COMPRESS = "main", "compress"
 SPEC_OF_LAYER_TYPE = {
@@ -36,7 +35,7 @@ def rope_config(config: Config) -> RopeLayout:
 
     main = _spec(config, rope_block(config, MAIN, scaled=False))
     compress = _spec(config, _compress_block(config))
-    indexer = Indexer("adjacent", rotates_last=True).spec(config, compress)
+    indexer = Indexer(pairing="adjacent", rotates_last=True).spec(config, compress)
     specs = {MAIN: main, COMPRESS: compress, "indexer": indexer}
     key, layers = _layers(config)
     return RopeLayout.per_layer(config, layers, specs, key)

@@ -1,3 +1,1 @@
 """ERNIE's text models. ERNIE-4.5-VL has a plugin of its own."""
-
-REPLACES = ["ropecore-table"]

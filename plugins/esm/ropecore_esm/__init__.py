@@ -1,3 +1,1 @@
 """The ESM protein models."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]

@@ -1,3 +1,1 @@
 """EXAONE."""
-
-REPLACES = ["ropecore-nope", "ropecore-table", "ropecore-wrappers"]

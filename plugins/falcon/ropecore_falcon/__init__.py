@@ -1,3 +1,1 @@
 """Falcon."""
-
-REPLACES = ["ropecore-table"]

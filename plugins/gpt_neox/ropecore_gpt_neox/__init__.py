@@ -1,3 +1,1 @@
 """GPT-NeoX, and the Pythia models."""
-
-REPLACES = ["ropecore-table"]

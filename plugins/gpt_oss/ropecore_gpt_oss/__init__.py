@@ -1,3 +1,1 @@
 """gpt-oss, and the privacy filter that is built on it."""
-
-REPLACES = ["ropecore-table"]

@@ -1,3 +1,1 @@
-"""Hunyuan's text models. HY-V4 has latent attention: see deepseek."""
-
-REPLACES = ["ropecore-table", "ropecore-variants"]
+"""Hunyuan's text models, with HY-V3 and HY-V4."""

@@ -1,3 +1,1 @@
-"""Idefics and SmolVLM."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]
+"""Idefics 1 to 3."""

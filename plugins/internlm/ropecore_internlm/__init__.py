@@ -1,3 +1,1 @@
 """InternLM and InternVL."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]

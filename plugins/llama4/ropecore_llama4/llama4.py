@@ -4,11 +4,8 @@ from dataclasses import replace
 
 from ropecore import Config, Names, QueryScale, RopeLayout, TextModel
 
-from .layers import with_nope_layers
 
-
-def _finish(text: Config, layout: RopeLayout) -> RopeLayout:
-    layout = with_nope_layers(text, layout)
+def _with_query_scale(text: Config, layout: RopeLayout) -> RopeLayout:
     # The model only tests the value, and the first checkpoints wrote a 4.
     key = "attn_temperature_tuning"
     written = text.get(key, True)
@@ -27,7 +24,8 @@ llama4 = TextModel(
     head_dim=128,
     base=500_000.0,
     pairing="adjacent",
-    finish=_finish,
+    nope_interval=4,
+    finish=_with_query_scale,
 )
 
 NAMES = Names(

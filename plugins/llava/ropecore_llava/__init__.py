@@ -1,3 +1,1 @@
 """LLaVA and its descendants."""
-
-REPLACES = ["ropecore-wrappers"]

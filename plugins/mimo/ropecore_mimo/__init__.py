@@ -1,3 +1,1 @@
 """Xiaomi's MiMo."""
-
-REPLACES = ["ropecore-layer-types"]

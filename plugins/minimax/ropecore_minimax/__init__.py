@@ -1,3 +1,1 @@
 """MiniMax."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]

@@ -1,3 +1,1 @@
-"""Mistral, Mixtral, Ministral and Voxtral. Mistral 4 has latent attention: see deepseek."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]
+"""Mistral, Mixtral, Ministral, Pixtral and Voxtral."""

@@ -1,3 +1,1 @@
 """Muse Glimmer and Muse Spark."""
-
-REPLACES = ["ropecore-nope", "ropecore-table"]

@@ -1,3 +1,1 @@
 """NVIDIA's Nemotron."""
-
-REPLACES = ["ropecore-table"]

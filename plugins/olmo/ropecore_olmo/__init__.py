@@ -1,3 +1,1 @@
 """OLMo, OLMoE and Molmo."""
-
-REPLACES = ["ropecore-layer-types", "ropecore-table", "ropecore-wrappers"]

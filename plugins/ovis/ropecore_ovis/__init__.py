@@ -1,3 +1,1 @@
 """Ovis."""
-
-REPLACES = ["ropecore-wrappers"]

@@ -1,3 +1,1 @@
 """Meta's Perception Encoder and Perception LM."""
-
-REPLACES = ["ropecore-wrappers"]

@@ -54,4 +54,3 @@ NAMES = [
     ),
     Names(qwen2_vl, "JinaVLForRanking", verified="run"),
 ]
-REPLACES = ["ropecore-wrappers"]

@@ -1,3 +1,1 @@
 """Qwen3, dense and MoE, Qwen3-Next and Qwen3-ASR."""
-
-REPLACES = ["ropecore-table", "ropecore-wrappers"]

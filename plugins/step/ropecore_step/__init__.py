@@ -1,3 +1,1 @@
 """StepFun's Step models."""
-
-REPLACES = ["ropecore-layer-types"]

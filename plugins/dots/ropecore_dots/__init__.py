@@ -1,0 +1,1 @@
+"""rednote's dots models."""

@@ -1,0 +1,14 @@
+"""Xing 4.0. The engines add an indexer if the config sizes one."""
+
+from ropecore import Indexer, LatentModel, Names
+
+xing4_0 = LatentModel(
+    layers=40,
+    max_position=262144,
+    pairing=None,
+    assumes_mscale=True,
+    type_aliases={"deepseek_yarn": "yarn"},
+    indexer=Indexer(pairing=None, switch="index_topk"),
+)
+
+NAMES = Names(xing4_0, "xing4_0 Xing4_0ForCausalLM", verified="run")

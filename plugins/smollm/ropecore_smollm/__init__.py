@@ -1,0 +1,1 @@
+"""SmolLM3 and SmolVLM. The earlier SmolLMs are Llamas."""

@@ -1,5 +1,6 @@
 """The conformance kit: checks that prove a plugin against its vectors, and their recorder."""
 
+from ropecore_tools.kit.attention_probe import measured_attention
 from ropecore_tools.kit.checks import CheckResult, check_plugin, conformance_tests
 from ropecore_tools.kit.inputs import grid_inputs, grid_prompts
 from ropecore_tools.kit.measure import measured
@@ -20,6 +21,7 @@ __all__ = [
     "grid_inputs",
     "grid_prompts",
     "measured",
+    "measured_attention",
     "record",
     "write_vectors",
 ]

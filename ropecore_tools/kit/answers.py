@@ -7,15 +7,19 @@ import copy
 import dataclasses
 import json
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from ropecore.attention import AttentionSpec
 from ropecore.errors import ConfigError, show
+from ropecore_tools.kit.attention_fit import measure_step
+from ropecore_tools.kit.attention_probe import AttentionProbe
 from ropecore_tools.kit.measure import measured_sums
-from ropecore_tools.kit.reference import Axial, Inputs, Layer, Reference
+from ropecore_tools.kit.reference import Axial, Inputs, Layer, LayerStep, Reference
 from ropecore_tools.kit.rotation import LONG, SHORT, Rotation
+from ropecore_tools.kit.step import Step
 from ropecore_tools.kit.variants import Json
 
 # Code that keeps a table of positions cannot reach the first.
@@ -37,6 +41,7 @@ def answers(reference: Reference, most_inputs: int | None) -> Json:
     found: Json = {"layers": [*map(spec, layers)] if isinstance(layers, Sequence) else spec(layers)}
     if reference.named:
         found["named"] = {name: spec(layer) for name, layer in reference.named.items()}
+    found |= _steps(reference)
     if reference.context_length is not None:
         found["context_length"] = int(reference.context_length)
     if reference.query_scale:
@@ -76,6 +81,43 @@ def _spec(layer: Layer, inputs: Sequence[Inputs], most_inputs: int | None) -> Js
         longer = {"inv_freq": _rounded(rotation.inv_freq), "scale": _rounded(rotation.scale)}
         found.setdefault("longer", []).append({"length": length, **longer})
     return found
+
+
+def _steps(reference: Reference) -> Json:
+    step, layers, steps = cache(_step), reference.layers, reference.attention
+    found: Json = {}
+    if isinstance(steps, str) or not isinstance(steps, Sequence):
+        many = isinstance(layers, Sequence)
+        found["attention"] = [step(steps, each) for each in layers] if many else step(steps, layers)  # type: ignore[union-attr]
+    elif steps:
+        layers = layers if isinstance(layers, Sequence) else [layers] * len(steps)
+        if len(steps) != len(layers):
+            raise ConfigError(f"The reference has {len(layers)} layers, but {len(steps)} steps.")
+        found["attention"] = [*map(step, steps, layers)]
+    if named := reference.named_attention:
+        found["named_attention"] = {n: step(named[n], reference.named.get(n)) for n in named}
+    return found
+
+
+def _step(given: LayerStep, layer: Layer) -> Json | None:
+    step: Step | str | None
+    if isinstance(given, AttentionProbe):
+        if isinstance(layer, Axial):  # Only its head size and its scale of 1 matter here.
+            layer = Rotation(layer.head_dim, [1.0])
+        step = measure_step(given, layer(SHORT) if callable(layer) else layer)
+    elif isinstance(given, AttentionSpec):
+        step = Step.of(given)
+    elif isinstance(given, str | None):
+        step = given
+    else:
+        raise ConfigError(
+            f"The reference has the attention {show(given)}; use measured_attention, an "
+            "AttentionSpec, None, or the reason why no step expresses it."
+        )
+    if not isinstance(step, Step):
+        return None if step is None else {"inexpressible": step}
+    empty = vars(Step())
+    return plain({name: value for name, value in vars(step).items() if value != empty[name]})  # type: ignore[no-any-return]
 
 
 def _changing_lengths(layer: Callable[[int], Rotation], short: Rotation) -> list[int]:

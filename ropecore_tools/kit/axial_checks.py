@@ -17,10 +17,10 @@ import torch
 from ropecore.errors import PromptError
 from ropecore.model import Model
 from ropecore.positions.result import Positions
-from ropecore_tools.kit.compare import Failure, about, expect_number, expect_positions
+from ropecore_tools.kit.compare import Failure, about, expect_number, expect_positions, layer_name
 from ropecore_tools.kit.measure import Sums, channel_stride, expected_sums, token_stride
 from ropecore_tools.kit.rotation import channels
-from ropecore_tools.kit.rotation_checks import distinct_layers, layer_name
+from ropecore_tools.kit.rotation_checks import distinct_layers
 from ropecore_tools.kit.vectors import Sample
 
 Inputs = dict[str, Any]

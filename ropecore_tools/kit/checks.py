@@ -60,6 +60,7 @@ _FOR_ALL = (
     _each_sample(plugin_checks.round_trip),
     _each_sample(plugin_checks.scaling),
     _each_sample(rotation_checks.rotations),
+    _each_sample(rotation_checks.attention),
 )
 _FOR_MROPE = (
     _each_sample(position_checks.position_shapes),

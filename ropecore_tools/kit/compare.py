@@ -34,6 +34,10 @@ def about(where: str) -> Iterator[None]:
         raise Failure(f"{prefix}{type(error).__name__}: {error}") from error
 
 
+def layer_name(layer: int | str | None) -> str:
+    return "all layers" if layer is None else f"layer {layer!r}"
+
+
 def expect_positions(got: Any, want: Any, source: str, first_token: int = 0) -> None:
     """Compare `[axes, tokens]`. `source` completes "is 3, but ... 4"."""
     got, want = np.asarray(got), np.asarray(want)

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from ropecore.attention import AttentionSpec
 from ropecore.errors import RopeError
+from ropecore.model import Model
 from ropecore.spec import RotarySpec
 from ropecore_tools.kit import axial_checks
 from ropecore_tools.kit.key_gaps import key_gaps
 from ropecore_tools.kit.reads import watchable
+from ropecore_tools.kit.size_gaps import size_gaps
+from ropecore_tools.kit.step import Step, described
 from ropecore_tools.kit.subject import Rule
 from ropecore_tools.kit.trials import Gap, Trial
 from ropecore_tools.kit.variants import SCALINGS, edited, leaves, scaled
@@ -45,7 +49,7 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
         yield Gap(
             "format",
             "The samples hold a few rotated values at small positions, and not each layer's "
-            "frequencies, axes, scale and softmax factor. Record them again, in format 2.",
+            "frequencies, axes, scale and softmax factor. Record them again.",
         )
     # A sample that fails as it is says nothing about a change. The other checks report it.
     trials = [trial for s in samples if (trial := Trial.run(s, s.config)).passes]
@@ -54,10 +58,12 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
         return
     yield from key_gaps(trials)
     yield from _spec_gaps(trials)
+    yield from _attention_gaps(trials)
     if rule.claim.capability == "axial":
         yield from _axial_gaps(trials)
     else:
         yield from _scaling_gaps(trials)
+        yield from size_gaps(trials)
     if rule.claim.capability == "mrope" and "positions" not in declared:
         yield from _prompt_gaps(trials)
 
@@ -82,6 +88,28 @@ def _spec_gaps(trials: list[Trial]) -> Iterator[Gap]:
     if scaling and not any(sample.query_scales for sample in scaling):
         yield Gap("query_scale", "No sample holds the query scale. Give the reference's.")
     yield from _section_gaps(trials)
+
+
+def _attention_gaps(trials: list[Trial]) -> Iterator[Gap]:
+    models = [(t.sample, t.model) for t in trials if t.model]
+    said = [step for _, model in models for step in model._layout.attention.values()]
+    held = [step for sample, _ in models for step in sample.steps.values()]
+    compared = any(got for sample, model in models for _, got, _ in described(model, sample.steps))
+    if silent := [sample.name for sample, model in models if not _describes_each_layer(model)]:
+        problem = f"The plugin does not describe the attention of {silent[0]!r}."
+        yield Gap("attention", f"{problem} Say it with ropecore.Attention, or give why none fits.")
+    elif not compared and any(isinstance(step, AttentionSpec) for step in said):
+        remedy = "Give the reference `attention=testing.measured_attention(...)`, and record again."
+        yield Gap("attention", f"No sample holds the step before attention. {remedy}")
+    elif not compared and any(isinstance(step, Step) for step in held):
+        reason = next((step for step in said if isinstance(step, str)), "")
+        yield Gap("attention", f"The plugin refuses each step that the samples hold: {reason}")
+
+
+def _describes_each_layer(model: Model) -> bool:
+    layout = model._layout
+    layers = enumerate(layout.layers or [*layout.specs][:1])
+    return all(index in layout.attention or name in layout.attention for index, name in layers)
 
 
 def _section_gaps(trials: list[Trial]) -> Iterator[Gap]:

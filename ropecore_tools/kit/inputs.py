@@ -18,7 +18,8 @@ _PROMPTS: dict[str, list[Any]] = {
 }
 _GRIDS = [
     [(2, 2, 3), (1, 3, 1)],
-    [(1, 2, 3), (1, 3, 2), (1, 1, 2)],
+    # Enough items, wide and tall in turn, to show how each one moves those after it.
+    [(1, 2, 3), (1, 3, 2), (1, 1, 4), (1, 4, 2), (1, 1, 2)],
     [(3, 3, 2)],
     [(1, 3, 5)],
     [(1, 4, 2)],
@@ -35,6 +36,7 @@ def grid_prompts(
     merge: int = 1,
     frame_merge: int = 1,
     per_frame: bool = False,
+    frame_text: int = 1,
     extra_columns: int = 0,
     start: Sequence[int] = (),
     end: Sequence[int] = (),
@@ -44,9 +46,9 @@ def grid_prompts(
     """Prompts as a processor emits them, for a model whose images and videos are grids.
 
     `image` and `video` are the placeholders' ids, and `start` and `end` the tokens around each
-    item. With `per_frame` they surround each frame, and text stands before it. `video_markers`
-    surround a whole video. The sizes are those of `GridRule`. Other keywords are outputs with a
-    number for each video, and the values that it takes in turn: `second_per_grid_ts=[0.5, 1.25]`.
+    item. With `per_frame` they surround each frame, after `frame_text` tokens of text.
+    `video_markers` surround a whole video. The sizes are those of `GridRule`. Other keywords are
+    outputs with a number for each video, and their values in turn: `second_per_grid_ts=[0.5, 2]`.
     """
     values = {name: itertools.cycle(numbers) for name, numbers in per_video.items()}
     prompts = []
@@ -67,7 +69,7 @@ def grid_prompts(
             outputs.setdefault(key, []).append([grid_frames, rows * merge, columns * merge])
             blocks = frames if per_frame else 1
             block = [token] * (frames // blocks * rows * (columns + extra_columns))
-            before = [_TEXT, *start] if blocks > 1 else start
+            before = [*[_TEXT] * frame_text, *start] if blocks > 1 else start
             whole = [*((t, 0) for t in before), *block, *((t, 0) for t in end)] * blocks
             if frames > 1 and video_markers:
                 whole = [(video_markers[0], 0), *whole, (video_markers[1], 0)]

@@ -22,6 +22,8 @@ from ropecore_tools.kit.rotation import Channels, Rotation, channels
 _MOST_SUMS = 96
 # The error of a float32 angle, relative to its size, with room for several roundings.
 _ANGLE_ERROR = 1e-5
+# Past this position that room would hide a step of one, so only a few roundings are allowed.
+_NEARBY, _FAR_ERROR = 1024, 5e-7
 _NO_ROTATION = "The reference's function is no rotation that a spec can express"
 
 
@@ -85,14 +87,13 @@ def expected_sums(found: Channels, positions: Any) -> tuple[Sums, Array, Array]:
     angles = found.angles(positions)
     partner = np.where(angles.any(axis=0), found.partner, np.arange(len(found.partner)))
     sums = _sums(partner, found.scale * np.cos(angles), found.scale * np.sin(angles))
-    # Positions that are centered or normalized carry the error of the largest.
-    errors = _ANGLE_ERROR * found.scale * np.abs(angles).max(axis=0)
-    by_token = (1e-4 + np.linalg.norm(errors)) * token_stride(len(angles))
-    return (
-        sums,
-        np.full(len(sums.by_token), by_token),
-        1e-12 + errors[:: channel_stride(len(errors))],
-    )
+    # Centered positions carry the error of their neighbours, but a far token loosens only itself.
+    sizes = np.abs(angles)
+    nearby = np.minimum(sizes.max(axis=0), _NEARBY * np.abs(found.frequency))
+    errors = found.scale * (_FAR_ERROR * sizes + _ANGLE_ERROR * nearby)
+    starts = np.arange(0, len(angles), token_stride(len(angles)))
+    by_token = np.add.reduceat(1e-4 + np.linalg.norm(errors, axis=1), starts)
+    return sums, by_token, 1e-12 + errors.mean(axis=0)[:: channel_stride(len(partner))]
 
 
 def token_stride(tokens: int) -> int:

@@ -21,8 +21,9 @@ from ropecore_tools.kit.gaps import STAND_IN, find_gaps
 from ropecore_tools.kit.reads import watchable, watching
 from ropecore_tools.kit.reference import Reference
 from ropecore_tools.kit.subject import Rule
+from ropecore_tools.kit.trials import Gap
 from ropecore_tools.kit.variants import NULL, SCALINGS, Json, edited, has_scaling, variants
-from ropecore_tools.kit.vectors import FORMAT, Unproven, load_as, parse_vectors
+from ropecore_tools.kit.vectors import FORMAT, TABLES, Unproven, load_as, parse_vectors
 
 # The example holds every prompt or call. The other samples hold the first few.
 _FEW_INPUTS = 2
@@ -149,12 +150,17 @@ class _Recorder:
         for _ in range(_ROUNDS if self.claim else 0):
             vectors = parse_vectors(_file(self.found), self.name)
             gaps = find_gaps(Rule(self.claim, vectors.samples, vectors.unproven))  # type: ignore[arg-type]
-            added = [
-                any(self.offer(f"for {what}", c, first if what == "scaling" else None) for c in new)
-                for what, _, new in gaps
-            ]
-            if not any(added):
+            if not any([self._close(gap, first) for gap in gaps]):  # noqa: C419
                 return
+
+    def _close(self, gap: Gap, first: Json) -> bool:
+        unlike = first if gap.what == "scaling" else None
+        if any(self.offer(f"for {gap.what}", config, unlike) for config in gap.configs):
+            return True
+        if gap.may_not_exist and all(isinstance(self._answers(c), str) for c in gap.configs):
+            why = "The model's own code takes no such config."
+            self.found.unproven.append(Unproven(self.name, gap.what, why))
+        return False
 
     def _ask(self, config: Json) -> Json | str:
         key = json.dumps(config, sort_keys=True)
@@ -181,23 +187,25 @@ class _Recorder:
 
 
 def _file(*recordings: Recording) -> Json:
-    """The file's content. Each distinct spec stands once, and samples hold its index."""
-    specs: dict[str, int] = {}
+    """The file's content. Each distinct spec and step stands once, and samples hold its index."""
+    tables: dict[str, dict[str, int]] = {"specs": {}, "steps": {}}
 
-    def index(spec: Any) -> Any:
-        if isinstance(spec, list):
-            return [index(each) for each in spec]
-        return spec and specs.setdefault(json.dumps(spec), len(specs))
+    def index(table: dict[str, int], entry: Any) -> Any:
+        if isinstance(entry, list):
+            return [index(table, each) for each in entry]
+        return None if entry is None else table.setdefault(json.dumps(entry), len(table))
 
-    samples = []
-    for sample in (sample for recording in recordings for sample in recording.samples):
-        samples.append(sample | {"layers": index(sample["layers"])})
-        if "named" in sample:
-            samples[-1]["named"] = {name: index(spec) for name, spec in sample["named"].items()}
+    samples = [dict(sample) for recording in recordings for sample in recording.samples]
+    for sample in samples:
+        for name, (layers, named) in TABLES.items():
+            if layers in sample:
+                sample[layers] = index(tables[name], sample[layers])
+            if named in sample:
+                sample[named] = {n: index(tables[name], x) for n, x in sample[named].items()}
     return {
         "format": FORMAT,
         "unproven": [each._asdict() for recording in recordings for each in recording.unproven],
-        "specs": [json.loads(text) for text in specs],
+        **{name: [*map(json.loads, table)] for name, table in tables.items()},
         "samples": samples,
     }
 

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
+from ropecore.attention import AttentionSpec
+from ropecore_tools.kit.attention_probe import AttentionProbe
 from ropecore_tools.kit.rotation import Rotation
 
 Inputs = Mapping[str, Any]
@@ -43,6 +45,8 @@ class Axial:
 
 # A function takes the length of the sequence. None is a layer with no rotary.
 Layer = Rotation | Callable[[int], Rotation] | Axial | None
+# Text says why no step expresses the layer. None is a layer with no softmax attention.
+LayerStep = AttentionProbe | AttentionSpec | str | None
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,10 @@ class Reference:
     _: KW_ONLY
     named: Mapping[str, Layer] = field(default_factory=dict)
     """Rotations that are reached by the name of their spec, such as an indexer's. None: absent."""
+    attention: Sequence[LayerStep] | LayerStep = ()
+    """Each layer's step before attention, or one for all: see `measured_attention`."""
+    named_attention: Mapping[str, LayerStep] = field(default_factory=dict)
+    """The steps of the layers in `named`."""
     context_length: int | None = None
     """The maximum position. It is not recorded for a config to which a scaling was added."""
     query_scale: Callable[[int, list[int]], Any] | None = None

@@ -15,8 +15,9 @@ from ropecore.model import Model
 from ropecore.positions.arrays import Array
 from ropecore.rotary import Rotary
 from ropecore.spec import RotarySpec
-from ropecore_tools.kit.compare import Failure, about, expect_number, expect_rotation
+from ropecore_tools.kit.compare import Failure, about, expect_number, expect_rotation, layer_name
 from ropecore_tools.kit.rotation import LONG, SHORT, Rotation, channels
+from ropecore_tools.kit.step import expect_steps
 from ropecore_tools.kit.vectors import Rotated, Sample, Spec
 
 _SOURCE = "the vectors have"
@@ -34,6 +35,13 @@ def rotations(sample: Sample) -> None:
             fixed = channels(spec.at_length(positions.max() + 1))
             want = fixed.rotate(probe(3, spec.head_dim).double().numpy()[:, None], positions)
             _expect_kernels(spec, positions, want[:, 0], "its spec says")
+
+
+def attention(sample: Sample) -> None:
+    """Each step before attention that the plugin describes matches the vectors."""
+    model = sample.load()
+    _expect_count(model, sample)
+    expect_steps(model, sample.steps)
 
 
 def expect_layout(model: Model, sample: Sample) -> None:
@@ -55,9 +63,7 @@ def expect_layout(model: Model, sample: Sample) -> None:
 
 def distinct_layers(model: Model, sample: Sample) -> list[tuple[int | str | None, Spec | None]]:
     """The first layer, and its record, for each way in which specs and records meet."""
-    if sample.layer_count:
-        count = len(model.layers) if model.layers else None
-        expect_number("the number of layers", count, sample.layer_count, _SOURCE)
+    _expect_count(model, sample)
     recorded = dict(sample.specs)
     if None in recorded and model.layers:
         recorded |= dict.fromkeys(range(len(model.layers)), recorded.pop(None))
@@ -75,8 +81,10 @@ def probe(tokens: int, head_dim: int) -> torch.Tensor:
     return torch.linspace(-1, 1, head_dim).repeat(tokens, 1)
 
 
-def layer_name(layer: int | str | None) -> str:
-    return "all layers" if layer is None else f"layer {layer!r}"
+def _expect_count(model: Model, sample: Sample) -> None:
+    if sample.layer_count:
+        count = len(model.layers) if model.layers else None
+        expect_number("the number of layers", count, sample.layer_count, _SOURCE)
 
 
 def _expect_presence(got: object, want: object) -> None:

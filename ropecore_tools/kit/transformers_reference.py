@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
 import torch
 
+from ropecore_tools.kit.attention_fit import fingerprint
 from ropecore_tools.kit.inputs import grid_prompts
 from ropecore_tools.kit.measure import measured
-from ropecore_tools.kit.reference import Layer, Reference
+from ropecore_tools.kit.reference import Layer, LayerStep, Reference
 from ropecore_tools.kit.transformers_model import parsed_config
 from ropecore_tools.kit.transformers_positions import reference_positions, rope_index
 from ropecore_tools.kit.transformers_rotary import Driver, NoReference
@@ -34,12 +35,15 @@ def from_transformers(
     kinds: dict[object, Layer] = {}
     layers = [_layer(driver, index, axes, kinds) for index in range(len(driver.layers))]
     indexer = _layer(driver, "indexer", axes, kinds) if driver.has_indexer else None
+    ranking = _steps(driver, ["indexer"], axes) if indexer else []
     # What a scaling makes of the maximum position is a convention, which transformers lacks.
     is_scaled = has_scaling(getattr(driver.config, "rope_parameters", None) or {})
     has_prompts = axes > 1 and rope_index(config) is not None
     return Reference(
         layers,
         named={"indexer": indexer} if indexer or driver.may_have_indexer else {},
+        attention=_steps(driver, range(len(layers)), axes),
+        named_attention={"indexer": ranking[0]} if ranking else {},
         context_length=None
         if is_scaled
         else getattr(driver.config, "max_position_embeddings", None),
@@ -63,6 +67,16 @@ def _layer(driver: Driver, layer: int | str, axes: int, kinds: dict[object, Laye
     factor = driver.softmax_factor(layer)
     key = probe.numpy().tobytes(), factor
     return kinds.setdefault(key, measured(rotate, size, axes=axes, softmax_factor=factor))
+
+
+def _steps(driver: Driver, layers: Iterable[int | str], axes: int) -> list[LayerStep]:
+    """Empty if an attention cannot be run that far. The gaps then say that none is recorded."""
+    kinds: dict[object, LayerStep] = {}
+    try:
+        probes = [driver.probe(layer, axes) for layer in layers]
+        return [probe and kinds.setdefault(fingerprint(probe), probe) for probe in probes]
+    except Exception:  # The model's own code may raise anything.
+        return []
 
 
 def _layout(config: Mapping[str, Any]) -> dict[str, Any]:

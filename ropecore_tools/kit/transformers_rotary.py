@@ -19,6 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from ropecore_tools.kit.attention_probe import AttentionProbe
 from ropecore_tools.kit.transformers_model import (
     NoReference,
     Weightless,
@@ -30,6 +31,7 @@ from ropecore_tools.kit.transformers_model import (
 __all__ = ["Driver", "NoReference", "reference_rotation"]
 
 _APPLY = re.compile("^apply_rotary(?!.*vision)")
+_ATTEND = re.compile("ALL_ATTENTION_FUNCTIONS")
 _TABLE = re.compile("cos|sin|freq")
 _HEAD_SIZES: tuple[str, ...] = ("qk_rope_head_dim", "head_dim", "head_size", "attention_head_size")
 
@@ -119,6 +121,39 @@ class Driver:
                     except RuntimeError as error:
                         raise NoReference(f"transformers fails to rotate: {error}") from error
         return None
+
+    def probe(self, layer: int | str, axes: int) -> AttentionProbe | None:
+        """The layer's softmax attention, or its indexer, at the first two positions."""
+        found = self._attentions(layer)
+        if isinstance(layer, int):
+            parts = [
+                part
+                for part in self.layers[layer].modules()
+                if _names_in_class(type(part), _ATTEND)
+            ]
+            found = [(layer, part) for part in parts] or found
+        if not found:
+            return None
+        index, attention = found[0]
+        ids = torch.arange(2).expand(axes, 1, 2) if axes > 1 else torch.arange(2)[None]
+        give_weights(attention)
+        with torch.no_grad(), Weightless():
+            known = {"position_ids": ids} | self._layer_inputs(index, ids)
+        every = torch.arange(2).expand(1, 2, 2)  # An indexer that selects every token.
+        names = _parameters(type(attention).forward)
+        known |= {name: every for name in names if name.endswith("indices")}
+        known |= {} if layer == "indexer" else {"attention_mask": torch.zeros(1, 1, 2, 2)}
+        arguments = _arguments(attention, 2, known)
+
+        def call() -> None:
+            with ExitStack() as stack:
+                for part in filter(_is_indexer, attention.children()):
+                    is_pair = "tuple" in str(inspect.signature(part.forward).return_annotation)
+                    selects = mock.Mock(return_value=(every, None) if is_pair else every)
+                    stack.enter_context(mock.patch.object(part, "forward", selects))
+                attention(**arguments)
+
+        return AttentionProbe(attention, call, is_indexer=layer == "indexer")
 
     def _attentions(self, layer: int | str | None) -> list[tuple[int, nn.Module]]:
         types = list(getattr(self.config, "layer_types", None) or ())
@@ -233,11 +268,11 @@ def _rotary_names(module: Any) -> tuple[str, ...]:
 
 
 @cache
-def _names_in_class(module_class: Any) -> tuple[str, ...]:
+def _names_in_class(module_class: Any, pattern: re.Pattern[str] = _APPLY) -> tuple[str, ...]:
     source = sys.modules[module_class.__module__]
     methods = (inspect.unwrap(m) for m in vars(module_class).values() if inspect.isfunction(m))
     names = {name for method in methods for name in method.__code__.co_names}
-    return tuple(name for name in names if _APPLY.match(name) and hasattr(source, name))
+    return tuple(name for name in names if pattern.match(name) and hasattr(source, name))
 
 
 def _layer_stacks(model: nn.Module) -> list[nn.ModuleList]:
@@ -275,6 +310,8 @@ def _arguments(attention: nn.Module, tokens: int, known: Mapping[str, Any]) -> d
         elif parameter.name == "shared_kv_states":  # Keys that an earlier layer would have left.
             heads = torch.zeros(1, 1, tokens, _head_size(attention) or 1)
             arguments[parameter.name] = defaultdict(partial(tuple, [heads, heads]))
+        elif parameter.name.startswith(("cross", "context")):  # Other tokens, or earlier ones.
+            arguments[parameter.name] = hidden if "cross" in parameter.name else hidden[:, :0]
         elif parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD:
             is_state = parameter.annotation is Tensor and "mask" not in parameter.name
             arguments[parameter.name] = hidden if is_state else None

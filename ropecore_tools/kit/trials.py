@@ -11,6 +11,7 @@ from ropecore.model import Model
 from ropecore_tools.kit import axial_checks, position_checks, rotation_checks
 from ropecore_tools.kit.compare import Failure
 from ropecore_tools.kit.reads import Watch, watching
+from ropecore_tools.kit.step import expect_steps
 from ropecore_tools.kit.variants import Json
 from ropecore_tools.kit.vectors import Sample, load_as
 
@@ -21,6 +22,7 @@ class Gap(NamedTuple):
     what: str  # a config key, an input or a topic: the name under which an author declares it
     problem: str
     configs: Sequence[Json] = ()  # the answers to any one would close it
+    may_not_exist: bool = False  # it is no gap if the model's own code takes none of those
 
 
 @dataclass
@@ -58,6 +60,7 @@ class Trial:
         try:
             with watching(self.watch.defaults):
                 rotation_checks.expect_layout(model, self.sample)
+                expect_steps(model, self.sample.steps)
                 for case in self.sample.cases:
                     position_checks.expect_case(model, case)
                 for call in axial_checks.calls(model, self.sample):

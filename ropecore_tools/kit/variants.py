@@ -31,8 +31,8 @@ SCALINGS: dict[str, Json] = {
 }
 
 _FACTORS = {"factor", "long_factor"}
-_HEADS = re.compile("heads?$")
-_HIDDEN = re.compile("(hidden_size|d_model|n_embd|embed_dim|^dim)$")
+HEADS = re.compile("heads?$")
+HIDDEN = re.compile("(hidden_size|d_model|n_embd|embed_dim|^dim)$")
 _WIDTH = re.compile("dim|channels|section|head_size")
 
 
@@ -61,7 +61,7 @@ def variants(
         elif path[-1] == "head_dim" or (isinstance(value, list) and path not in widths):
             yield f"without {path[-1]}", edited(example, {path: None})
     if not is_axial:
-        text = _text_section(example)
+        text = text_section(example)
         written = {path[-1] for path in found}
         # Many models' code reads these, and many ignores them.
         for key, value in (("head_dim", 24), ("partial_rotary_factor", 0.5)):
@@ -114,8 +114,8 @@ def bare(config: Json) -> Json:
 
 def scaled(config: Json, scaling: Json) -> Json:
     """With a scaling in the language model's rope block, or in each layer type's."""
-    path = _text_section(config)
-    text = _at(config, path)
+    path = text_section(config)
+    text = section_at(config, path)
     key = next((key for key in BLOCK_KEYS[::-1] if text.get(key)), BLOCK_KEYS[-1])
     blocks = [(name,) for name, part in (text.get(key) or {}).items() if isinstance(part, dict)]
     if scaling["rope_type"] == "yarn" and "qk_rope_head_dim" in text:
@@ -163,11 +163,11 @@ def _removals(config: Json) -> list[Edit]:
 
 def _doubled_widths(found: Mapping[KeyPath, Any]) -> dict[KeyPath, Any]:
     """Twice the heads, each twice as wide, and twice each part of a head."""
-    with_heads = {path[:-1] for path in found if _HEADS.search(path[-1])}
+    with_heads = {path[:-1] for path in found if HEADS.search(path[-1])}
     edit: dict[KeyPath, Any] = {}
     for path, value in found.items():
-        factor = 4 if _HIDDEN.search(path[-1]) and path[:-1] in with_heads else 2
-        if any(pattern.search(path[-1]) for pattern in (_HEADS, _HIDDEN, _WIDTH)):
+        factor = 4 if HIDDEN.search(path[-1]) and path[:-1] in with_heads else 2
+        if any(pattern.search(path[-1]) for pattern in (HEADS, HIDDEN, _WIDTH)):
             if type(value) is int:
                 edit[path] = value * factor
             elif isinstance(value, list) and all(type(each) is int for each in value):
@@ -187,21 +187,21 @@ def _another(key: str, value: Any) -> Any:
     return value[::-1] if isinstance(value, list) else None
 
 
-def _text_section(config: Json) -> KeyPath:
+def text_section(config: Json) -> KeyPath:
     """Where the language model's keys are: its usual section, or the first that has rope keys."""
     for key in TEXT_SECTIONS:
         if isinstance(config.get(key), dict):
-            return (key, *_text_section(config[key]))
+            return (key, *text_section(config[key]))
     if not config.keys() & {*BLOCK_KEYS, "rope_theta"}:
         for key, section in config.items():
             if isinstance(section, dict) and not re.search("vision|audio", key):
-                path = _text_section(section)
-                if _at(section, path).keys() & {*BLOCK_KEYS, "rope_theta"}:
+                path = text_section(section)
+                if section_at(section, path).keys() & {*BLOCK_KEYS, "rope_theta"}:
                     return (key, *path)
     return ()
 
 
-def _at(config: Json, path: KeyPath) -> Json:
+def section_at(config: Json, path: KeyPath) -> Json:
     for key in path:
         config = config[key]
     return config

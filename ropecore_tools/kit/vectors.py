@@ -22,14 +22,18 @@ from ropecore.plugin_system import resolver
 from ropecore.positions.arrays import Array
 from ropecore_tools.kit.measure import Sums
 from ropecore_tools.kit.rotation import SHORT, Rotation
+from ropecore_tools.kit.step import FIELDS, Step, Steps
 
-FORMAT = 2
+FORMAT = 3
 TOKEN_TYPES = "mm_token_type_ids"
 # What a declaration names when a plugin has no independent source at all.
 EVERYTHING = "everything"
+# A file's tables, with the keys by which a sample points into each: by layer, and by name.
+TABLES = {"specs": ("layers", "named"), "steps": ("attention", "named_attention")}
 
 _COMMON_KEYS = {"name", "architecture", "oracle", "config", "context_length", "rotations", "cases"}
 _SAMPLE_KEYS = {1: _COMMON_KEYS, 2: _COMMON_KEYS | {"layers", "named", "query_scales"}}
+_SAMPLE_KEYS[3] = _SAMPLE_KEYS[2] | {*TABLES["steps"]}
 _SPEC_KEYS = {each.name for each in dataclasses.fields(Rotation)} | {"longer", "calls"}
 _ROTATED_KEYS = {"layer", "positions", "out", "softmax_factor", "fixed_length"}
 _CASE_KEYS = {"name", "input_ids", "inputs", "positions", "delta", "decode_positions"}
@@ -95,6 +99,7 @@ class Sample:
     specs: Mapping[int | str | None, Spec | None]
     """By layer index or spec name. The key None stands for all layers, however many."""
     query_scales: list[QueryScales] | None  # None: the reference did not say
+    steps: Steps
 
     @property
     def layer_count(self) -> int:
@@ -149,19 +154,16 @@ def parse_vectors(data: Mapping[str, Any], source: str) -> Vectors:
             f"is {version}, and this release reads up to format {FORMAT}. Upgrade ropecore.",
         )
     specs = [_spec(entry) for entry in _entries(file, "specs", _SPEC_KEYS)]
+    steps = [_step(entry) for entry in _entries(file, "steps", {*FIELDS, "inexpressible"})]
+    samples = _entries(file, "samples", _SAMPLE_KEYS[version])
     declared = _entries(file, "unproven", set(Unproven._fields))
     return Vectors(
-        [_sample(entry, specs) for entry in _entries(file, "samples", _SAMPLE_KEYS[version])],
+        [_sample(entry, specs, steps) for entry in samples],
         [Unproven(*map(entry.string, Unproven._fields)) for entry in declared],
     )
 
 
-def _sample(entry: Config, specs: list[Spec]) -> Sample:
-    layers = entry._data.get("layers", [])
-    indices: dict[Any, Any] = dict(enumerate(layers)) if type(layers) is list else {None: layers}
-    indices |= entry.section("named")._data
-    if not all(i is None or (type(i) is int and 0 <= i < len(specs)) for i in indices.values()):
-        raise entry.error("layers", f"and named must hold nulls, or indices of {len(specs)} specs.")
+def _sample(entry: Config, specs: list[Spec], steps: list[Step | str]) -> Sample:
     scales = [_scales(each) for each in _entries(entry, "query_scales", set(QueryScales._fields))]
     return Sample(
         name=entry.string("name"),
@@ -171,9 +173,29 @@ def _sample(entry: Config, specs: list[Spec]) -> Sample:
         context_length=entry.integer("context_length", default=None),
         rotations=[_rotated(each) for each in _entries(entry, "rotations", _ROTATED_KEYS)],
         cases=[_case(each) for each in _entries(entry, "cases", _CASE_KEYS)],
-        specs={layer: None if i is None else specs[i] for layer, i in indices.items()},
+        specs=_by_layer(entry, specs, *TABLES["specs"]),
+        steps=_by_layer(entry, steps, *TABLES["steps"]),
         query_scales=scales if "query_scales" in entry else None,
     )
+
+
+def _by_layer(entry: Config, table: list[Any], key: str, named: str) -> dict[Any, Any]:
+    layers = entry._data.get(key, [])
+    indices: dict[Any, Any] = dict(enumerate(layers)) if type(layers) is list else {None: layers}
+    indices |= entry.section(named)._data
+    if not all(i is None or (type(i) is int and 0 <= i < len(table)) for i in indices.values()):
+        raise entry.error(key, f"and {named} must hold nulls, or indices below {len(table)}.")
+    return {layer: None if i is None else table[i] for layer, i in indices.items()}
+
+
+def _step(entry: Config) -> Step | str:
+    if "inexpressible" in entry:
+        return entry.string("inexpressible")
+    shapes = entry.section("shapes")
+    fields: dict[str, Any] = {name: entry._data[name] for name in FIELDS if name in entry}
+    numbers = ("softmax_scale", "eps", "v_norm_eps", "clip")
+    fields |= {name: entry.number(name, default=None, positive=False) for name in numbers}
+    return Step(**fields | {"shapes": {name: shapes.integers(name) for name in shapes}})
 
 
 def _spec(entry: Config) -> Spec:

@@ -3,6 +3,6 @@
 # Arguments go to pytest.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
-. "$root/scripts/vllm_env.sh"
+. "$root/scripts/engines_env.sh"
 
 run_tests "$root/tests/hosts/vllm" "$@"

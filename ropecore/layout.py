@@ -16,6 +16,7 @@ from ropecore.limits import MAX_LAYERS
 from ropecore.query_scale import QueryScale
 from ropecore.spec import RotarySpec, whole
 
+UNDESCRIBED = "its plugin does not describe it. `rotary` still gives the rotation."
 SpecBuilder = Callable[[Config, str], RotarySpec | None]
 
 
@@ -129,6 +130,23 @@ def layer_types(layout: RopeLayout, layer: int | str | None, model: str) -> list
         known = f": its layers are 0 to {len(layers) - 1}" if layout.layers else ""
         raise ConfigError(f"{model} has no layer {show(index)}{known}.")
     return [layers[index if layout.layers else 0]]
+
+
+def steps_of(
+    layout: RopeLayout, layer: int | str | None, model: str
+) -> list[tuple[str | None, AttentionSpec | str | None]]:
+    """Each distinct spec name and step among the layers that `layer` stands for."""
+    names = layer_types(layout, layer, model)
+    places: list[tuple[int | str | None, str | None]] = [(names[0], names[0])]
+    if layer is None or isinstance(layer, str):
+        places = [
+            (i, name) for i, name in enumerate(layout.layers or ()) if name in names
+        ] or places
+    else:
+        places = [(operator.index(layer), names[0])]
+    steps = layout.attention
+    found = ((name, steps.get(place, steps.get(name, UNDESCRIBED))) for place, name in places)
+    return list(dict.fromkeys(found))
 
 
 def _build(

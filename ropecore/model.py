@@ -15,7 +15,7 @@ from ropecore.config.log import ReadLog
 from ropecore.config.view import Config, Origin
 from ropecore.errors import ConfigError, PluginError, PromptError, check_format
 from ropecore.forking import importing
-from ropecore.layout import RopeLayout, layer_types
+from ropecore.layout import RopeLayout, layer_types, steps_of
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 from ropecore.positions import batch, spans
@@ -97,26 +97,16 @@ class Model:
         plugin does not describe, or that cannot be expressed, is a `ConfigError`.
         """
         layout = self._declared or self._ask_plugin()
-        names = layer_types(layout, layer, self.architecture)
-        places: list[tuple[Any, str | None]] = [(layer, names[0])]
-        if layer is None or isinstance(layer, str):
-            among = [(i, name) for i, name in enumerate(layout.layers or ()) if name in names]
-            places = [*among] or [(0 if layer is None else layer, names[0])]
-        steps = {self._step(layout, place, name) for place, name in places} - {None}
+        steps = set()
+        for name, step in steps_of(layout, layer, self.architecture):
+            if isinstance(step, str):
+                raise ConfigError(f"The attention of {self.architecture} is not served: {step}")
+            if step is not None:
+                spec = self.specs.get(name or "") or unrotated(step.head_dim, self.num_axes)
+                steps.add(replace(step, spec=spec))
         if len(steps) > 1:
             raise ConfigError(f"The layers of {self.architecture} differ. Pass a layer index.")
         return next(iter(steps), None)
-
-    def _step(self, layout: RopeLayout, place: Any, name: str | None) -> AttentionSpec | None:
-        undescribed = "its plugin does not describe it. `rotary` still gives the rotation."
-        key = place if isinstance(place, str) else int(place)
-        step = layout.attention.get(key, layout.attention.get(name, undescribed))
-        if isinstance(step, str):
-            raise ConfigError(f"The attention of {self.architecture} is not served: {step}")
-        if step is None:
-            return None
-        spec = self.specs.get(name or "") or unrotated(step.head_dim, self.num_axes)
-        return replace(step, spec=spec)
 
     def query_scale(self, positions: Any, layer: int | str | None = None) -> torch.Tensor | None:
         """What to multiply each token's q by, in float32, or None where the layer has none.

@@ -26,8 +26,9 @@ class Attention:
     switch: tuple[str, bool] | None = None
     """The flag that turns the norm on, and its default. A null is false."""
     eps: float = 1e-6
-    eps_key: str | None = "rms_norm_eps"
-    """The key that overrides `eps`, or None where the model's code has it written in."""
+    eps_key: str | Sequence[str] | None = "rms_norm_eps"
+    """The key that overrides `eps`, or its spellings, of which the first that is written wins.
+    None where the model's code has the number written in."""
     weights: Literal["shared", "per_head"] | None = "shared"
     """`[D]` for all heads, `[H, D]`, or none. A norm across heads has `[H*D]`."""
     bias: bool = False
@@ -41,6 +42,8 @@ class Attention:
     """Whether v, or the latent, has an RMS norm, with the same eps."""
     scale: float | Callable[[Config], float] | None = None
     """The softmax scale, before the spec's `softmax_factor`."""
+    scale_key: str | None = None
+    """The key that overrides `scale`."""
     multiplier: tuple[str, float] | None = None
     """A key that multiplies q or k, and its default. It goes into the softmax scale."""
     nope_head_dim: int | None = None
@@ -76,6 +79,8 @@ class Attention:
             size += config.integer("qk_nope_head_dim", default=self.nope_head_dim, minimum=0)
         scale = self.scale(config) if callable(self.scale) else self.scale
         scale = size**-0.5 if scale is None else scale
+        if self.scale_key:
+            scale = config.number(self.scale_key, default=scale)
         if self.multiplier:
             key, default = self.multiplier
             scale *= config.number(key, default=default)
@@ -84,7 +89,9 @@ class Attention:
     def _eps(self, config: Config) -> float:
         if self.eps_key is None:
             return self.eps
-        return config.number(self.eps_key, default=self.eps, positive=False)
+        keys = [self.eps_key] if isinstance(self.eps_key, str) else self.eps_key
+        key = next((key for key in keys if config.get(key) is not None), keys[-1])
+        return config.number(key, default=self.eps, positive=False)
 
     def _shape(self, config: Config, side: str, size: int) -> tuple[int, ...]:
         if not self.weights or (self.weights == "shared" and not self.across_heads):
@@ -111,30 +118,31 @@ def with_attention(config: Config, layout: RopeLayout, steps: Steps) -> RopeLayo
     Unless a mapping names them, layers of the types "linear_attention" and "conv" get None. A bad
     key refuses only `model.attention`, since the rotation does not need it.
     """
+    names: Sequence[str | None] = layout.layers or [next(iter(layout.specs))]
 
-    def build(place: int | str | None, name: str | None) -> AttentionSpec | str | None:
+    def build(name: str | None, index: int = 0) -> AttentionSpec | str | None:
         try:
             if isinstance(steps, Mapping):
                 step = steps[name]
             elif name in _NO_SOFTMAX:
                 return None
             else:
-                step = steps(config, int(place or 0)) if callable(steps) else steps
+                step = steps(config, index) if callable(steps) else steps
             rotation = layout.specs.get(name or "")
             return step.spec(config, rotation) if isinstance(step, Attention) else step
         except ConfigError as error:
             return str(error)
 
-    names: Sequence[str | None] = layout.layers or [next(iter(layout.specs))]
-    places: Mapping[int | str | None, str | None]
+    built: dict[int | str | None, AttentionSpec | str | None] = {}
     if callable(steps):
-        places = dict(enumerate(names))
-    elif isinstance(steps, Mapping):
-        places = {name: name for name in steps if name is None or name in layout.specs}
+        for index, name in enumerate(names):
+            step = build(name, index)
+            if built.setdefault(name, step) != step:  # Only the exceptions go by index.
+                built[index] = step
     else:
-        places = {name: name for name in names}
-    # A step by index would hide the new one by name.
-    hidden = {index for index, name in enumerate(names) if name in places}
+        wanted = steps if isinstance(steps, Mapping) else dict.fromkeys(names)
+        built = {name: build(name) for name in wanted if name is None or name in layout.specs}
+    # An earlier step by index would hide the new one by name.
+    hidden = {index for index, name in enumerate(names) if name in built}
     kept = {place: step for place, step in layout.attention.items() if place not in hidden}
-    built = {place: build(place, name) for place, name in places.items()}
     return replace(layout, attention=kept | built)

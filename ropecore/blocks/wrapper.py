@@ -6,11 +6,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ropecore.blocks.attention import Steps, with_attention
 from ropecore.config.rope_block import BLOCK_KEYS, ROPE_KEYS
 from ropecore.config.shape import text_config
 from ropecore.config.view import Config
 from ropecore.hookspecs import hookimpl
-from ropecore.layout import RopeLayout
+from ropecore.layout import RopeLayout, steps_of
 from ropecore.loading import nested_layout
 from ropecore.spec import RotarySpec
 
@@ -35,19 +36,25 @@ class Wrapper:
     """Whether rope keys beside the section belong to another part of the model."""
     others: Mapping[str, Wrapper] = field(default_factory=dict)
     """Further stacks of layers, by the names under which their specs are given."""
+    attention: Steps = None
+    """The step before attention, where it is not the language model's own."""
     one_axis: bool = True
     """Whether a language model with M-RoPE gets the same position on every axis."""
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         layout = self._inner_layout(config)
-        specs = dict(layout.specs)
+        specs, steps = dict(layout.specs), dict(layout.attention)
         for prefix, other in self.others.items():
-            for name, spec in other._inner_layout(config).specs.items():
-                specs[prefix if name == "default" else f"{prefix}.{name}"] = spec
+            stack = other._inner_layout(config)
+            for name, spec in stack.specs.items():
+                own = prefix if name == "default" else f"{prefix}.{name}"
+                specs[own] = spec
+                found = {step for _, step in steps_of(stack, name, prefix)}
+                steps[own] = found.pop() if len(found) == 1 else f"the {own} layers differ."
         if self.one_axis:
             specs = {name: spec and _on_one_axis(spec) for name, spec in specs.items()}
-        return replace(layout, specs=specs)
+        return replace(layout, specs=specs, attention=steps)
 
     def _inner_layout(self, config: Config) -> RopeLayout:
         outer_type = config.section("rope_parameters").string("rope_type", default=None)
@@ -65,7 +72,9 @@ class Wrapper:
             fixed = True
         if fixed or section.string("model_type", default=None) in self.aliases:
             section = section.with_values(model_type=self.language_model)
-        return nested_layout(section.with_defaults(**self.defaults), self.language_model)
+        section = section.with_defaults(**self.defaults)
+        layout = nested_layout(section, self.language_model)
+        return layout if self.attention is None else with_attention(section, layout, self.attention)
 
 
 def _on_one_axis(spec: RotarySpec) -> RotarySpec:

@@ -1,6 +1,6 @@
 """Cohere 2. Only sliding layers rotate, so none does if `sliding_window` is null."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def has_window(config: Config) -> bool:
@@ -8,10 +8,11 @@ def has_window(config: Config) -> bool:
     return config.get("sliding_window", True) is not None
 
 
-def _own_name_for_the_pairing(config: Config) -> Config:
+def check_embedding_type(config: Config) -> Config:
+    """Released configs name their adjacent pairs "rope_gptj". The model reads no such key."""
     if config.get("position_embedding_type") not in (None, "rope_gptj", "rope"):
         config.refuse(
-            "position_embedding_type", "would be ignored: adjacent pairs always rotate here."
+            "position_embedding_type", "must be 'rope_gptj': adjacent pairs always rotate here."
         )
     return config
 
@@ -24,7 +25,8 @@ cohere2 = TextModel(
     pairing="adjacent",
     layer_types={"sliding_attention": has_window, "full_attention": False},
     pattern=LayerPattern(usual="sliding_attention", period=4, period_key="sliding_window_pattern"),
-    prepare=_own_name_for_the_pairing,
+    prepare=check_embedding_type,
+    attention=Attention(),
 )
 
 NAMES = Names(cohere2, "cohere2 Cohere2ForCausalLM Cohere2Model", verified="run")

@@ -1,13 +1,29 @@
 """Cohere 2 MoE, whose first, dense layers have a pattern of their own."""
 
-from ropecore import Config, LayerPattern, Names, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    LayerPattern,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
-from .cohere2 import has_window
+from .cohere2 import check_embedding_type, has_window
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 PREFIX_KEY = "prefix_dense_sliding_window_pattern"
 MODEL = TextModel(
-    hidden_size=8192, heads=64, layers=40, max_position=8192, head_dim=128, pairing="adjacent"
+    hidden_size=8192,
+    heads=64,
+    layers=40,
+    max_position=8192,
+    head_dim=128,
+    pairing="adjacent",
+    prepare=check_embedding_type,
 )
 DENSE = LayerPattern(usual=SLIDING, period=1, period_key=PREFIX_KEY)
 EXPERTS = LayerPattern(usual=SLIDING, period=4, period_key="sliding_window_pattern")
@@ -15,8 +31,12 @@ EXPERTS = LayerPattern(usual=SLIDING, period=4, period_key="sliding_window_patte
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    """Sliding layers rotate. So do the dense layers, if none of them is meant to slide."""
     text = MODEL.text(config)
+    return with_attention(text, _layout(text), Attention())
+
+
+def _layout(text: Config) -> RopeLayout:
+    """Sliding layers rotate. So do the dense layers, if none of them is meant to slide."""
     count = layer_count(text) or 0
     prefix = min(text.integer("first_k_dense_replace", default=0, minimum=0), count)
     types = text.strings("layer_types", default=None) or [

@@ -1,6 +1,7 @@
 """Cohere Compass's language model, which also stands alone."""
 
 from ropecore import (
+    Attention,
     Config,
     LayerPattern,
     Names,
@@ -10,6 +11,7 @@ from ropecore import (
     hookimpl,
     interleaved_axes,
     rope_block,
+    with_attention,
 )
 
 MODEL = TextModel(
@@ -39,7 +41,7 @@ def rope_config(config: Config) -> RopeLayout:
             f"has only {', '.join(layout.specs)} layers, and rope_parameters gives those no "
             "rotary. List each layer's type.",
         )
-    return layout
+    return with_attention(text, layout, Attention())
 
 
 def _spec(text: Config, layer_type: str) -> RotarySpec | None:

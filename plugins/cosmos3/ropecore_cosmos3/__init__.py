@@ -1,6 +1,7 @@
 """Cosmos3 Omni and Cosmos3 Edge. Each frame of a video is placed like an image."""
 
 from ropecore import (
+    Attention,
     Config,
     GridModel,
     Names,
@@ -31,6 +32,7 @@ edge = GridModel(
         base=1e8,
         axes=interleaved_axes,
         sections=[24, 20, 20],
+        attention=Attention(),
     ),
     image_token_id=19,
     video_token_id=18,

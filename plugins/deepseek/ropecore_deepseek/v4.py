@@ -13,9 +13,11 @@ from ropecore import (
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 MAIN, COMPRESS = "main", "compress"
+REFUSAL = "its rotated k is also its v, so the output is rotated back, and most layers pool keys."
 SPEC_OF_LAYER_TYPE = {
     "sliding_attention": MAIN,
     "compressed_sparse_attention": COMPRESS,
@@ -38,7 +40,8 @@ def rope_config(config: Config) -> RopeLayout:
     indexer = Indexer(pairing="adjacent", rotates_last=True).spec(config, compress)
     specs = {MAIN: main, COMPRESS: compress, "indexer": indexer}
     key, layers = _layers(config)
-    return RopeLayout.per_layer(config, layers, specs, key)
+    layout = RopeLayout.per_layer(config, layers, specs, key)
+    return with_attention(config, layout, dict.fromkeys(specs, REFUSAL))
 
 
 def _spec(config: Config, block: Config) -> RotarySpec:

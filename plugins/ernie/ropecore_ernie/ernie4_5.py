@@ -1,6 +1,6 @@
 """ERNIE 4.5, dense and MoE, which pair adjacent channels."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 ernie4_5 = TextModel(
     hidden_size=1024,
@@ -10,9 +10,16 @@ ernie4_5 = TextModel(
     head_dim=128,
     pairing="adjacent",
     base=500_000.0,
+    attention=Attention(),
 )
 ernie4_5_moe = TextModel(
-    hidden_size=2560, heads=20, layers=28, max_position=131072, pairing="adjacent", base=500_000.0
+    hidden_size=2560,
+    heads=20,
+    layers=28,
+    max_position=131072,
+    pairing="adjacent",
+    base=500_000.0,
+    attention=Attention(),
 )
 
 NAMES = [

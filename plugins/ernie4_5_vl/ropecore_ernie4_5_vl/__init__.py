@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ropecore import (
+    Attention,
     Config,
     GridRule,
     Names,
@@ -14,6 +15,7 @@ from ropecore import (
     head_size,
     hookimpl,
     layer_count,
+    with_attention,
 )
 from ropecore import LayerPattern as LayerPattern
 from ropecore import Pairing as Pairing
@@ -28,7 +30,7 @@ def rope_config(config: Config) -> RopeLayout:
     text = TEXT.text(config)
     block = TEXT.block(text)
     spec = TEXT.spec(text, block.with_defaults(mrope_section=_sections(text, block)))
-    return RopeLayout.uniform(spec, layer_count(text))
+    return with_attention(text, RopeLayout.uniform(spec, layer_count(text)), Attention())
 
 
 @hookimpl

@@ -1,6 +1,6 @@
 """ESM, which rotates only if `position_embedding_type` is "rotary"."""
 
-from ropecore import Config, Names, TextModel
+from ropecore import Attention, Config, Names, TextModel
 
 
 def _rotates(config: Config) -> bool:
@@ -18,6 +18,7 @@ esm = TextModel(
     head_dim="derived",
     reads_block=False,
     rotates=_rotates,
+    attention=Attention(),
 )
 
 NAMES = Names(

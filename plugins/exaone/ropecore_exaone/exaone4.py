@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 KEY = "sliding_window_pattern"
 ENGINES_NAME = "ExaoneMoEForCausalLM"
@@ -48,6 +48,7 @@ exaone4 = TextModel(
     max_position=2048,
     layer_types={"sliding_attention": True, "full_attention": _full_layers_rotate},
     pattern=PATTERN,
+    attention=Attention(norm="rms", eps=1e-5),
 )
 
 NAMES = [

@@ -1,6 +1,6 @@
 """Falcon. With `alibi`, no layer rotates."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 falcon = TextModel(
     hidden_size=4544,
@@ -10,6 +10,7 @@ falcon = TextModel(
     head_dim="derived",
     spellings={"hidden_size": "n_embed"},
     rotates=lambda config: not config.flag("alibi", default=False),
+    attention=Attention(),
 )
 
 NAMES = Names(

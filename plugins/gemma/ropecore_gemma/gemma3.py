@@ -1,8 +1,10 @@
 """Gemma 3, Gemma 3n and T5Gemma 2."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ropecore import (
+    Attention,
     Config,
     LayerPattern,
     Names,
@@ -10,12 +12,28 @@ from ropecore import (
     RotarySpec,
     TextModel,
     hookimpl,
+    layer_count,
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
+from .gemma2 import by_scalar
+
 SLIDING, FULL = "sliding_attention", "full_attention"
+NORMED = Attention(norm="rms", v_norm=True, scale=1)
+ONLY_Q = Attention(norm="rms", only="q", scale=1)
+
+
+def sharing(default: int) -> Callable[[Config, int], Attention]:
+    """The last `num_kv_shared_layers` layers have no k or v: they read an earlier layer's."""
+
+    def step(text: Config, layer: int) -> Attention:
+        shared = text.integer("num_kv_shared_layers", default=default, minimum=0)
+        return NORMED if layer < (layer_count(text) or 0) - shared else ONLY_Q
+
+    return step
 
 
 def gemma_block(config: Config, layer_type: str) -> Config:
@@ -30,12 +48,14 @@ def gemma_block(config: Config, layer_type: str) -> Config:
 class Gemma3:
     sizes: TextModel
     pattern: LayerPattern
+    attention: Attention | Callable[[Config, int], Attention]
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The whole head rotates, slowly in full-attention layers and fast in sliding ones."""
         text = self.sizes.text(config)
-        return RopeLayout.per_layer(text, self.pattern.types(text), {SLIDING: _spec, FULL: _spec})
+        layout = RopeLayout.per_layer(text, self.pattern.types(text), {SLIDING: _spec, FULL: _spec})
+        return with_attention(text, layout, self.attention)
 
 
 class T5Gemma2:
@@ -45,7 +65,10 @@ class T5Gemma2:
         decoder = gemma3.rope_config(text_config(config, "decoder"))
         encoder = gemma3.rope_config(config.section("encoder"))
         named = {f"encoder.{name}": spec for name, spec in encoder.specs.items()}
-        return replace(decoder, specs={**decoder.specs, **named})
+        steps = {f"encoder.{name}": step for name, step in encoder.attention.items()}
+        return replace(
+            decoder, specs={**decoder.specs, **named}, attention={**decoder.attention, **steps}
+        )
 
 
 def _spec(config: Config, layer_type: str) -> RotarySpec:
@@ -71,10 +94,12 @@ def _written_factor(config: Config, layer_type: str) -> float:
 gemma3 = Gemma3(
     TextModel(hidden_size=2304, heads=8, layers=26, max_position=131072, head_dim=256),
     LayerPattern(usual=SLIDING, period=6, period_key="sliding_window_pattern"),
+    Attention(norm="rms", weight_offset=1, scale=by_scalar),
 )
 gemma3n = Gemma3(
     TextModel(hidden_size=2048, heads=8, layers=35, max_position=32768, head_dim=256),
     LayerPattern(usual=SLIDING, period=5),
+    sharing(15),
 )
 t5gemma2 = T5Gemma2()
 

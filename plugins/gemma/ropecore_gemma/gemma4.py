@@ -1,9 +1,10 @@
 """Gemma 4, DiffusionGemma and EmbeddingGemma 2, whose full-attention heads are wider."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from ropecore import (
+    Attention,
     Config,
     LayerPattern,
     Names,
@@ -13,9 +14,10 @@ from ropecore import (
     layer_count,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
-from .gemma3 import FULL, SLIDING, gemma_block
+from .gemma3 import FULL, NORMED, SLIDING, gemma_block, sharing
 
 FASTEST_QUARTER = {"rope_type": "proportional", "partial_rotary_factor": 0.25}
 
@@ -26,6 +28,7 @@ class Gemma4:
     max_position: int
     full_block: Mapping[str, object]
     """Stands in for a missing block of the full-attention layers."""
+    attention: Attention | Callable[[Config, int], Attention]
     period_key: str | None = None
 
     @hookimpl
@@ -41,7 +44,8 @@ class Gemma4:
             if text.get("layer_types"):
                 used = f"{FULL} would be used for the last layer, as in the model's own code"
                 text.refuse("layer_types", f"ends in {SLIDING}, but {used}.")
-        return RopeLayout.per_layer(text, layers, {SLIDING: self._spec, FULL: self._spec})
+        layout = RopeLayout.per_layer(text, layers, {SLIDING: self._spec, FULL: self._spec})
+        return with_attention(text, layout, self.attention)
 
     def _spec(self, config: Config, layer_type: str) -> RotarySpec:
         block = gemma_block(config, layer_type)
@@ -63,17 +67,22 @@ class Gemma4:
         return rotary_spec(config, block, head_dim=head_dim, partial=False)
 
 
-gemma4 = Gemma4(30, 131072, FASTEST_QUARTER)
-gemma4_unified = Gemma4(30, 262144, FASTEST_QUARTER)
-embedding_gemma2 = Gemma4(24, 262144, {}, "sliding_window_pattern")
+gemma4 = Gemma4(30, 131072, FASTEST_QUARTER, sharing(0))
+diffusion_gemma = Gemma4(30, 131072, FASTEST_QUARTER, NORMED)
+gemma4_unified = Gemma4(30, 262144, FASTEST_QUARTER, sharing(0))
+embedding_gemma2 = Gemma4(24, 262144, {}, NORMED, "sliding_window_pattern")
 
 NAMES = [
     Names(
         gemma4,
-        "gemma4 gemma4_text diffusion_gemma diffusion_gemma_text Gemma4ForCausalLM",
-        "Gemma4ForConditionalGeneration Gemma4Model Gemma4TextModel DiffusionGemmaModel",
-        "DiffusionGemmaDecoderModel DiffusionGemmaEncoderModel DiffusionGemmaEncoderTextModel",
-        "DiffusionGemmaForBlockDiffusion",
+        "gemma4 gemma4_text Gemma4ForCausalLM Gemma4ForConditionalGeneration Gemma4Model",
+        "Gemma4TextModel",
+        verified="run",
+    ),
+    Names(
+        diffusion_gemma,
+        "diffusion_gemma diffusion_gemma_text DiffusionGemmaModel DiffusionGemmaDecoderModel",
+        "DiffusionGemmaEncoderModel DiffusionGemmaEncoderTextModel DiffusionGemmaForBlockDiffusion",
         verified="run",
     ),
     Names(

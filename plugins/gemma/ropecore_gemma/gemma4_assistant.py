@@ -1,9 +1,11 @@
-"""Gemma 4's assistants, which draft tokens for it."""
+"""Gemma 4's assistants, which draft tokens for it, and attend to its keys and values."""
 
 from ropecore import Names, Wrapper
 
-gemma4_assistant = Wrapper(language_model="gemma4_text")
-gemma4_unified_assistant = Wrapper(language_model="gemma4_unified_text")
+from .gemma3 import ONLY_Q
+
+gemma4_assistant = Wrapper(language_model="gemma4_text", attention=ONLY_Q)
+gemma4_unified_assistant = Wrapper(language_model="gemma4_unified_text", attention=ONLY_Q)
 
 NAMES = [
     Names(gemma4_assistant, "gemma4_assistant Gemma4AssistantForCausalLM", verified="run"),

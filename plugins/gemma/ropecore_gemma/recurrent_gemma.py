@@ -1,6 +1,6 @@
 """RecurrentGemma. Only its attention layers rotate."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _attention_layers(config: Config, count: int) -> list[int]:
@@ -19,6 +19,7 @@ recurrent_gemma = TextModel(
     pattern=LayerPattern(
         usual="linear_attention", special="sliding_attention", at=_attention_layers, keys=()
     ),
+    attention=Attention(),
 )
 
 NAMES = Names(

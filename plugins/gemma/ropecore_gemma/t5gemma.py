@@ -1,8 +1,17 @@
 """T5Gemma. The layers are the decoder's, and the encoder has the spec "encoder"."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
-t5_gemma_module = TextModel(hidden_size=2304, heads=8, layers=26, max_position=8192, head_dim=256)
+from .gemma2 import by_scalar
+
+t5_gemma_module = TextModel(
+    hidden_size=2304,
+    heads=8,
+    layers=26,
+    max_position=8192,
+    head_dim=256,
+    attention=Attention(scale=by_scalar),
+)
 t5gemma = Wrapper(
     language_model="t5_gemma_module",
     keys=["decoder"],

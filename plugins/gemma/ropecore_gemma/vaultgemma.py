@@ -1,7 +1,16 @@
 """VaultGemma."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-vaultgemma = TextModel(hidden_size=2304, heads=8, layers=26, max_position=8192, head_dim=256)
+from .gemma2 import by_scalar
+
+vaultgemma = TextModel(
+    hidden_size=2304,
+    heads=8,
+    layers=26,
+    max_position=8192,
+    head_dim=256,
+    attention=Attention(scale=by_scalar),
+)
 
 NAMES = Names(vaultgemma, "vaultgemma VaultGemmaForCausalLM VaultGemmaModel", verified="run")

@@ -1,6 +1,6 @@
 """GLM-4, as transformers saves it. Adjacent pairs rotate, in the first half of each head."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 glm = TextModel(
     hidden_size=4096,
@@ -10,6 +10,7 @@ glm = TextModel(
     head_dim=128,
     fraction=0.5,
     pairing="adjacent",
+    attention=Attention(),
 )
 
 NAMES = Names(

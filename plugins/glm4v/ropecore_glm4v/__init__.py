@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     GridRule,
     Names,
@@ -92,6 +93,7 @@ TEXT = TextModel(
     pairing="adjacent",
     axes=chunked_axes,
     sections=[8, 12, 12],
+    attention=Attention(),
 )
 MOE = replace(
     TEXT, head_dim=None, heads=96, layers=46, max_position=65536, fraction=0.5, pairing="half"

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     PositionBuilder,
@@ -30,6 +31,7 @@ TEXT = TextModel(
     fraction=1.0,
     axes=chunked_axes,
     sections=[8, 12, 12],
+    attention=Attention(),
 )
 rope_config = TEXT.rope_config
 

@@ -1,6 +1,6 @@
 """GPT-NeoX, which rotates a quarter of each head."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 gpt_neox = TextModel(
     hidden_size=6144,
@@ -10,6 +10,7 @@ gpt_neox = TextModel(
     head_dim="derived",
     fraction=0.25,
     spellings={"rope_theta": "rotary_emb_base"},
+    attention=Attention(),
 )
 
 NAMES = Names(

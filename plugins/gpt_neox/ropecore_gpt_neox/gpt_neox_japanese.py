@@ -1,6 +1,6 @@
 """GPT-NeoX-Japanese."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 gpt_neox_japanese = TextModel(
     hidden_size=2560,
@@ -10,6 +10,7 @@ gpt_neox_japanese = TextModel(
     head_dim="derived",
     fraction=1.0,
     spellings={"rope_theta": "rotary_emb_base"},
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,6 +1,6 @@
 """gpt-oss, which has YaRN by default."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 SCALING = {
     "rope_type": "yarn",
@@ -17,6 +17,7 @@ gpt_oss = TextModel(
     head_dim=64,
     base=150_000.0,
     scaling=SCALING,
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,6 +1,6 @@
 """OpenAI's privacy filter: gpt-oss's scaling, on adjacent pairs."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 from .gpt_oss import SCALING
 
@@ -13,6 +13,7 @@ openai_privacy_filter = TextModel(
     pairing="adjacent",
     base=150_000.0,
     scaling=SCALING,
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,8 +1,14 @@
 """Granite Docling."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
-granite_docling_text = TextModel(hidden_size=1024, heads=16, layers=28, max_position=32768)
+granite_docling_text = TextModel(
+    hidden_size=1024,
+    heads=16,
+    layers=28,
+    max_position=32768,
+    attention=Attention(scale=1 / 64, scale_key="attention_multiplier"),
+)
 granite_docling = Wrapper(language_model="granite_docling_text", fixed=True)
 
 NAMES = [

@@ -1,8 +1,18 @@
 """Granite with sliding windows, which may give each layer a base of its own."""
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 KEY = "layer_rope_theta"
+STEP = Attention(scale=1.0, scale_key="attention_multiplier")
 
 
 class BasePerLayer(TextModel):
@@ -10,6 +20,9 @@ class BasePerLayer(TextModel):
     def rope_config(self, config: Config) -> RopeLayout:
         """Several bases get a spec each, such as "base_10000". A base of 0 means no rotary."""
         text = self.text(config)
+        return with_attention(text, self._by_base(text), STEP)
+
+    def _by_base(self, text: Config) -> RopeLayout:
         block = self.block(text)
         bases = text.numbers(KEY, default=None, positive=False)
         if not bases:

@@ -1,6 +1,6 @@
 """Granite 4. Only attention layers rotate, and only if `position_embedding_type` is "rope"."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _rotates(config: Config) -> bool:
@@ -22,6 +22,7 @@ granitemoehybrid = TextModel(
         aliases={"attention": "full_attention", "mamba": "linear_attention"},
     ),
     rotates=_rotates,
+    attention=Attention(scale=1.0, scale_key="attention_multiplier"),
 )
 
 NAMES = Names(

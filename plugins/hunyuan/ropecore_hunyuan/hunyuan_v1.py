@@ -1,6 +1,18 @@
 """Hunyuan, dense and MoE."""
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl, layer_count, rotary_spec
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    rotary_spec,
+    with_attention,
+)
+
+STEP = Attention(norm="rms", eps=1e-5, after_rotation=True)
 
 MODEL = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
 
@@ -21,7 +33,7 @@ def rope_config(config: Config) -> RopeLayout:
                 f"would be ignored by {spec.scaling.rope_type!r} scaling. To keep its "
                 f"effect, remove it and set rope_theta to {trained:.10g}.",
             )
-    return RopeLayout.uniform(spec, layer_count(text))
+    return with_attention(text, RopeLayout.uniform(spec, layer_count(text)), STEP)
 
 
 NAMES = Names(

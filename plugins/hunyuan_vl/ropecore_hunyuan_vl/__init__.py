@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     PositionBuilder,
@@ -17,11 +18,14 @@ from ropecore import (
     hookimpl,
     layer_count,
     rotary_spec,
+    with_attention,
 )
 from ropecore import LayerPattern as LayerPattern
 from ropecore import Pairing as Pairing
 from ropecore import rope_block as rope_block
 from ropecore import text_config as text_config
+
+STEP = Attention(norm="rms", eps=1e-5, after_rotation=True)
 
 _SECTION_KEYS = ("mrope_section", "xdrope_section")
 _TEXT = TextModel(
@@ -49,7 +53,7 @@ def rope_config(config: Config) -> RopeLayout:
         )
     channels = chunked_axes([2 * size for size in sections])
     spec = spec.replace(axes=channels[:pairs], second_axes=channels[pairs:], num_axes=len(sections))
-    return RopeLayout.uniform(spec, layer_count(text))
+    return with_attention(text, RopeLayout.uniform(spec, layer_count(text)), STEP)
 
 
 @hookimpl

@@ -1,8 +1,15 @@
 """HY-V4-VL. Each frame is placed like an image, and a newline token ends each of its rows."""
 
-from dataclasses import replace
-
-from ropecore import Config, GridModel, Names, RopeLayout, TextModel, interleaved_axes
+from ropecore import (
+    Attention,
+    Config,
+    GridModel,
+    Indexer,
+    Names,
+    RopeLayout,
+    TextModel,
+    interleaved_axes,
+)
 
 
 def _latent_head(text: Config) -> Config:
@@ -11,16 +18,9 @@ def _latent_head(text: Config) -> Config:
 
 def _with_indexer(text: Config, layout: RopeLayout) -> RopeLayout:
     """The indexer rotates the end of its heads by the same angles."""
-    spec, width = layout.specs["default"], text.integer("head_dim")
-    index_width = text.integer("index_head_dim", default=128)
-    if index_width < width:
-        raise text.error(
-            "index_head_dim", f"is {index_width}; it must hold the {width} rotated channels."
-        )
-    indexer = spec and spec.replace(
-        head_dim=index_width, offset=index_width - width, softmax_factor=1.0
-    )
-    return replace(layout, specs={"default": spec, "indexer": indexer})
+    step = Attention(norm="layer", only="k", bias=True, eps=1e-5)
+    indexer = Indexer(pairing="adjacent", rotates_last=True, attention=step)
+    return indexer.add(text, layout, spec) if (spec := layout.specs["default"]) else layout
 
 
 MODEL = GridModel(
@@ -33,6 +33,7 @@ MODEL = GridModel(
         sections=[12, 10, 10],
         prepare=_latent_head,
         finish=_with_indexer,
+        attention=Attention(v_norm=True, eps=1e-5, nope_head_dim=192),
     ),
     image_token_id=120120,
     video_token_id=120124,

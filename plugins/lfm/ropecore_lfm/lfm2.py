@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
+
+STEP = Attention(norm="rms", eps=1e-5, eps_key="norm_eps")
 
 
 def _attention_layers(config: Config, count: int) -> Sequence[int]:
@@ -21,6 +23,7 @@ lfm2 = TextModel(
     base=1e6,
     layer_types=TYPES,
     pattern=PATTERN,
+    attention=STEP,
 )
 lfm2_moe = TextModel(
     hidden_size=2048,
@@ -30,6 +33,7 @@ lfm2_moe = TextModel(
     base=1e6,
     layer_types=TYPES,
     pattern=PATTERN,
+    attention=STEP,
 )
 
 NAMES = [

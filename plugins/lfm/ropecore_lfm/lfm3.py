@@ -3,7 +3,7 @@
 Full attention leaves half of its pairs unrotated, so it takes only "proportional" scaling.
 """
 
-from ropecore import LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, LayerPattern, LayerRope, Names, TextModel
 
 lfm3 = TextModel(
     hidden_size=2048,
@@ -22,6 +22,7 @@ lfm3 = TextModel(
     pattern=LayerPattern(
         usual=("sliding_attention", "conv", "full_attention", "conv"), special="conv", at=[0]
     ),
+    attention=Attention(norm="rms", eps=1e-5, eps_key=("rms_norm_eps", "norm_eps")),
 )
 
 NAMES = Names(lfm3, "lfm3 Lfm3ForCausalLM Lfm3Model", verified="run")

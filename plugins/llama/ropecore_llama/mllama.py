@@ -1,6 +1,6 @@
 """Llama 3.2 Vision. Its cross-attention layers have no rotary."""
 
-from ropecore import Config, LayerPattern, Names, TextModel, Wrapper
+from ropecore import Attention, Config, LayerPattern, Names, TextModel, Wrapper
 
 
 def _self_attention(config: Config, count: int) -> set[int]:
@@ -17,6 +17,7 @@ mllama_text_model = TextModel(
     base=500_000.0,
     layer_types={"full_attention": True, "cross_attention": False},
     pattern=LayerPattern(usual="cross_attention", at=_self_attention, keys=()),
+    attention={"full_attention": Attention(), "cross_attention": Attention(norm="rms", eps=1e-5)},
 )
 mllama = Wrapper(language_model="mllama_text_model", fixed=True)
 

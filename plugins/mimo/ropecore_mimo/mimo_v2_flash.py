@@ -1,6 +1,6 @@
 """MiMo-V2-Flash. A flat scaling is for the full-attention layers only."""
 
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, TextModel
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 
@@ -13,6 +13,13 @@ def _from_remote_code(config: Config) -> Config:
     if (sliding := config.integer("swa_head_dim", default=None)) not in (None, head_dim):
         raise config.error("swa_head_dim", f"is {sliding}; it must equal head_dim, {head_dim}.")
     return config
+
+
+def _step(text: Config, layer: int) -> Attention | str:
+    key = "attention_value_scale"
+    if text.get(key, True) is None or text.number(key, default=0.707) == 1:
+        return Attention()
+    return f"it multiplies v by {key}. Fold that into v_proj's weights, and set the key to 1."
 
 
 mimo_v2_flash = TextModel(
@@ -28,6 +35,7 @@ mimo_v2_flash = TextModel(
     },
     pattern=LayerPattern(usual=SLIDING, period=6, at=[0]),
     prepare=_from_remote_code,
+    attention=_step,
 )
 
 NAMES = Names(

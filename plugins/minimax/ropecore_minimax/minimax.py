@@ -1,6 +1,6 @@
 """MiniMax-Text-01 and M1. Their linear-attention layers have no rotary."""
 
-from ropecore import LayerPattern, Names, TextModel
+from ropecore import Attention, LayerPattern, Names, TextModel
 
 minimax = TextModel(
     hidden_size=4096,
@@ -15,6 +15,7 @@ minimax = TextModel(
         phase=0,
         aliases={"attention": "full_attention", "mamba": "linear_attention"},
     ),
+    attention=Attention(),
 )
 
 NAMES = Names(

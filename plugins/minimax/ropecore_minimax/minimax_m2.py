@@ -1,6 +1,6 @@
 """MiniMax-M2."""
 
-from ropecore import Config, Names, TextModel, head_size
+from ropecore import Attention, Config, Names, TextModel, head_size
 
 
 def _width_as_fraction(config: Config) -> Config:
@@ -21,6 +21,7 @@ minimax_m2 = TextModel(
     base=5e6,
     fraction=1.0,
     prepare=_width_as_fraction,
+    attention=Attention(norm="rms", across_heads=True, kv_heads=8),
 )
 
 NAMES = Names(minimax_m2, "minimax_m2 MiniMaxM2ForCausalLM MiniMaxM2Model", verified="run")

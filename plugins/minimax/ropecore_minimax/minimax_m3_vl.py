@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, TextModel, Wrapper
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, Wrapper, with_attention
 
 
 def _with_indexer(config: Config, layout: RopeLayout) -> RopeLayout:
@@ -16,7 +16,15 @@ def _with_indexer(config: Config, layout: RopeLayout) -> RopeLayout:
     size = sparse.integer("sparse_index_dim", default=None, minimum=spec.rotary_dim) or (
         config.integer("index_head_dim", default=128, minimum=spec.rotary_dim)
     )
-    return replace(layout, specs={**layout.specs, "indexer": spec.replace(head_dim=size)})
+    layout = replace(layout, specs={**layout.specs, "indexer": spec.replace(head_dim=size)})
+    return with_attention(
+        config, layout, {"indexer": Attention(norm="rms", weight_offset=1, scale=1)}
+    )
+
+
+def _without_saved_width(text: Config) -> Config:
+    """transformers saves a `rotary_dim` of 64 in every config, and reads only the fraction."""
+    return text.with_values(rotary_dim=None) if text.get("rotary_dim") == 64 else text
 
 
 minimax_m3_vl_text = TextModel(
@@ -27,7 +35,9 @@ minimax_m3_vl_text = TextModel(
     head_dim=128,
     base=5e6,
     fraction=1.0,
+    prepare=_without_saved_width,
     finish=_with_indexer,
+    attention=Attention(norm="rms", weight_offset=1),
 )
 minimax_m3_vl = Wrapper(language_model="minimax_m3_vl_text", fixed=True)
 

@@ -1,8 +1,10 @@
 """Ministral."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-ministral = TextModel(hidden_size=4096, heads=32, layers=32, max_position=131072)
+ministral = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=131072, attention=Attention()
+)
 
 NAMES = Names(
     ministral,

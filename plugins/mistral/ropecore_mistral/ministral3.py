@@ -1,6 +1,6 @@
 """Ministral 3. Every layer scales its queries by position."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 from .query_scales import with_block_scale
 
@@ -22,6 +22,7 @@ ministral3 = TextModel(
     head_dim=128,
     scaling=SCALING,
     finish=with_block_scale,
+    attention=Attention(),
 )
 
 NAMES = [

@@ -1,8 +1,10 @@
 """Mixtral."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-mixtral = TextModel(hidden_size=4096, heads=32, layers=32, max_position=131072, base=1e6)
+mixtral = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=131072, base=1e6, attention=Attention()
+)
 
 NAMES = [
     Names(

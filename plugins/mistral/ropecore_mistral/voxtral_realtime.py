@@ -1,8 +1,10 @@
 """Voxtral Realtime."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
-voxtral_realtime_text = TextModel(hidden_size=4096, heads=32, layers=32, max_position=131072)
+voxtral_realtime_text = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=131072, attention=Attention()
+)
 voxtral_realtime = Wrapper(
     language_model="voxtral_realtime_text",
     defaults={

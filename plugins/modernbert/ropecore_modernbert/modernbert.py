@@ -1,6 +1,6 @@
 """ModernBERT and its decoder. A flat scaling is for all layers."""
 
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, TextModel
 
 
 def _bases(config: Config) -> Config:
@@ -26,6 +26,7 @@ modernbert = TextModel(
         usual="sliding_attention", period=3, period_key="global_attn_every_n_layers", phase=0
     ),
     prepare=_bases,
+    attention=Attention(),
 )
 
 NAMES = [

@@ -1,6 +1,6 @@
 """UltraBERT. A flat scaling is for the full-attention layers only."""
 
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, TextModel
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 PATTERN = LayerPattern(usual=SLIDING, period=3)
@@ -33,6 +33,7 @@ ultrabert = TextModel(
     },
     pattern=PATTERN,
     prepare=_from_lists,
+    attention=Attention(),
 )
 
 NAMES = Names(

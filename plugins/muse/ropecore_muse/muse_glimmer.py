@@ -1,6 +1,6 @@
 """Muse Glimmer, and its assistant, in which every layer rotates."""
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, hookimpl
 
 from .flat import flat_layout, is_flat
 from .layers import with_nope_layers
@@ -20,10 +20,17 @@ muse_glimmer = MuseGlimmer(
     max_position=131072,
     head_dim=128,
     finish=with_nope_layers,
+    attention=Attention(norm="rms", eps=1e-5, weights=None, multiplier=("qk_scale_factor", 3.87)),
 )
 
 muse_glimmer_assistant = TextModel(
-    hidden_size=6656, heads=32, layers=5, max_position=131072, head_dim=128, base=500_000.0
+    hidden_size=6656,
+    heads=32,
+    layers=5,
+    max_position=131072,
+    head_dim=128,
+    base=500_000.0,
+    attention=Attention(norm="rms", eps=1e-5),
 )
 
 NAMES = [

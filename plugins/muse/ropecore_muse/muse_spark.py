@@ -1,6 +1,6 @@
 """Muse Spark."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 from .layers import with_nope_layers
 
@@ -12,6 +12,9 @@ muse_spark = TextModel(
     head_dim=64,
     scaling={"rope_theta": 500_000.0},
     finish=with_nope_layers,
+    attention=Attention(
+        norm="rms", eps=1e-5, weights=None, multiplier=("qk_scale_factor", 5.4730064863875)
+    ),
 )
 
 NAMES = Names(

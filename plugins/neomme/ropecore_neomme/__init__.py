@@ -3,6 +3,7 @@
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     LayerPattern,
     Names,
@@ -15,6 +16,7 @@ from ropecore import (
     hookimpl,
     rope_block,
     rotary_spec,
+    with_attention,
 )
 from ropecore import Pairing as Pairing
 from ropecore import TextModel as TextModel
@@ -25,6 +27,8 @@ _LAYER_DEFAULTS = {
     "full_attention": {"rope_theta": 1e6, "partial_rotary_factor": 0.25},
 }
 _PATTERN = LayerPattern(usual="sliding_attention", period=6, at=[-1])
+_STEP = Attention(norm="rms", eps_key="norm_eps", weights=None)
+_EMBEDDED = "its first and last full-attention layers add an embedding of the tokens to v."
 # The document token and one placeholder, as a marker, stand before the patches.
 _FIRST_PATCH = 2
 
@@ -39,7 +43,10 @@ def rope_config(config: Config) -> RopeLayout:
             "partial_rotary_factor", "would be ignored: each layer type's own would be used."
         )
         config = config.with_values(partial_rotary_factor=None)
-    return RopeLayout({name: _spec(config, name) for name in _LAYER_DEFAULTS}, layers)
+    layout = RopeLayout({name: _spec(config, name) for name in _LAYER_DEFAULTS}, layers)
+    full = [index for index, name in enumerate(layers) if name == "full_attention"]
+    embedded = full[:1] + full[-1:]
+    return with_attention(config, layout, lambda _, i: _EMBEDDED if i in embedded else _STEP)
 
 
 def _spec(config: Config, layer_type: str) -> RotarySpec:

@@ -1,14 +1,35 @@
 """Molmo 2, which may scale only some of its layers. The specs are then "scaled" and "unscaled"."""
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 MODEL = TextModel(hidden_size=4096, heads=32, layers=36, max_position=36864, head_dim=128)
 
 
+def norm_step(text: Config, layer: int) -> Attention:
+    kind = text.string("qk_norm_type", default="qwen3")
+    if kind not in ("qwen3", "olmo"):
+        raise text.error("qk_norm_type", "must be 'qwen3' or 'olmo'.")
+    keys = ("layer_norm_eps", "rms_norm_eps")  # Molmo 2 was released with the first.
+    return Attention(norm="rms", eps_key=keys, across_heads=kind == "olmo", kv_heads=8)
+
+
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    """`rope_scaling_layers` holds the indices of the scaled layers. Without it, all are."""
     text = MODEL.text(config)
+    return with_attention(text, _layout(text), norm_step)
+
+
+def _layout(text: Config) -> RopeLayout:
+    """`rope_scaling_layers` holds the indices of the scaled layers. Without it, all are."""
     block, count = MODEL.block(text), layer_count(text) or 0
     scaled = MODEL.spec(text, block)
     unscaled = MODEL.spec(text, block.with_values(rope_type="default"))

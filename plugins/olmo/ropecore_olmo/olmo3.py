@@ -1,6 +1,6 @@
 """OLMo 3. A flat scaling is for the full-attention layers only."""
 
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, TextModel
 
 
 def _one_base(config: Config) -> Config:
@@ -20,6 +20,7 @@ olmo3 = TextModel(
     },
     pattern=LayerPattern(usual="sliding_attention", period=4),
     prepare=_one_base,
+    attention=Attention(norm="rms", eps=1e-5, across_heads=True),
 )
 
 NAMES = Names(

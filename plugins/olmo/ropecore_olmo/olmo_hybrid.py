@@ -1,6 +1,6 @@
 """OLMo Hybrid. Its linear-attention layers have no rotary."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _base_is_not_null(config: Config) -> bool:
@@ -23,6 +23,7 @@ olmo_hybrid = TextModel(
         aliases={"attention": "full_attention", "mamba": "linear_attention"},
     ),
     rotates=_base_is_not_null,
+    attention=Attention(norm="rms", across_heads=True),
 )
 
 NAMES = Names(olmo_hybrid, "olmo_hybrid OlmoHybridForCausalLM OlmoHybridModel", verified="run")

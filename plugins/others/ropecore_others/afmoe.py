@@ -1,6 +1,6 @@
 """AFMoE. Only its sliding layers rotate."""
 
-from ropecore import LayerPattern, Names, TextModel
+from ropecore import Attention, LayerPattern, Names, TextModel
 
 afmoe = TextModel(
     hidden_size=2048,
@@ -12,6 +12,7 @@ afmoe = TextModel(
     pattern=LayerPattern(
         usual="sliding_attention", period=4, period_key="global_attn_every_n_layers"
     ),
+    attention=Attention(norm="rms", eps=1e-5),
 )
 
 NAMES = Names(afmoe, "afmoe AfmoeForCausalLM AfmoeModel", verified="run")

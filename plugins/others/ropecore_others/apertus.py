@@ -1,6 +1,6 @@
 """Apertus, and Apertus 1.5."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
 SCALING = {
     "rope_type": "llama3",
@@ -11,10 +11,22 @@ SCALING = {
 }
 
 apertus = TextModel(
-    hidden_size=4096, heads=32, layers=32, max_position=65536, base=12e6, scaling=SCALING
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=65536,
+    base=12e6,
+    scaling=SCALING,
+    attention=Attention(norm="rms", eps=1e-5),
 )
 apertus1p5_text = TextModel(
-    hidden_size=4096, heads=32, layers=32, max_position=65536, base=12e6, scaling=SCALING
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=65536,
+    base=12e6,
+    scaling=SCALING,
+    attention=Attention(norm="rms", eps=1e-5),
 )
 apertus1p5 = Wrapper(language_model="apertus1p5_text", fixed=True)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _half_head(config: Config) -> Config:
@@ -26,6 +26,7 @@ bamba = TextModel(
     layer_types={"full_attention": True, "linear_attention": False},
     pattern=LayerPattern(usual="linear_attention", at=_attention_layers, keys=()),
     prepare=_half_head,
+    attention=Attention(),
 )
 
 NAMES = Names(bamba, "bamba BambaForCausalLM BambaModel", verified="run")

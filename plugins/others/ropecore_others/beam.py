@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from ropecore import Config, LayerPattern, LayerRope, Names, QueryScale, RopeLayout, TextModel
+from ropecore import (
+    Attention,
+    Config,
+    LayerPattern,
+    LayerRope,
+    Names,
+    QueryScale,
+    RopeLayout,
+    TextModel,
+)
 
 
 def _with_query_scales(text: Config, layout: RopeLayout) -> RopeLayout:
@@ -24,6 +33,7 @@ beam = TextModel(
     },
     pattern=LayerPattern(usual="sliding_attention", period=6, at=[-1]),
     finish=_with_query_scales,
+    attention=Attention(norm="rms"),
 )
 
 NAMES = Names(beam, "beam BeamForCausalLM BeamForTokenClassification BeamModel", verified="run")

@@ -1,6 +1,6 @@
 """BLT. The layers are the global stack's, and each other stack has a named spec."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
 blt_global_transformer = TextModel(
     hidden_size=2048,
@@ -10,6 +10,7 @@ blt_global_transformer = TextModel(
     head_dim="derived",
     pairing="adjacent",
     base=500_000.0,
+    attention=Attention(),
 )
 blt_local_decoder = TextModel(
     hidden_size=1024,
@@ -19,6 +20,7 @@ blt_local_decoder = TextModel(
     head_dim="derived",
     pairing="adjacent",
     base=500_000.0,
+    attention=Attention(),
 )
 blt_local_encoder = TextModel(
     hidden_size=1024,
@@ -28,9 +30,16 @@ blt_local_encoder = TextModel(
     head_dim="derived",
     pairing="adjacent",
     base=500_000.0,
+    attention=Attention(),
 )
 blt_patcher = TextModel(
-    hidden_size=768, heads=12, layers=14, max_position=8192, head_dim="derived", pairing="adjacent"
+    hidden_size=768,
+    heads=12,
+    layers=14,
+    max_position=8192,
+    head_dim="derived",
+    pairing="adjacent",
+    attention=Attention(),
 )
 blt = Wrapper(
     language_model="blt_global_transformer",

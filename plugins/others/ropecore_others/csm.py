@@ -1,10 +1,12 @@
 """CSM. The layers are the backbone's. For the depth decoder, load `depth_decoder_config`."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-csm = TextModel(hidden_size=2048, heads=32, layers=16, max_position=2048, base=500_000.0)
+csm = TextModel(
+    hidden_size=2048, heads=32, layers=16, max_position=2048, base=500_000.0, attention=Attention()
+)
 csm_depth_decoder_model = TextModel(
-    hidden_size=1024, heads=8, layers=4, max_position=33, base=500_000.0
+    hidden_size=1024, heads=8, layers=4, max_position=33, base=500_000.0, attention=Attention()
 )
 
 NAMES = [

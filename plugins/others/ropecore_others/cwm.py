@@ -1,6 +1,6 @@
 """Code World Model."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 SCALING = {
     "rope_type": "llama3",
@@ -18,6 +18,7 @@ cwm = TextModel(
     head_dim=128,
     base=1e6,
     scaling=SCALING,
+    attention=Attention(),
 )
 
 NAMES = Names(cwm, "cwm CwmForCausalLM CwmModel", verified="run")

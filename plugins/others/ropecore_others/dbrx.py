@@ -1,6 +1,6 @@
 """DBRX."""
 
-from ropecore import Config, Names, TextModel
+from ropecore import Attention, AttentionSpec, Config, Names, TextModel, head_size
 
 
 def _base_from_attention(config: Config) -> Config:
@@ -20,6 +20,12 @@ def _base_from_attention(config: Config) -> Config:
     return config.with_values(rope_theta=base)
 
 
+def _clipped(text: Config, layer: int) -> AttentionSpec:
+    return Attention(clip_key="clip_qkv").spec(
+        text.section("attn_config").with_values(head_dim=head_size(text)), None
+    )
+
+
 dbrx = TextModel(
     hidden_size=2048,
     heads=16,
@@ -28,6 +34,7 @@ dbrx = TextModel(
     head_dim="derived",
     spellings={"max_position_embeddings": "max_seq_len"},
     prepare=_base_from_attention,
+    attention=_clipped,
 )
 
 NAMES = Names(dbrx, "dbrx DbrxForCausalLM DbrxModel", verified="run")

@@ -1,9 +1,23 @@
 """Dia. The layers are the decoder's, and the encoder has the spec "encoder"."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
-dia_decoder = TextModel(hidden_size=2048, heads=16, layers=18, max_position=3072, head_dim=128)
-dia_encoder = TextModel(hidden_size=1024, heads=16, layers=12, max_position=1024, head_dim=128)
+dia_decoder = TextModel(
+    hidden_size=2048,
+    heads=16,
+    layers=18,
+    max_position=3072,
+    head_dim=128,
+    attention=Attention(scale=1),
+)
+dia_encoder = TextModel(
+    hidden_size=1024,
+    heads=16,
+    layers=12,
+    max_position=1024,
+    head_dim=128,
+    attention=Attention(scale=1),
+)
 dia = Wrapper(
     language_model="dia_decoder",
     keys=["decoder_config"],

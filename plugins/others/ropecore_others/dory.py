@@ -25,6 +25,7 @@ dory = TextModel(
     },
     pattern=LayerPattern(usual="sliding_attention", period=4),
     prepare=_without_mlp_blocks,
+    attention="it multiplies q, after an L2 norm, by the square of the learned weight sqk.",
 )
 
 NAMES = Names(dory, "dory DoryModel DoryForCausalLM", verified="run")

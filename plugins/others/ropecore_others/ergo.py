@@ -1,6 +1,10 @@
 """Ergo. A layer type with a null block has no rotary: by default, full attention."""
 
-from ropecore import LayerPattern, LayerRope, Names, TextModel
+from dataclasses import replace
+
+from ropecore import Attention, LayerPattern, LayerRope, Names, TextModel
+
+NORMED = Attention(norm="rms", eps=1e-12)
 
 ergo = TextModel(
     hidden_size=8192,
@@ -15,6 +19,10 @@ ergo = TextModel(
     pattern=LayerPattern(
         usual="sliding_attention", period=4, period_key="global_attention_every_n_layers"
     ),
+    attention={
+        "sliding_attention": NORMED,
+        "full_attention": replace(NORMED, multiplier=("global_attention_scale", 1.0)),
+    },
 )
 
 NAMES = Names(ergo, "ergo ErgoModel ErgoForCausalLM", verified="run")

@@ -1,8 +1,8 @@
 """EuroBERT."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-eurobert = TextModel(hidden_size=768, heads=12, layers=12, max_position=8192)
+eurobert = TextModel(hidden_size=768, heads=12, layers=12, max_position=8192, attention=Attention())
 
 NAMES = Names(
     eurobert,

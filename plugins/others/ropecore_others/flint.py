@@ -1,6 +1,6 @@
 """Flint. Only sliding layers rotate, so none does if `sliding_window` is null."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _has_window(config: Config) -> bool:
@@ -15,6 +15,7 @@ flint = TextModel(
     head_dim=128,
     layer_types={"sliding_attention": _has_window, "full_attention": False},
     pattern=LayerPattern(usual="sliding_attention", period=4, phase=1, at=[0, -1]),
+    attention=Attention(norm="rms"),
 )
 
 NAMES = Names(flint, "flint FlintForCausalLM FlintModel", verified="run")

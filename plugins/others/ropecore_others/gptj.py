@@ -1,6 +1,6 @@
 """GPT-J, whose code has the base written into it."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 gptj = TextModel(
     hidden_size=4096,
@@ -12,6 +12,7 @@ gptj = TextModel(
     rotary_dim=64,
     reads_base=False,
     reads_block=False,
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,8 +1,15 @@
-"""Gradium Phonon TTS."""
+"""Gradium Phonon TTS. Its weights pair adjacent channels, and transformers permutes them."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-gradium_phonon_tts = TextModel(hidden_size=768, heads=12, layers=6, max_position=8192)
+gradium_phonon_tts = TextModel(
+    hidden_size=768,
+    heads=12,
+    layers=6,
+    max_position=8192,
+    pairing="adjacent",
+    attention=Attention(),
+)
 
 NAMES = Names(
     gradium_phonon_tts,

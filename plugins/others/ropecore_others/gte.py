@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, TextModel, rope_block
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, rope_block
 
 
 def _own_ntk(text: Config, layout: RopeLayout) -> RopeLayout:
@@ -21,7 +21,13 @@ def _rotates(text: Config) -> bool:
 
 
 gte = TextModel(
-    hidden_size=768, heads=12, layers=12, max_position=8192, base=160_000.0, finish=_own_ntk
+    hidden_size=768,
+    heads=12,
+    layers=12,
+    max_position=8192,
+    base=160_000.0,
+    finish=_own_ntk,
+    attention=Attention(),
 )
 original = replace(gte, head_dim="derived", max_position=2048, base=10_000.0, rotates=_rotates)
 

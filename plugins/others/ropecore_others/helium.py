@@ -1,6 +1,6 @@
 """Helium."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 helium = TextModel(
     hidden_size=2560,
@@ -10,6 +10,7 @@ helium = TextModel(
     head_dim=128,
     pairing="adjacent",
     base=100_000.0,
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,6 +1,6 @@
 """Higgs Audio 2."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 SCALING = {
     "rope_type": "llama3",
@@ -12,7 +12,13 @@ SCALING = {
 }
 
 higgs_audio_v2 = TextModel(
-    hidden_size=3072, heads=24, layers=28, max_position=2048, head_dim=128, scaling=SCALING
+    hidden_size=3072,
+    heads=24,
+    layers=28,
+    max_position=2048,
+    head_dim=128,
+    scaling=SCALING,
+    attention=Attention(),
 )
 
 NAMES = Names(

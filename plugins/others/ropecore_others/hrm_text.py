@@ -1,6 +1,6 @@
 """HRM."""
 
-from ropecore import Config, Names, TextModel, layer_count
+from ropecore import Attention, Config, Names, TextModel, layer_count
 
 
 def _count_passes(config: Config) -> Config:
@@ -12,7 +12,13 @@ def _count_passes(config: Config) -> Config:
 
 
 hrm_text = TextModel(
-    hidden_size=1536, heads=12, layers=16, max_position=2048, head_dim=128, prepare=_count_passes
+    hidden_size=1536,
+    heads=12,
+    layers=16,
+    max_position=2048,
+    head_dim=128,
+    prepare=_count_passes,
+    attention=Attention(),
 )
 
 NAMES = Names(hrm_text, "hrm_text HrmTextForCausalLM HrmTextModel", verified="run")

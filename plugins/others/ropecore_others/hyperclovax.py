@@ -1,8 +1,14 @@
 """HyperCLOVA X, with and without vision."""
 
-from ropecore import Names, TextModel, Wrapper
+from ropecore import Attention, Names, TextModel, Wrapper
 
-hyperclovax = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
+hyperclovax = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=32,
+    max_position=2048,
+    attention=Attention(scale_key="attention_multiplier"),
+)
 hyperclovax_vision_v2 = Wrapper(language_model="hyperclovax")
 
 NAMES = [

@@ -1,6 +1,6 @@
 """JetMoE."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 jetmoe = TextModel(
     hidden_size=2048,
@@ -9,6 +9,7 @@ jetmoe = TextModel(
     max_position=4096,
     head_dim=128,
     spellings={"head_dim": "kv_channels"},
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel
 
 
 def _no_window(config: Config) -> bool:
@@ -18,11 +18,16 @@ kolibri1 = TextModel(
     head_dim=128,
     layer_types={"sliding_attention": True, "full_attention": _no_window},
     pattern=LayerPattern(usual="sliding_attention", period=5),
+    attention=Attention(norm="rms"),
 )
 kolibri1_1 = replace(
     kolibri1,
     layer_types={"sliding_attention": True, "indexed_attention": False},
     pattern=LayerPattern(usual="sliding_attention", special="indexed_attention", period=5),
+    attention={
+        "sliding_attention": Attention(norm="rms"),
+        "indexed_attention": "its indexed layers round k and v to NVFP4.",
+    },
 )
 
 NAMES = [

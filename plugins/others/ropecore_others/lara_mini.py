@@ -1,6 +1,6 @@
 """Lara Mini. Only its sliding layers rotate."""
 
-from ropecore import LayerPattern, Names, TextModel
+from ropecore import Attention, LayerPattern, Names, TextModel
 
 SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
 lara_mini = TextModel(
@@ -11,6 +11,7 @@ lara_mini = TextModel(
     head_dim=128,
     layer_types={SLIDING: True, FULL: False, LINEAR: False},
     pattern=LayerPattern(usual=(LINEAR, SLIDING, LINEAR, FULL, SLIDING)),
+    attention=Attention(norm="rms"),
 )
 
 NAMES = Names(lara_mini, "lara_mini LaraMiniForCausalLM LaraMiniModel", verified="run")

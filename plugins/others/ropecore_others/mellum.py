@@ -1,6 +1,6 @@
 """Mellum. A flat scaling is for the full-attention layers only."""
 
-from ropecore import LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, LayerPattern, LayerRope, Names, TextModel
 
 mellum = TextModel(
     hidden_size=2304,
@@ -13,6 +13,7 @@ mellum = TextModel(
         "full_attention": LayerRope(base=500_000, scaled=True),
     },
     pattern=LayerPattern(usual="full_attention"),
+    attention=Attention(norm="rms"),
 )
 
 NAMES = Names(mellum, "mellum MellumForCausalLM MellumModel", verified="run")

@@ -1,6 +1,6 @@
 """Moonshine, and Moonshine Streaming. The layers are the decoder's."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 SPELLINGS = {
     "num_attention_heads": "decoder_num_attention_heads",
@@ -15,6 +15,7 @@ moonshine = TextModel(
     pairing="adjacent",
     fraction=0.9,
     spellings=SPELLINGS,
+    attention=Attention(),
 )
 moonshine_streaming = TextModel(
     hidden_size=320,
@@ -24,6 +25,7 @@ moonshine_streaming = TextModel(
     pairing="adjacent",
     fraction=1.0,
     scaling={"partial_rotary_factor": 0.8},
+    attention=Attention(),
 )
 
 NAMES = [

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import Config, LengthStep, Names, RopeLayout, TextModel
+from ropecore import Attention, Config, LengthStep, Names, RopeLayout, TextModel
 
 
 def _backwards(config: Config, layout: RopeLayout) -> RopeLayout:
@@ -14,6 +14,13 @@ def _backwards(config: Config, layout: RopeLayout) -> RopeLayout:
     return replace(layout, specs={"default": negated})
 
 
-nanochat = TextModel(hidden_size=768, heads=6, layers=12, max_position=2048, finish=_backwards)
+nanochat = TextModel(
+    hidden_size=768,
+    heads=6,
+    layers=12,
+    max_position=2048,
+    finish=_backwards,
+    attention=Attention(norm="rms", weights=None, after_rotation=True),
+)
 
 NAMES = Names(nanochat, "nanochat NanoChatModel NanoChatForCausalLM", verified="run")

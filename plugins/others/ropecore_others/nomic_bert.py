@@ -2,7 +2,17 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, TextModel, head_size, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    head_size,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 MODEL = TextModel(
     hidden_size=768,
@@ -18,6 +28,9 @@ class NomicBert:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         text = MODEL.text(config)
+        return with_attention(text, self._layout(text), Attention())
+
+    def _layout(self, text: Config) -> RopeLayout:
         if text.number("rotary_emb_scale_base", default=None, positive=False):
             raise text.error("rotary_emb_scale_base", "asks for xPos, which is not a rotation.")
         if text.flag("rotary_head_dim", default=None):

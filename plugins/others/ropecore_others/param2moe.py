@@ -1,6 +1,6 @@
 """Param 2 MoE."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 param2moe = TextModel(
     hidden_size=2048,
@@ -10,6 +10,7 @@ param2moe = TextModel(
     head_dim=64,
     base=500_000.0,
     fraction=1.0,
+    attention=Attention(norm="rms", switch=("use_qk_norm", True)),
 )
 
 NAMES = Names(param2moe, "param2moe Param2MoEForCausalLM", verified="run")

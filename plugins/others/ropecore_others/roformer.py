@@ -1,6 +1,6 @@
 """RoFormer, the model that introduced the rotation."""
 
-from ropecore import Config, Names, TextModel
+from ropecore import Attention, Config, Names, TextModel
 
 
 def _refuse_rotated_values(config: Config) -> Config:
@@ -21,6 +21,7 @@ roformer = TextModel(
     head_dim="derived",
     pairing="adjacent",
     prepare=_refuse_rotated_values,
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -1,8 +1,10 @@
 """StarCoder 2."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-starcoder2 = TextModel(hidden_size=3072, heads=24, layers=30, max_position=4096)
+starcoder2 = TextModel(
+    hidden_size=3072, heads=24, layers=30, max_position=4096, attention=Attention()
+)
 
 NAMES = Names(
     starcoder2,

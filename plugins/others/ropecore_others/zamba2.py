@@ -1,6 +1,6 @@
 """Zamba 2. Its hybrid layers rotate, and only if `use_mem_rope` is true."""
 
-from ropecore import Config, LayerPattern, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, Names, TextModel, head_size
 
 
 def _wide_attention(config: Config) -> Config:
@@ -27,6 +27,7 @@ zamba2 = TextModel(
     ),
     prepare=_wide_attention,
     rotates=lambda config: config.flag("use_mem_rope", default=False),
+    attention=Attention(scale=lambda text: (head_size(text) / 2) ** -0.5),
 )
 
 NAMES = Names(

@@ -14,6 +14,7 @@ zaya = TextModel(
         "hybrid": LayerRope(base=5_000_000, fraction=0.5, scaled=True),
     },
     pattern=LayerPattern(usual="hybrid"),
+    attention="q, k and v pass through convolutions, and k has a learned temperature.",
 )
 
 NAMES = Names(zaya, "zaya ZayaModel ZayaForCausalLM", verified="run")

@@ -1,6 +1,6 @@
 """PaddleOCR-VL. Each image or video is one grid."""
 
-from ropecore import GridModel, Names, TextModel, chunked_axes
+from ropecore import Attention, GridModel, Names, TextModel, chunked_axes
 
 MODEL = GridModel(
     text=TextModel(
@@ -12,6 +12,7 @@ MODEL = GridModel(
         base=5e5,
         axes=chunked_axes,
         sections=[16, 24, 24],
+        attention=Attention(),
     ),
     image_token_id=100295,
     video_token_id=100296,

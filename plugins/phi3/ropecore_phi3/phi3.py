@@ -2,7 +2,16 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 
 class Phi3(TextModel):
@@ -17,7 +26,9 @@ class Phi3(TextModel):
                 "is missing. This family reads 'su' and 'yarn' in its config as LongRoPE, which "
                 "needs short_factor and long_factor. For YaRN, pass rope_scaling=... to load.",
             )
-        return RopeLayout.uniform(self.spec(text, block), layer_count(text))
+        return with_attention(
+            text, RopeLayout.uniform(self.spec(text, block), layer_count(text)), Attention()
+        )
 
 
 phi3 = Phi3(

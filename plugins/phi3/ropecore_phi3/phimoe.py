@@ -1,6 +1,16 @@
 """Phi-3.5-MoE."""
 
-from ropecore import Config, LengthStep, Names, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    LengthStep,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 
 class PhiMoE(TextModel):
@@ -15,7 +25,7 @@ class PhiMoE(TextModel):
             trained = block.integer("original_max_position_embeddings")
             long = LengthStep(trained, spec.inv_freq, block.number("long_mscale"))
             spec = spec.replace(scale=block.number("short_mscale"), steps=[long])
-        return RopeLayout.uniform(spec, layer_count(text))
+        return with_attention(text, RopeLayout.uniform(spec, layer_count(text)), Attention())
 
 
 phimoe = PhiMoE(hidden_size=4096, heads=32, layers=32, max_position=131072, base=1_000_000.0)

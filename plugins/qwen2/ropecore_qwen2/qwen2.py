@@ -1,8 +1,8 @@
 """Qwen1.5, Qwen2 and Qwen2.5."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-qwen2 = TextModel(hidden_size=4096, heads=32, layers=32, max_position=32768)
+qwen2 = TextModel(hidden_size=4096, heads=32, layers=32, max_position=32768, attention=Attention())
 
 NAMES = Names(
     qwen2,

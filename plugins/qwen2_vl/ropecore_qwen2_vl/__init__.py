@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from ropecore import Config, GridModel, Names, Prompt, TextModel, chunked_axes
+from ropecore import Attention, Config, GridModel, Names, Prompt, TextModel, chunked_axes
 
 
 def _frame_times(config: Config, prompt: Prompt) -> Callable[[int, int], NDArray[np.float32]]:
@@ -34,6 +34,7 @@ qwen2_vl = GridModel(
         base=1e6,
         axes=chunked_axes,
         sections=[16, 24, 24],
+        attention=Attention(),
     ),
     image_token_id=151655,
     video_token_id=151656,

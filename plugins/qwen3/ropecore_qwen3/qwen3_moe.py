@@ -1,8 +1,10 @@
 """Qwen3 MoE."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-qwen3_moe = TextModel(hidden_size=2048, heads=32, layers=24, max_position=32768)
+qwen3_moe = TextModel(
+    hidden_size=2048, heads=32, layers=24, max_position=32768, attention=Attention(norm="rms")
+)
 
 NAMES = Names(
     qwen3_moe,

@@ -1,6 +1,6 @@
 """Qwen3-Next. Full attention rotates a quarter of each head, and linear attention nothing."""
 
-from ropecore import LayerPattern, Names, TextModel
+from ropecore import Attention, LayerPattern, Names, TextModel
 
 qwen3_next = TextModel(
     hidden_size=2048,
@@ -16,6 +16,7 @@ qwen3_next = TextModel(
         period_key="full_attention_interval",
         aliases={"attention": "full_attention", "mamba": "linear_attention"},
     ),
+    attention=Attention(norm="rms", weight_offset=1),
 )
 
 NAMES = Names(

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import GridModel, LayerPattern, Names, TextModel, interleaved_axes
+from ropecore import Attention, GridModel, LayerPattern, Names, TextModel, interleaved_axes
 
 qwen3_5_text_only = TextModel(
     hidden_size=4096,
@@ -20,6 +20,7 @@ qwen3_5_text_only = TextModel(
         period_key="full_attention_interval",
         aliases={"attention": "full_attention", "mamba": "linear_attention"},
     ),
+    attention=Attention(norm="rms", weight_offset=1),
 )
 qwen3_5_moe_text_only = replace(qwen3_5_text_only, hidden_size=2048, layers=40)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import GridModel, Names, TextModel, interleaved_axes
+from ropecore import Attention, GridModel, Names, TextModel, interleaved_axes
 
 DENSE = TextModel(
     hidden_size=4096,
@@ -13,6 +13,7 @@ DENSE = TextModel(
     base=5e5,
     axes=interleaved_axes,
     sections=[24, 20, 20],
+    attention=Attention(norm="rms"),
 )
 MOE = replace(DENSE, hidden_size=2048, heads=16, layers=24, head_dim=None)
 

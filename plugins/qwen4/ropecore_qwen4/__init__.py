@@ -3,9 +3,20 @@
 from dataclasses import replace
 from functools import partial
 
-from ropecore import Config, GridModel, LayerPattern, Names, RopeLayout, TextModel, interleaved_axes
+from ropecore import (
+    Attention,
+    Config,
+    GridModel,
+    LayerPattern,
+    Names,
+    RopeLayout,
+    TextModel,
+    interleaved_axes,
+    with_attention,
+)
 
 INDEXED, LINEAR = "indexed_attention", "linear_attention"
+POOLED = "its indexer averages each group of keys before their norm and rotation."
 
 
 def _with_indexer(default: int | None, text: Config, layout: RopeLayout) -> RopeLayout:
@@ -16,7 +27,8 @@ def _with_indexer(default: int | None, text: Config, layout: RopeLayout) -> Rope
         raise text.error(
             "indexer_head_dim", f"is {width}; it must hold the {spec.rotary_dim} rotated channels."
         )
-    return replace(layout, specs={**layout.specs, "indexer": spec.replace(head_dim=width)})
+    layout = replace(layout, specs={**layout.specs, "indexer": spec.replace(head_dim=width)})
+    return with_attention(text, layout, {"indexer": POOLED})
 
 
 qwen4_text_only = TextModel(
@@ -37,6 +49,7 @@ qwen4_text_only = TextModel(
         aliases={"full_attention": INDEXED, "qwen_sparse_attention": INDEXED, "mamba": LINEAR},
     ),
     finish=partial(_with_indexer, 256),
+    attention=Attention(norm="rms", weight_offset=1),
 )
 qwen4_exp_text_only = replace(qwen4_text_only, finish=partial(_with_indexer, None))
 

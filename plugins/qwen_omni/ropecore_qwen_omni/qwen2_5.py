@@ -3,6 +3,7 @@
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     PositionBuilder,
     Positions,
@@ -25,6 +26,7 @@ TEXT = TextModel(
     base=1e6,
     axes=chunked_axes,
     sections=[16, 24, 24],
+    attention=Attention(),
 )
 
 

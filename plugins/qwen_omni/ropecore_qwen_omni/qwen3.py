@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     PositionBuilder,
     Positions,
@@ -27,9 +28,17 @@ THINKER = TextModel(
     base=1e6,
     axes=interleaved_axes,
     sections=[24, 20, 20],
+    attention=Attention(norm="rms"),
 )
 TALKER = replace(THINKER, hidden_size=1024, heads=16, layers=20, base=1e4)
-CODE_PREDICTOR = TextModel(hidden_size=1024, heads=16, layers=5, max_position=32768, head_dim=128)
+CODE_PREDICTOR = TextModel(
+    hidden_size=1024,
+    heads=16,
+    layers=5,
+    max_position=32768,
+    head_dim=128,
+    attention=Attention(norm="rms"),
+)
 
 
 class Qwen3Thinker:

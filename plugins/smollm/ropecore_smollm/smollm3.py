@@ -1,6 +1,6 @@
 """SmolLM3, in which every fourth layer has no rotary."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 smollm3 = TextModel(
     hidden_size=2048,
@@ -9,6 +9,7 @@ smollm3 = TextModel(
     max_position=32768,
     base=2_000_000.0,
     nope_interval=4,
+    attention=Attention(),
 )
 
 NAMES = Names(

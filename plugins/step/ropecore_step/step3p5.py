@@ -1,22 +1,32 @@
 """Step 3.5 and 3.7, whose released configs list a base and a fraction for each layer."""
 
 from ropecore import (
+    Attention,
     Config,
     LayerPattern,
     Names,
     RopeLayout,
     RotarySpec,
     TextModel,
+    head_size,
     hookimpl,
     layer_count,
     rope_block,
     rotary_spec,
+    with_attention,
 )
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 LISTS = {"rope_theta": "rope_theta", "partial_rotary_factors": "partial_rotary_factor"}
 MODEL = TextModel(hidden_size=4096, heads=64, layers=45, max_position=128000, head_dim=128)
 PATTERN = LayerPattern(usual=FULL)
+
+
+def _scale(text: Config) -> float:
+    return float((text.number("query_pre_attn_scalar", default=None) or head_size(text)) ** -0.5)
+
+
+STEP = Attention(norm="rms", eps=1e-5, weight_offset=1, scale=_scale)
 
 
 @hookimpl
@@ -50,7 +60,7 @@ def rope_config(config: Config) -> RopeLayout:
         raise text.error("use_rope_layers", f"must be empty, or a list for the {count} layers.")
     layers = [None if rotates and not rotates[i] else name for i, name in enumerate(types)]
     specs = dict.fromkeys((SLIDING, FULL, "indexed_attention"), spec)
-    return RopeLayout.per_layer(text, layers, specs)
+    return with_attention(text, RopeLayout.per_layer(text, layers, specs), STEP)
 
 
 NAMES = Names(

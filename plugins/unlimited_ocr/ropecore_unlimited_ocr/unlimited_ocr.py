@@ -1,9 +1,14 @@
 """The first Unlimited-OCR, under the names that transformers has for it."""
 
-from ropecore import Config, Names, RopeLayout, TextModel, Wrapper, hookimpl
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, Wrapper, hookimpl
 
 unlimited_ocr_text = TextModel(
-    hidden_size=1280, heads=10, layers=12, max_position=32768, head_dim="derived"
+    hidden_size=1280,
+    heads=10,
+    layers=12,
+    max_position=32768,
+    head_dim="derived",
+    attention=Attention(),
 )
 MODEL = Wrapper(
     language_model="unlimited_ocr_text", keys=["text_config", "language_config"], fixed=True

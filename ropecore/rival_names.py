@@ -5,9 +5,9 @@ Engines go by `architectures` and transformers by `model_type`, so either may be
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 
 from ropecore import registry
 from ropecore.compare import differences, layers_by_names
@@ -51,20 +51,20 @@ def compare_names(
 
 def refuse_unknown_vision_model(config: Config, chosen: Plugin, log: ReadLog) -> None:
     """Such a model often names its language model too, and places images in its own way."""
-    is_wrapper = any(read.architecture != chosen.claim.name for read in log.reads)
-    if chosen.claim.capability != "rope" or is_wrapper or config._origin.part is not None:
+    own = chosen.claim.name
+    # The name of a wrapper is not that of the language model inside it.
+    inner = {read.architecture for read in log.reads}
+    if config._data.get("model_type") == own:
+        inner |= {str(text._data.get("model_type", own)) for _, text in log.nested.values()}
+    if chosen.claim.capability != "rope" or inner - {own} or config._origin.part is not None:
         return
-    keys = (key for key, value in config._data.items() if value)
-    has_tower = any(_SIGHT.intersection(words(key)) for key in keys)
-    family = "".join(words(chosen.claim.name))
     for key, name in names_by_key(config._unlogged()):
-        is_another_head = log.nested and "".join(words(re.split("For[A-Z]", name)[0])) == family
-        sees = has_tower or _SIGHT.intersection(words(name))
-        if sees and not is_another_head and not resolver.winners(name):
+        marks = chain([name], (each for each, value in config._data.items() if value))
+        if not resolver.winners(name) and any(_SIGHT.intersection(words(each)) for each in marks):
             config.refuse(
                 key,
                 f"names {show(name)}, which takes images, and which no plugin knows. It may place "
-                f"them otherwise than {show(chosen.claim.name)} places text. If it does not, pass "
+                f"them otherwise than {show(own)} places text. If it does not, pass "
                 "that name as the architecture.",
             )
 

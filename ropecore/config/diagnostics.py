@@ -22,9 +22,10 @@ from ropecore.config.values import same
 from ropecore.config.view import Config, printable
 from ropecore.config.watch import Unread, names_rope, sections, unread_keys, words
 from ropecore.errors import show
+from ropecore.limits import MAX_UNREAD_KEYS
 from ropecore.spec import RotarySpec
 
-MAX_UNREAD = 20
+_MOST_REFUSALS = 20
 _OUTSIDE_KEYS = (*BLOCK_KEYS, *ROPE_KEYS, ORIGINAL_LENGTH)
 # About one wrong letter. A looser match would offer a key of another meaning.
 _LIKENESS = 0.85
@@ -60,7 +61,7 @@ def review(reading: Reading) -> None:
     }
     unread = ((path, problem) for path, problem in _unread(reading) if path not in found)
     waived = reading.config._origin.ignore or ()
-    left = MAX_UNREAD
+    left = _MOST_REFUSALS
     for path, problem in itertools.chain(found.items(), unread):
         if problem and left:
             reading.log.refusals.setdefault(path, problem)
@@ -138,7 +139,9 @@ def _unread(reading: Reading) -> Iterator[tuple[str, str]]:
             if problem := _in_block(reading, entry, used):
                 yield path, problem
     beside = tuple(outer.path(f"{name}.") for outer, _ in _wrappers(reading) for name in BLOCK_KEYS)
-    for entry in unread_keys(config._data, log, config._origin.part):
+    for count, entry in enumerate(unread_keys(config._data, log, config._origin.part)):
+        if count == MAX_UNREAD_KEYS:
+            raise config.error(entry.path, f"lies past the limit of {count:,} unread keys.")
         if entry.prefix.startswith(beside):
             continue
         if problem := _unread_block(reading, entry) if entry.in_block else _outside(reading, entry):

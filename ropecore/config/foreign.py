@@ -104,9 +104,10 @@ def _rivals(
             yield from [other] if section.get(its_size) is None else ()
     if is_text and not _has_sizes(section):
         for name, inner in section.items():
-            is_known = name in TEXT_SECTIONS or names_another_part(name) or names_rope(name)
+            if not isinstance(inner, dict) or name in TEXT_SECTIONS:
+                continue
             is_read = any(path.startswith(prefix + name) for path in log.read)
-            if isinstance(inner, dict) and not is_known and not is_read:
+            if not (is_read or names_another_part(name) or names_rope(name)):
                 sizes = [f"{name}.{each}" for each in inner if each in _SIZE_OF]
                 yield from sizes if len(sizes) > 1 else ()
 

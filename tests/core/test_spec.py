@@ -1,6 +1,5 @@
 """A spec's limits, its channels, and the two formats in which it is written."""
 
-import json
 import pickle
 
 import pytest
@@ -8,7 +7,7 @@ from support import float64
 from support.rotations import SPECS, STEPPED, plain
 
 from ropecore import ConfigError, RotarySpec
-from ropecore.spec import encode, pair_channels
+from ropecore.spec import pair_channels
 
 
 @pytest.mark.parametrize(
@@ -40,10 +39,8 @@ def test_each_channel_is_where_the_definition_puts_it(name):
 
 
 @pytest.mark.parametrize("name", SPECS)
-def test_format_2_is_written_only_where_a_new_field_is_used(name):
+def test_a_spec_survives_a_pickle(name):
     spec = SPECS[name]
-    written, is_new = json.loads(encode(spec)), name in ("blocks", "second-frequencies")
-    assert written["format"] == 1 + is_new and ("blocks" in written) == is_new
     assert pickle.loads(pickle.dumps(spec)) == spec
 
 

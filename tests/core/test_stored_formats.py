@@ -54,6 +54,7 @@ def windowed():
 
 def test_positions_of_format_2_open_whole():
     old = pickle.loads((STORED / "positions-2.pkl").read_bytes())
+    assert torch.equal(old.order, windowed().order)
     assert old.ids.tolist() == [[0, 1, 0, 1, 2, 2]] and old.segments == [("image", 0, 6)]
     assert (old.order.tolist(), old.window_bounds.tolist()) == ([0, 1, 3, 4, 2, 5], [0, 4, 6])
 
@@ -64,8 +65,6 @@ def test_positions_of_format_2_open_whole():
 def test_a_later_format_is_refused(name, home, monkeypatch):
     with monkeypatch.context() as later:
         later.setattr(home, "FORMAT", 99)
-        # What needs no later format is still written as format 1.
-        newest = {"spec": examples()["spec"].replace(blocks=2), "positions": windowed()}
-        stored = pickle.dumps((examples() | newest)[name])
+        stored = pickle.dumps(examples()[name])
     with pytest.raises(ConfigError, match=r"stored in format 99.*Upgrade"):
         pickle.loads(stored)

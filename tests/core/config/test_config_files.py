@@ -1,5 +1,6 @@
 """Configs as people save and type them."""
 
+import ast
 import json
 import os
 import re
@@ -139,17 +140,13 @@ def test_a_source_that_holds_no_config(source, message, tmp_path, monkeypatch):
         ropecore.load(source)
 
 
-WARNED = {
+WAIVABLE = {
     "beta_fst would be ignored.*Did you mean 'beta_fast'": (yarn(beta_fst=8), CLEAN),
     "low_freq_factor would be ignored: 'yarn' scaling would be used": (
         yarn(low_freq_factor=1),
         CLEAN,
     ),
-    "rope_scaling.type is 'yarn', which would be used": (
-        CLEAN | {"rope_parameters": {"rope_type": "default"}},
-        CLEAN,
-    ),
-    "rope_parameters.rope_theta is 500.0, which would be used": (
+    "rope_parameters.rope_theta is 500.0. Make them agree": (
         TEXT | {"rope_parameters": {"rope_theta": 500.0}},
         TEXT | {"rope_theta": 500},
     ),
@@ -187,23 +184,21 @@ WARNED = {
 }
 
 
-@pytest.mark.parametrize("message", WARNED)
-def test_what_has_no_effect_warns_and_says_what_was_used(message):
-    config, used = WARNED[message]
-    with pytest.raises(ConfigError) as caught:
-        got = meaning(config)
-    assert got == meaning(used)
-    assert re.search(message, " ".join(str(warning.message) for warning in caught))
-    assert {warning.filename for warning in caught} == {__file__}
+@pytest.mark.parametrize("message", WAIVABLE)
+def test_what_has_no_effect_is_refused_until_it_is_waived(message):
+    config, used = WAIVABLE[message]
+    with pytest.raises(ConfigError, match=message) as caught:
+        ropecore.load(config)
+    waived = ast.literal_eval(re.search(r"ignore=(.*)\.$", str(caught.value))[1])
+    assert meaning(config, ignore=waived) == meaning(used)
 
 
 def test_an_outer_key_that_only_repeats_the_block_is_harmless():
     assert meaning(CLEAN | {"factor": YARN["factor"], "rope_type": "default"}) == meaning(CLEAN)
 
 
-def test_a_factor_below_one_warns():
-    with pytest.raises(ConfigError, match=r"factor is 0\.25, and would be used"):
-        assert ropecore.load(yarn(factor=0.25)).context_length == 8192
+def test_a_factor_below_one_is_followed():
+    assert ropecore.load(yarn(factor=0.25)).context_length == 8192
 
 
 def test_an_unknown_model_error_says_what_to_try():
@@ -217,7 +212,7 @@ def test_an_unknown_model_error_says_what_to_try():
 def test_messages_hold_no_terminal_escapes():
     with pytest.raises(ConfigError) as caught:
         ropecore.load(yarn(**{"\x1b[2J": 1}))
-    assert "\x1b" not in str(caught[0].message)
+    assert "\x1b" not in str(caught.value)
 
 
 @pytest.mark.parametrize(

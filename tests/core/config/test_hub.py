@@ -103,6 +103,13 @@ def test_what_the_hub_refuses(name, message):
         ropecore.load(name)
 
 
+def test_a_cached_file_does_not_stand_in_for_one_that_may_exist(monkeypatch):
+    assert ropecore.load("acme/native/params.json").specs["default"].pairing == "adjacent"
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    with pytest.raises(ropecore.ConfigError, match=r"config\.json is not in the Hub cache"):
+        ropecore.load("acme/native")
+
+
 def test_no_network(hub):
     hub.shutdown()
     hub.server_close()

@@ -46,7 +46,6 @@ def mutate(config, keys, rng):
         container[key] = copy.deepcopy(rng.choice(VALUES))
 
 
-@pytest.mark.filterwarnings("ignore::ropecore.RopeWarning")
 @pytest.mark.parametrize("plugin", PLUGINS, ids=lambda path: path.name)
 def test_mutated_configs_load_or_are_refused(plugin):
     files = sorted(plugin.glob("ropecore_*/vectors/*.json"))

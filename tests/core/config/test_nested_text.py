@@ -30,20 +30,20 @@ FAMILIES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore:.*rope_theta would be ignored")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_nested_equals_flat(family):
-    flat = ropecore.load(TEXT | {"num_hidden_layers": 8}, architecture=family)
-    nested = ropecore.load({"llm_config": TEXT | {"num_hidden_layers": 8}}, architecture=family)
+    text = TEXT | {"num_hidden_layers": 8}
+    options = {"architecture": family, "ignore": ["rope_theta", "llm_config.rope_theta"]}
+    flat, nested = (ropecore.load(config, **options) for config in (text, {"llm_config": text}))
     assert (nested.specs, nested.layers) == (flat.specs, flat.layers)
 
 
-def test_a_section_that_lies_deeper_warns():
+def test_a_section_that_lies_deeper_is_refused():
     with pytest.raises(ConfigError, match=r"thinker_config.text_config would be ignored"):
         ropecore.load({"thinker_config": {"text_config": TEXT}}, architecture="qwen2")
 
 
-def test_a_plugin_that_reads_only_flat_configs_warns():
+def test_a_plugin_that_reads_only_flat_configs_is_refused():
     class Flat:
         @ropecore.hookimpl
         def rope_config(self, config):

@@ -1,6 +1,4 @@
-"""A rope key that a user adds changes the rotation, warns or is refused, in every model type."""
-
-import warnings
+"""A rope key that a user adds changes the rotation or is refused, in every model type."""
 
 import pytest
 
@@ -15,13 +13,11 @@ OF_OTHER_LAYERS = {"ming_v3_asr"}
 
 
 def outcome(config):
-    """The specs, or None if loading said anything."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", ropecore.RopeWarning)
-        try:
-            return dict(ropecore.load(config).specs)
-        except (ropecore.ConfigError, ropecore.RopeWarning):
-            return None
+    """The specs, or None if it is refused."""
+    try:
+        return dict(ropecore.load(config).specs)
+    except ropecore.ConfigError:
+        return None
 
 
 @pytest.mark.parametrize(
@@ -38,3 +34,20 @@ def test_an_added_key_is_never_lost(keys, expected):
     assert len(rotating) > 250
     lost = {name for name in rotating if outcome({"model_type": name} | keys) == rotating[name]}
     assert lost == expected
+
+
+@pytest.mark.slow
+def test_no_default_config_of_transformers_needs_a_waiver():
+    from transformers import CONFIG_MAPPING, AutoConfig
+
+    loaded = 0
+    for model_type in filter(ropecore.registry.supports, CONFIG_MAPPING):
+        try:
+            config = AutoConfig.for_model(model_type)
+        except Exception:  # It has no complete default.
+            continue
+        try:
+            loaded += bool(ropecore.load(config))
+        except ropecore.ConfigError as error:  # Some defaults describe no model that can run.
+            assert "ignore=" not in str(error) and "looks like" not in str(error)
+    assert loaded > 250

@@ -23,7 +23,7 @@ def load(config, *ignored):
         registry.unregister("outer_keys")
 
 
-def test_they_warn():
+def test_they_are_refused():
     with pytest.raises(ropecore.ConfigError, match=r"rope_parameters.rope_theta is 1200"):
         load(CONFIG)
 
@@ -32,7 +32,7 @@ def test_a_plugin_may_say_that_they_belong_to_another_part():
     assert load(CONFIG, "rope_parameters").specs["default"].scaling.base == 10_000
 
 
-def test_the_others_still_warn():
+def test_the_others_are_still_refused():
     with pytest.raises(ropecore.ConfigError, match=r"rope_scaling.factor is 2"):
         load(CONFIG | {"rope_scaling": {"factor": 2}}, "rope_parameters")
 
@@ -42,9 +42,10 @@ def keyed(**outer):
     return {"model_type": "gemma3_text", "rope_parameters": blocks, **outer}
 
 
-def test_a_base_that_every_layer_type_overrules_warns():
+def test_a_base_that_every_layer_type_overrules_is_refused():
     with pytest.raises(ropecore.ConfigError, match=r"rope_theta is 300, and would be ignored.*200"):
-        model = ropecore.load(keyed(rope_theta=300))
+        ropecore.load(keyed(rope_theta=300))
+    model = ropecore.load(keyed(rope_theta=300), ignore=["rope_theta"])
     assert {spec.scaling.base for spec in model.specs.values()} == {100, 200}
 
 

@@ -1,10 +1,8 @@
-"""A key that bears on the rotation is read, warned of or refused, wherever it stands."""
+"""A key that bears on the rotation is read or refused, wherever it stands."""
 
+import ast
 import copy
-import json
-import random
 import re
-import warnings
 from types import SimpleNamespace
 
 import pytest
@@ -51,10 +49,18 @@ PLACES = {
 
 
 def said(config, **options):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
+    """The error's lines. Its last one must give the way out."""
+    try:
         ropecore.load(config, **options)
-    return [str(warning.message) for warning in caught]
+    except ConfigError as error:
+        *lines, remedy = str(error).splitlines()
+        waived = ast.literal_eval(
+            re.fullmatch(r"To load it as it is, pass ignore=(.*)\.", remedy)[1]
+        )
+        if len(lines) < 20:
+            ropecore.load(config, **options | {"ignore": waived})
+        return lines
+    return []
 
 
 def spec(config, **options):
@@ -62,7 +68,7 @@ def spec(config, **options):
 
 
 @pytest.mark.parametrize("place", PLACES)
-def test_another_runtimes_key_warns_only_where_it_disagrees(place):
+def test_another_runtimes_key_is_refused_only_where_it_disagrees(place):
     for key, agrees, disagrees in SPELLINGS:
         assert said(PLACES[place]({key: agrees})) == [] == said(PLACES[place]({key: None}))
         (message,) = said(PLACES[place]({key: disagrees}))
@@ -80,21 +86,25 @@ def test_another_runtimes_key_warns_only_where_it_disagrees(place):
         ({"attention": {"dim": 64, "use_qk_rope": False}}, "attention.use_qk_rope"),
         ({"rope_scaling": YARN | {"scale": 2}}, "rope_scaling.scale"),
         ({"rope_local_base_freq": 1e4}, "rope_local_base_freq"),
+        ({"backbone": {"hidden_size": 8, "rope_theta": 100}}, "backbone.rope_theta"),
+        ({"net": {"model_type": "x", "dim": 8, "rope_scaling": {"type": "yarn"}}}, "net.rope_sc"),
+        ({"stacks": [{"d_model": 8, "rotary_pct": 0.5}]}, "stacks[0].rotary_pct"),
         ({"use_logn_attn": True}, "use_logn_attn"),
         ({"chunks": {"chunk_size": 8, "original_max_position_embeddings": 8}}, "chunks"),
     ],
 )
-def test_an_unknown_key_or_section_that_names_the_rotation_warns(keys, path):
+def test_an_unknown_key_or_section_that_names_the_rotation_is_refused(keys, path):
     (message,) = said(TEXT | keys)
     assert message.startswith(f"config: {path}")
-    assert "Did you mean" not in message and "If it is meant" not in message
+    assert "Did you mean" not in message
 
 
 @pytest.mark.parametrize(
     "keys",
     [
         {"vision_config": {"rope_theta": 100, "rope_parameters": {"rope_type": "axial"}}},
-        {"second_stack": {"hidden_size": 8, "rope_theta": 100}},
+        {"eye": {"hidden_size": 8, "patch_size": 2, "rope_theta": 100}},
+        {"second_stack": {"hidden_size": 8, "rope_theta": 1e6}},
         {"vision_rope_theta": 100, "properties": 3, "routed_scaling_factor": 2.5, "alpha": 16},
         {"scale_factor": 4, "vision_config": {"patch_size": 14}},
         {"is_llama": False, "use_cache": True, "is_decoder": True, "use_logn_attn": False},
@@ -110,82 +120,49 @@ def test_other_parts_and_look_alikes_are_silent(keys):
 def test_a_flag_that_is_named_after_a_model_states_its_pairing(key):
     assert said(TEXT | {key: False}) == [] == said({"model_type": "cohere", key: True})
     (message,) = said(TEXT | {key: True})
-    assert "sets the pairing to 'adjacent', but 'half' would be used" in message
+    assert (
+        "sets the pairing to 'adjacent', but the model does not read it, and has 'half'" in message
+    )
     (message,) = said({"model_type": "cohere", key: False})
     assert "sets the pairing to 'half'" in message
 
 
-def test_a_flood_of_keys_gives_few_warnings():
-    assert len(said(TEXT | {f"rope_key_{i}": 1 for i in range(5000)})) == 21
+def test_a_flood_of_keys_gives_a_short_error_and_hides_none_behind_waived_ones():
+    flood = {f"rope_key_{i}": 1 for i in range(500)}
+    assert len(said(TEXT | flood)) == 20
+    (message,) = said(TEXT | flood, ignore=list(flood)[:-1])
+    assert "rope_key_499" in message
 
 
-def follow(config, message):
-    """The config after the edit that a warning asks for."""
-    edited = copy.deepcopy(config)
-
-    def holder(path):
-        *sections, key = path.split(".")
-        section = edited
-        for name in sections:
-            section = section.setdefault(name, {})
-        return section, key
-
-    section, key = holder(message.split()[1])
-    if found := re.search(r"remove it and set (\S+) to (\S+)\.$", message):
-        del section[key]
-        path, value = found[1], json.loads(found[2])
-    elif found := re.search(r"Move it to (\S+)\.$", message):
-        path, value = found[1], section.pop(key)
-    else:
-        found = re.search(r"Set (\S+) to (\S+?)(,| too)", message)
-        path, value = found[1], json.loads(found[2].replace("'", '"'))
-    section, key = holder(path)
-    section[key] = value
-    return edited
+def test_ignore_waives_only_the_keys_and_sections_that_it_names():
+    config = {"model_type": "llava", "text_config": SCALED | {"n_rot": 2, "n_rot_x": {"ntk": 2}}}
+    for ignore, left in (("n_rot", 2), ("text_config.n_rot", 1), ("text_config", 0)):
+        assert len(said(config, ignore=[ignore])) == left
+    assert spec(config, ignore=["text_config"]) == spec(SCALED)
+    for ignore in (5, [None], [""]):
+        with pytest.raises(ConfigError, match="must be a list of keys"):
+            ropecore.load(TEXT, ignore=ignore)
 
 
-def after_every_remedy(config):
-    for _ in range(9):
-        if messages := said(config):
-            config = follow(config, messages[0])
-    return spec(config)
+def test_a_key_in_the_argument_and_in_get_rope_is_refused_alike():
+    mistyped = YARN | {"beta_fst": 4}
+    (message,) = said(TEXT, rope_scaling=mistyped)
+    assert "Did you mean 'beta_fast'" in message
+    with pytest.raises(ConfigError, match=r"ignore=\['rope_scaling.beta_fst'\]"):
+        ropecore.get_rope(head_dim=8, rope_scaling=mistyped)
+    waived = ropecore.get_rope(head_dim=8, rope_scaling=mistyped, ignore=["rope_scaling.beta_fst"])
+    assert waived.spec == ropecore.get_rope(head_dim=8, rope_scaling=YARN).spec
 
 
-def test_the_remedy_for_attn_factor_keeps_the_scale_that_was_meant():
-    config = TEXT | {"rope_scaling": YARN | {"attn_factor": 0.8782488562869419}}
-    assert after_every_remedy(config).scale == pytest.approx(1, abs=1e-9)
+@pytest.mark.parametrize("saved", [{"rope_type": "default"}, {"rope_type": "linear", "factor": 2}])
+def test_a_model_cards_scaling_beside_the_saved_block_keeps_the_base(saved):
+    config = without(SCALED, "rope_theta") | {"rope_parameters": saved | {"rope_theta": 1e6}}
+    assert spec(config) == spec(SCALED)
 
 
-def test_once_the_scale_is_written_attn_factor_is_not_applied_to_it_again():
-    (message,) = said(TEXT | {"rope_scaling": YARN | {"attn_factor": 0.878, "attention_factor": 1}})
-    assert message.endswith("would be used. Remove it.")
-
-
-def test_the_remedy_for_two_blocks_keeps_the_base():
-    saved = without(TEXT, "rope_theta") | {"rope_scaling": YARN}
-    saved["rope_parameters"] = {"rope_type": "default", "rope_theta": 1e6}
-    assert after_every_remedy(saved) == spec(SCALED)
-
-
-def test_the_remedy_for_a_block_beside_the_text_keeps_the_sections():
-    config = {"model_type": "qwen2_5_vl", "text_config": VISION, "rope_scaling": YARN}
-    assert after_every_remedy(config) == spec(VISION, rope_scaling=YARN)
-
-
-def test_a_remedy_gives_the_stated_value_wherever_the_model_keeps_it():
-    rng = random.Random(0)
-    for _ in range(20):
-        base, trained = rng.randrange(100, 10**6), rng.randrange(64, 8192)
-        block = YARN | {"rope_theta": 5e3}
-        phi = {"model_type": "phi", "head_dim": 64}
-        phi |= rng.choice([{"rope_parameters": block}, {"rope_theta": 5e3, "rope_scaling": YARN}])
-        got = after_every_remedy(phi | {"rotary_base": base, "yarn_orig_ctx": trained, "n_rot": 16})
-        assert (got.scaling.base, got.scaling.trained_length, got.rotary_dim) == (base, trained, 16)
-
-
-def test_no_remedy_names_a_key_that_the_model_would_ignore():
-    (message,) = said({"model_type": "llama", "rotary_percent": 0.5})
-    assert message.endswith("but 128 would be used.")
+def test_two_blocks_that_would_mix_are_refused():
+    (message,) = said(SCALED | {"rope_parameters": YARN | {"factor": 2, "beta_fast": 8}})
+    assert "rope_parameters.factor is 2, but rope_scaling.factor is 4" in message
 
 
 @pytest.mark.parametrize("old", ["mrope", "default"])
@@ -204,7 +181,7 @@ def test_an_old_type_yields_to_a_scaling_under_the_new_key(old):
         {"model_type": "gemma3_text", "rope_parameters": {}},
     ],
 )
-def test_a_null_that_transformers_may_read_otherwise_warns(config):
+def test_a_null_that_transformers_may_read_otherwise_is_refused(config):
     (message,) = said(config)
     assert re.search("is (null|empty), so .*default", message)
 
@@ -229,12 +206,13 @@ def test_empty_blocks_and_nulls_in_them_mean_what_they_do_in_transformers(keys):
     assert ours.scale == pytest.approx(theirs.attention_scaling)
 
 
-def test_a_position_hook_does_not_repeat_the_warnings_of_load():
+def test_a_key_stays_waived_for_the_position_hook_and_in_a_pickle():
     block = {"mrope_section": [2, 2, 2, 2], "rope_theta": 100}
     config = {"model_type": "hunyuan_vl", "head_dim": 16, "rope_theta": 50, "rope_scaling": block}
-    with pytest.raises(ConfigError, match="rope_theta is 50"):
-        model = ropecore.load(config)
-    assert model.positions([1, 2]).ids[0].tolist() == [0, 1]
+    assert "rope_theta is 50" in said(config)[0]
+    model = ropecore.load(config, ignore=["rope_theta"])
+    for each in (model, copy.deepcopy(model)):
+        assert each.positions([1, 2]).ids[0].tolist() == [0, 1]
 
 
 @pytest.fixture
@@ -274,7 +252,7 @@ def test_for_a_part_the_language_model_is_exempt_and_need_not_load(tower):
 )
 def test_for_a_part_its_own_keys_are_watched(tower, keys):
     (message,) = said(TEXT | keys, part="vision")
-    assert "sets the base to 5, but 100 would be used" in message
+    assert "sets the base to 5, but the model does not read it, and has 100" in message
 
 
 def test_a_parts_default_does_not_stand_in_for_a_size_under_another_key(tower):

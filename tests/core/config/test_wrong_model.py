@@ -1,12 +1,13 @@
 """Configs that are read as another model than the one that they describe."""
 
 import pytest
-from support.small_configs import TEXT, VISION
+from support.small_configs import TEXT, VISION, without
 
 import ropecore
 from ropecore import ConfigError
 
 SMALL = {"hidden_size": 256, "num_attention_heads": 4}
+TOWER = SMALL | {"head_dim": 128, "num_hidden_layers": 2, "patch_size": 16}
 
 
 @pytest.mark.parametrize(
@@ -26,6 +27,9 @@ SMALL = {"hidden_size": 256, "num_attention_heads": 4}
         ("llama", {"model": {"hidden_size": 512, "num_attention_heads": 8}}, "another format's"),
         ("qwen3_vl", {"depth": 24, "hidden_size": 64, "num_heads": 4, "patch_size": 16}, "tower"),
         ("qwen3", {"hidden_size": 64, "num_attention_heads": 4, "patch_size": 16}, "tower"),
+        ("mistral3", TOWER, "tower"),
+        ("qwen2_vl", TOWER, "tower"),
+        ("gemma3", {"text_config": TOWER}, "tower"),
         ("llama", SMALL | {"text_config": {"rope_theta": 5e5}}, "with text_config"),
         ("qwen2_vl", SMALL | {"text_config": {}}, "with text_config"),
         ("llava", SMALL | {"llm_config": {}}, "with llm_config"),
@@ -59,20 +63,55 @@ def test_other_keys_are_harmless_where_no_default_contradicts_them(config):
         {"architectures": ["LlamaForCausalLM", "GlmForCausalLM"]},
     ],
 )
-def test_names_that_rotate_differently_warn_until_one_is_chosen(names):
-    with pytest.raises(ConfigError, match="rotates differently from 'LlamaForCausalLM'"):
-        model = ropecore.load(TEXT | names)
-    assert model.specs == ropecore.load(TEXT | names, architecture="llama").specs
+def test_names_that_rotate_differently_are_refused_until_one_is_chosen(names):
+    with pytest.raises(ConfigError, match="differs from 'LlamaForCausalLM'"):
+        ropecore.load(TEXT | names)
+    assert ropecore.load(TEXT | names, architecture="llama").specs == ropecore.load(TEXT).specs
 
 
-def test_names_with_the_same_specs_and_another_position_rule_warn():
-    with pytest.raises(ConfigError, match="names 'qwen2_vl', which rotates differently"):
+def test_names_with_the_same_specs_and_another_position_rule_are_refused():
+    with pytest.raises(ConfigError, match="names 'qwen2_vl', which differs"):
         ropecore.load(VISION | {"model_type": "qwen2_vl"})
 
 
 def test_names_in_the_language_models_section_are_compared_too():
     with pytest.raises(ConfigError, match=r"text_config\.architectures names 'Qwen2ForCausalLM'"):
         ropecore.load({"model_type": "llava", "text_config": TEXT | {"model_type": "cohere"}})
+
+
+def test_names_that_agree_only_on_the_rotation_have_no_attention():
+    names = {"architectures": ["LlamaForCausalLM"], "model_type": "qwen3", "head_dim": 128}
+    model = ropecore.load(TEXT | names)
+    assert model.specs == ropecore.load(TEXT).specs
+    with pytest.raises(ConfigError, match="model_type names 'qwen3'"):
+        model.attention(0)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"architectures": ["AcmeForCausalLM"], "vision_config": {"depth": 2}},
+        {"architectures": ["AcmeForCausalLM"], "image_token_id": 7},
+        {"architectures": ["AcmeVLForConditionalGeneration"]},
+        {"model_type": "acme_omni"},
+        {"architectures": ["Qwen2Eyes"], "text_config": SMALL, "visual": {"depth": 2}},
+    ],
+)
+def test_an_unknown_model_that_takes_images_is_not_read_as_its_text_type(keys):
+    config = without(TEXT, "rope_theta") | keys
+    with pytest.raises(ConfigError, match="takes images, and which no plugin knows"):
+        ropecore.load(config)
+    assert not ropecore.load(config, architecture="qwen2").supports_mrope
+
+
+@pytest.mark.parametrize(
+    ("model_type", "text"),
+    [("llava", {}), ("gemma3", {"model_type": "gemma3_text"}), ("qwen2_vl", {})],
+)
+def test_a_known_vision_model_may_have_a_new_head(model_type, text):
+    config = {"model_type": model_type, "text_config": text, "vision_config": {"depth": 2}}
+    headed = ropecore.load(config | {"architectures": ["AcmeForRanking"]})
+    assert headed.specs == ropecore.load(config).specs
 
 
 @pytest.mark.parametrize("model_type", ["mistral", "qwen2", "unknown_to_all"])

@@ -182,15 +182,15 @@ def test_get_rope_needs_sections_however_mrope_is_spelled(block):
         ropecore.get_rope(head_dim=8, rope_scaling=block)
 
 
-def test_an_override_warns_of_a_scale_that_was_meant_for_another_factor():
+def test_an_override_refuses_a_scale_that_was_meant_for_another_factor():
     block = {"rope_type": "yarn", "factor": 8, "attention_factor": 1.208}
     config = {"model_type": "qwen2", "rope_scaling": block}
 
     def scale(**override):
         return ropecore.load(config, rope_scaling=override).specs["default"].scale
 
-    with pytest.raises(ropecore.ConfigError, match=r"attention_factor is 1.208, and would be used"):
-        assert scale(factor=2) == 1.208
+    with pytest.raises(ropecore.ConfigError, match=r"attention_factor is 1.208, and would stay"):
+        scale(factor=2)
     assert scale(factor=2, attention_factor=1.07) == 1.07
     assert scale(factor=8.0, beta_fast=16) == 1.208
     assert scale(rope_type="linear") == 1

@@ -20,23 +20,23 @@ def axial_input_positions(inputs): ...
 
 
 def test_strict_raises_only_for_a_name_that_no_plugin_knows():
-    assert registry.supports_mrope("qwen2_vl", strict=True) is True
-    assert registry.supports_mrope("LlamaForCausalLM", strict=True) is False
-    assert registry.supports_mrope("clvp", strict=True) is False  # refused, but known
-    assert registry.supports_mrope("Qwen2VLForConditionalGeneratoin") is False
+    assert registry.supports_mrope("qwen2_vl") is True
+    assert registry.supports_mrope("LlamaForCausalLM") is False
+    assert registry.supports_mrope("clvp") is False  # refused, but known
+    assert registry.supports_mrope("Qwen2VLForConditionalGeneratoin", strict=False) is False
     with pytest.raises(UnknownArchitectureError, match="Did you mean 'Qwen2VLForConditionalGen"):
-        registry.supports_mrope("Qwen2VLForConditionalGeneratoin", strict=True)
+        registry.supports_mrope("Qwen2VLForConditionalGeneratoin")
 
 
 def test_strict_leaves_a_class_to_answer_for_itself():
-    assert registry.supports_mrope(type("Unknown", (), {}), strict=True) is False
+    assert registry.supports_mrope(type("Unknown", (), {})) is False
 
 
 def test_axial_names_are_served_without_mrope_and_parts_are_not_listed(install):
     install("tower", "[ropecore.axial]\nacme.vision = tower\nAcmeDiT = tower\n", TOWER)
     install("text", "[ropecore.rope]\nacme = text:a\nacme.audio = text:b\nacme2.5 = text:a\n", TEXT)
     for name in ("acme.vision", "AcmeDiT"):
-        assert registry.supports(name) and not registry.supports_mrope(name, strict=True)
+        assert registry.supports(name) and not registry.supports_mrope(name)
     listed = [name for name in registry.architectures() if name.lower().startswith("acme")]
     assert listed == ["AcmeDiT", "acme", "acme2.5"]
     assert ropecore.load({"model_type": "acme"}, part="vision").rotary().spec.num_axes == 2

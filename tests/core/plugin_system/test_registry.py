@@ -99,9 +99,14 @@ def test_an_installed_plugin_is_found_and_used():
 
 def test_the_answer_comes_from_the_declaration_not_the_config():
     assert not registry.supports_mrope("Qwen2ForCausalLM")
-    assert not registry.supports_mrope("NoSuchModel") and not registry.supports("NoSuchModel")
+    with pytest.raises(ropecore.UnknownArchitectureError, match="strict=False"):
+        registry.supports_mrope("NoSuchModel")
+    assert not registry.supports_mrope("NoSuchModel", strict=False)
+    assert not registry.supports("NoSuchModel")
+    config = TEXT | {"rope_scaling": VISION["rope_scaling"]}
     with pytest.raises(ConfigError, match="declares no M-RoPE"):
-        model = ropecore.load(TEXT | {"rope_scaling": VISION["rope_scaling"]})
+        ropecore.load(config)
+    model = ropecore.load(config, ignore=["rope_scaling"])
     assert not model.supports_mrope and not isinstance(model, SupportsMRoPE)
 
 
@@ -126,8 +131,7 @@ def test_classes_and_instances_answer_through_the_protocol():
 def test_lookup_order_is_override_then_architectures_then_model_type():
     config = {"model_type": "qwen2", "architectures": ["Unknown", "AcmeVL"]}
     assert ropecore.load(config, architecture="qwen2_moe").architecture == "qwen2_moe"
-    with pytest.raises(ConfigError, match="rotates differently"):
-        assert ropecore.load(config).architecture == "AcmeVL"
+    assert ropecore.load(config, ignore=["model_type"]).architecture == "AcmeVL"
     assert ropecore.load(TEXT | {"architectures": ["Unknown"]}).architecture == "qwen2"
 
 
@@ -176,14 +180,17 @@ def test_a_refusal_gives_its_reason_and_is_no_support():
 
 
 def test_malformed_metadata_hides_no_other_plugin(tmp_path, monkeypatch):
-    for name, text in (("unrelated", b"[scripts]\nno equals\xff"), ("ours", b"[ropecore.rope]\nx")):
+    for name, text in (
+        ("unrelated", b"[scripts]\nno equals\xff"),
+        ("ours", b"[ropecore.rope]\nllama"),
+    ):
         (info := tmp_path / f"{name}-1.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
         (info / "entry_points.txt").write_bytes(text)
     monkeypatch.syspath_prepend(tmp_path)
-    with pytest.raises(ConfigError, match=r"ours-1.dist-info is malformed") as caught:
-        assert registry.supports_mrope("AcmeVL")
-    assert len(caught) == 1
+    assert registry.supports_mrope("AcmeVL")
+    with pytest.raises(PluginError, match=r"ours-1.dist-info is malformed.*claims llama"):
+        ropecore.load({"model_type": "llama"})
 
 
 def test_a_plugin_may_use_the_registry_while_it_is_imported():

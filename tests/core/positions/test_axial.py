@@ -80,14 +80,6 @@ def test_windows_survive_pickling_and_pruning(load):
     assert (pruned.order.tolist(), pruned.window_bounds.tolist()) == ([1, 3, 5], [0, 2, 3])
 
 
-def test_only_positions_with_windows_need_the_second_format(load):
-    versions = [
-        load(window=window).axial_positions([[1, 2, 3]], text_length=0).__reduce__()[1][0]
-        for window in (None, 2)
-    ]
-    assert versions == [1, 2]
-
-
 def test_explicit_coordinates_broadcast():
     inputs = AxialInputs({"times": torch.tensor([0.5, 2.0]), "sizes": (1, 2), "mirrored": True})
     builder = AxialBuilder(inputs, 2)

@@ -39,10 +39,10 @@ def test_outputs_come_as_lists_arrays_or_tensors(form):
     assert positions.segments == [("text", 0, 1), ("image", 1, 7), ("text", 7, 8)]
 
 
-def test_token_types_outrank_token_ids():
-    types = [0, *[1] * 6, 0]
-    with pytest.warns(ropecore.RopeWarning, match="The types were used"):
-        assert MODEL.positions([VIDEO] * 8, mm_token_type_ids=types, **GRID).ids.tolist() == IDS
+def test_token_types_that_contradict_the_ids_are_refused():
+    for tokens in ([VIDEO] * 8, [1, *[VIDEO] * 6, 2], [*PROMPT[1:], 2]):
+        with pytest.raises(PromptError, match="mm_token_type_ids gives token"):
+            MODEL.positions(tokens, mm_token_type_ids=[0, *[1] * 6, 0], **GRID)
 
 
 def test_an_empty_prompt():
@@ -149,7 +149,7 @@ def test_a_prompt_that_disagrees_with_itself(tokens, inputs, message):
         ({"attention_mask": [[1, 2, 1, 1, 1, 1, 1, 1]] * 2}, "each in one piece"),
         ({"attention_mask": [[1] * 8]}, "attention_mask has the shape"),
         ({"cu_seqlens": [0, 3, 16]}, "hold the end of each row"),
-        ({"cu_seqlen": [0, 8, 16]}, "'cu_seqlen' looks like packing"),
+        ({"cu_seqlen": [0, 8, 16]}, "'cu_seqlen' would move no position"),
         ({"cu_seqlens": 3}, "must rise from 0 to 16"),
         ({"cu_seqlens": []}, "must rise from 0 to 16"),
         ({"cu_seqlens": [0, 3, 8, 16]} | GRID, "Row 0, document 0: image 0 needs 6"),

@@ -10,7 +10,7 @@ import torch
 from support.small_configs import IMAGE, TEXT, VIDEO, VISION
 
 import ropecore
-from ropecore import PromptError, RopeWarning
+from ropecore import PromptError
 from ropecore.positions import runs
 
 MODEL, TEXT_MODEL = ropecore.load(VISION), ropecore.load(TEXT)
@@ -171,12 +171,31 @@ def test_positions_takes_no_packed_row(marks):
         "context_len",
         "seq_id",
         "decoder_segment_ids",
+        "decoder_positions",
+        "inputs_segmentation",
+        "packed_seq_params",
+        "attention_mask_in_length",
+        "cumulative_lengths",
     ],
 )
-def test_a_keyword_that_was_meant_to_move_positions_warns(name):
+def test_a_keyword_that_was_meant_to_move_positions_is_refused(name):
     for call in (MODEL.positions, MODEL.batch_positions, TEXT_MODEL.positions):
-        with pytest.warns(RopeWarning, match=f"'{name}' was ignored"):
-            call([[5, 5]], **{name: 12})
+        with pytest.raises(PromptError, match=f"'{name}' would move no position"):
+            call([[5, 5]], **{name: [[1, 2]]})
+
+
+def test_a_suspect_keyword_that_moves_nothing_is_accepted():
+    given = {"start": 0, "padding_mask": [[1] * 9], "max_seqlen": 2, "chunk_sample_lengths": [7]}
+    assert MODEL.positions([5, 5], **given).ids[0].tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("name", ["cu_seqlens_q", "cu_seq_lens_k", "cu_seqlens_kv_padded"])
+def test_bounds_under_another_librarys_name_are_followed_and_must_agree(name):
+    row, bounds = [[5] * 4], {name: [0, 1, 4]}
+    ids, _ = MODEL.batch_positions(row, position_ids=[[0, 1, 2, 3]], **bounds)
+    assert ids[0, 0].tolist() == [0, 0, 1, 2]
+    with pytest.raises(PromptError, match="disagree"):
+        MODEL.batch_positions(row, cu_seqlens=[0, 2, 4], **bounds)
 
 
 def test_a_processors_other_outputs_and_a_plugins_own_options_are_silent():
@@ -215,14 +234,12 @@ def test_a_processors_other_outputs_and_a_plugins_own_options_are_silent():
         ([1, *[77] * 4, 1, 1], None),
     ],
 )
-def test_token_types_that_contradict_the_placeholders_warn(tokens, at, in_c, monkeypatch):
+def test_token_types_that_contradict_the_placeholders_are_refused(tokens, at, in_c, monkeypatch):
     if not in_c:
         monkeypatch.setattr(runs, "load_extension", lambda: None)
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        got = MODEL.positions(
-            tokens, mm_token_type_ids=[0, 1, 1, 1, 1, 0, 0], image_grid_thw=[GRID]
-        )
-    assert got.ids[2].tolist() == [0, 1, 2, 1, 2, 3, 4]
-    assert [f"gives token {at} " in str(each.message) for each in caught] == [True] * (
-        at is not None
-    )
+    inputs = {"mm_token_type_ids": [0, 1, 1, 1, 1, 0, 0], "image_grid_thw": [GRID]}
+    if at is None:
+        assert MODEL.positions(tokens, **inputs).ids[2].tolist() == [0, 1, 2, 1, 2, 3, 4]
+    else:
+        with pytest.raises(PromptError, match=f"gives token {at} "):
+            MODEL.positions(tokens, **inputs)

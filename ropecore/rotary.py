@@ -9,11 +9,10 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from ropecore.errors import ConfigError, show, warn
+from ropecore.errors import ConfigError, show
 from ropecore.kernels.options import KVWrite, QKNorm
 from ropecore.ops import routing
 from ropecore.ops.cos_sin import cos_sin
-from ropecore.ops.torch_private import run_while_tracing
 from ropecore.spec import RotarySpec, decode, encode, refuse_change
 
 _SPEC_FIELDS = frozenset(field.name for field in dataclasses.fields(RotarySpec))
@@ -26,15 +25,16 @@ class Rotary(torch.nn.Module):
 
     q and k are `[T, H*D]`, `[T, H, D]` or `[B, T, H, D]`; with `heads_first`, `[H, T, D]` or
     `[B, H, T, D]`. Positions have the token dimensions, `[T]` or `[B, T]`, with an optional leading
-    axis dimension. The rank of q decides: with a 4-D q, `[3, T]` is a batch of 3, and 3 axes are
-    `[3, 1, T]`. Positions without an axis dimension hold for every axis, and those without a batch
-    for every row.
+    axis dimension. With a 4-D q, 3 axes are `[3, 1, T]` or `[3, B, T]`. Positions without an axis
+    dimension hold for every axis, and those without a batch for every row.
+
+    `lengths`, `[T]` or `[B, T]`, holds the length of each token's own sequence. Frequencies that
+    follow the length take it from there, and otherwise from the call's largest position.
     """
 
     spec: RotarySpec
     _spec_text: str
     _unscaled_text: str
-    _warned: bool
 
     def __init__(self, spec: RotarySpec) -> None:
         if not isinstance(spec, RotarySpec):
@@ -52,25 +52,13 @@ class Rotary(torch.nn.Module):
 
     @overload
     def forward(
-        self,
-        positions: Tensor,
-        q: Tensor,
-        k: Tensor,
-        *,
-        heads_first: bool = False,
-        norm: QKNorm | None = None,
+        self, positions: Tensor, q: Tensor, k: Tensor, *, out: None = None, **options: Any
     ) -> tuple[Tensor, Tensor]: ...
     @overload
     def forward(
-        self,
-        positions: Tensor,
-        q: Tensor,
-        k: None = None,
-        *,
-        heads_first: bool = False,
-        norm: QKNorm | None = None,
-    ) -> tuple[Tensor, None]: ...
-    def forward(
+        self, positions: Tensor, q: Tensor, k: Tensor | None = None, **options: Any
+    ) -> tuple[Tensor, Tensor | None]: ...
+    def forward(  # type: ignore[misc]
         self,
         positions: Tensor,
         q: Tensor,
@@ -78,12 +66,22 @@ class Rotary(torch.nn.Module):
         *,
         heads_first: bool = False,
         norm: QKNorm | None = None,
+        lengths: Tensor | None = None,
+        write: KVWrite | None = None,
+        out: tuple[Tensor, Tensor | None] | None = None,
+        q_scale: float | Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
-        """Rotated copies of q and k. Gradients flow to both, and to the norm's parameters."""
-        spec = self.spec
-        if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, q):
-            _warn_of_batch(self)
-        return routing.rotate(spec, self._spec_text, positions, q, k, heads_first, norm)
+        """Rotated copies of q and k. Gradients flow to both, and to the norm's parameters.
+
+        With `write` or `out`, there are no gradients. An output may be its own input. `q_out` may
+        be float8, and gets q over `q_scale`. With a write, `k_out` may be None.
+        """
+        spec, text = self.spec, self._spec_text
+        if write is None and out is None and q_scale is None:
+            return routing.rotate(spec, text, positions, q, k, heads_first, norm, lengths)
+        out = routing.checked_out(out, q, k)
+        routing.update(spec, text, positions, q, k, heads_first, norm, write, lengths, out, q_scale)
+        return out
 
     def rotate_(
         self,
@@ -93,16 +91,15 @@ class Rotary(torch.nn.Module):
         *,
         heads_first: bool = False,
         norm: QKNorm | None = None,
+        lengths: Tensor | None = None,
         write: KVWrite | None = None,
     ) -> tuple[Tensor, Tensor | None]:
         """Rotate q and k in place, and return them. They may be views, such as of a fused qkv.
 
         `norm` normalises them in the same pass, and `write` stores k and v in a cache.
         """
-        spec = self.spec
-        if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, q):
-            _warn_of_batch(self)
-        routing.rotate_(spec, self._spec_text, positions, q, k, heads_first, norm, write)
+        spec, text = self.spec, self._spec_text
+        routing.update(spec, text, positions, q, k, heads_first, norm, write, lengths)
         return q, k
 
     def shift_(
@@ -120,13 +117,8 @@ class Rotary(torch.nn.Module):
         Each shift rounds again, so do not shift the same keys over and over. Keys that took a
         weighted norm after their rotation cannot be shifted, and the layer cannot know of that.
         """
-        spec = self.spec
-        for positions in (old_positions, new_positions):
-            if spec.num_axes > 1 and _is_ambiguous(spec.num_axes, positions, k, slots):
-                _warn_of_batch(self)
-        routing.shift_(
-            spec, self._unscaled_text, old_positions, new_positions, k, slots, heads_first
-        )
+        spec, text = self.spec, self._unscaled_text
+        routing.shift_(spec, text, old_positions, new_positions, k, slots, heads_first)
         return k
 
     def cos_sin(
@@ -165,33 +157,9 @@ class Rotary(torch.nn.Module):
 
 
 def _derived(spec: RotarySpec) -> dict[str, Any]:
-    return {"_spec_text": encode(spec), "_unscaled_text": _unscaled(encode(spec)), "_warned": False}
+    return {"_spec_text": encode(spec), "_unscaled_text": _unscaled(encode(spec))}
 
 
 @lru_cache(maxsize=256)
 def _unscaled(text: str) -> str:
     return encode(decode(text).replace(scale=1.0))
-
-
-def _is_ambiguous(axes: int, positions: Any, data: Any, slots: Any = None) -> bool:
-    """Whether the first dimension of the positions could be the batch as well as the axes."""
-    rows, rank = (data, 4) if slots is None else (slots, 2)
-    if getattr(rows, "ndim", 0) != rank or getattr(positions, "ndim", 0) != 2:
-        return False
-    if not torch.compiler.is_compiling():
-        return bool(positions.shape[0] == rows.shape[0] == axes)
-    from torch.fx.experimental.symbolic_shapes import statically_known_true
-
-    return statically_known_true(positions.shape[0] == axes)  # A guard would fix the batch size.
-
-
-@run_while_tracing
-def _warn_of_batch(layer: Rotary) -> None:
-    if not layer._warned:
-        axes = layer.spec.num_axes
-        warn(
-            f"positions are [{axes}, T], and there are {axes} sequences as well as {axes} axes. "
-            f"Each row was taken as one sequence's. To mean that, pass [1, {axes}, T]; to mean the "
-            f"axes, pass [{axes}, 1, T]."
-        )
-        vars(layer)["_warned"] = True

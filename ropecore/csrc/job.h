@@ -13,7 +13,8 @@
 /* The fields of `Operands` in kernels/operands.py. k's follows q's, and v's follows k's cache. */
 enum {
     POSITIONS, Q, K, Q_OUT, K_OUT, Q_WEIGHT, K_WEIGHT, Q_BIAS, K_BIAS,
-    SLOTS, K_CACHE, V, V_CACHE, K_SCALE, V_SCALE, PEAK, OLD_POSITIONS,
+    SLOTS, K_CACHE, V, V_CACHE, K_SCALE, V_SCALE, V_NORM_EPS, V_WEIGHT,
+    Q_SCALE, LENGTHS, PEAK, OLD_POSITIONS,
     Q_GRAD, K_GRAD, Q_WEIGHT_GRAD, K_WEIGHT_GRAD, Q_BIAS_GRAD, K_BIAS_GRAD,
     OPERANDS
 };

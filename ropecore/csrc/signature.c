@@ -110,7 +110,8 @@ static bool holds_its_values(const Reader *reader, PyObject *tensor, int64_t siz
            !as_size(reader->is_neg(tensor, NULL));
 }
 
-static bool add_tensor(Key *key, const Reader *reader, PyObject *tensor, Span *span) {
+static bool add_tensor(Key *key, const Reader *reader, PyObject *tensor, Span *span,
+                       bool is_ours) {
     DLTensor view;
     if (reader->exchange->view(tensor, &view) || !view.data || view.rank > MAX_RANK ||
         (view.rank && !view.strides))
@@ -127,7 +128,6 @@ static bool add_tensor(Key *key, const Reader *reader, PyObject *tensor, Span *s
         last += (view.shape[dim] - 1) * view.strides[dim];
     }
     span->bytes = (last + 1) * (view.bits / 8);
-    const bool is_ours = span->operand == Q_OUT || span->operand == K_OUT;
     return is_ours || holds_its_values(reader, tensor, view.bits / 8, span->bytes);
 }
 
@@ -166,8 +166,10 @@ static bool describe(const Reader *reader, PyObject *operands, Py_ssize_t count,
         }
         Span *span = &spans[tensors];
         span->operand = operand;
+        /* A call with the caller's own outputs passes a longer record. */
+        const bool is_ours = (operand == Q_OUT || operand == K_OUT) && count <= SLOTS;
         if ((type != reader->tensor_type && type != reader->parameter_type) ||
-            !add_tensor(key, reader, value, span) ||
+            !add_tensor(key, reader, value, span, is_ours) ||
             (grad_enabled && as_size(PyObject_GetAttr(value, reader->requires_grad))))
             return false;
         arguments[operand].address = (char *)(uintptr_t)span->address;

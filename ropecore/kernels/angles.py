@@ -50,6 +50,27 @@ def pair_cos_sin(
     return CosSin(*first, *(first if has_one_angle_per_pair(spec) else of(seconds)))
 
 
+def cos_sin_by_length(
+    spec: RotarySpec, positions: Tensor, lengths: Tensor, dtype: torch.dtype
+) -> CosSin:
+    """Each token with the frequencies of its own length. Reading those waits for a GPU."""
+    groups: dict[float, list[int]] = {}
+    for token, length in enumerate(lengths.flatten().tolist()):
+        groups.setdefault(like_length(spec, length), []).append(token)
+    positions = positions.flatten(0, -2)
+    values = positions.new_empty((4, len(positions), len(spec.inv_freq)), dtype=dtype)
+    for length, own in groups.items():
+        values[:, own] = torch.stack(pair_cos_sin(spec.at_length(length), positions[own], dtype))
+    return CosSin(*values.unflatten(1, lengths.shape))
+
+
+def like_length(spec: RotarySpec, length: float) -> float:
+    """The one length that stands for all those with these frequencies."""
+    if spec.dynamic_ntk and length > spec.dynamic_ntk.trained_length:
+        return length
+    return min(max([0, *(step.above + 1 for step in spec.steps if length > step.above)]), length)
+
+
 def _angles(positions: Tensor, since: Tensor | None, inv_freq: Sequence[float]) -> Tensor:
     if positions.device.type in FLOAT64_DEVICES:
         steps = positions.double() if since is None else positions.double() - since.double()

@@ -27,7 +27,7 @@ class View(NamedTuple):
 
     shape: Dims
     strides: Dims
-    dtype: torch.dtype | None  # None: a scale that is a number
+    dtype: torch.dtype | None  # None: a number
     aligned: bool = True
 
 
@@ -46,6 +46,19 @@ class Geometry(NamedTuple):
         return self.views.q_grad is not None
 
     @property
+    def needs_reference(self) -> bool:
+        """Whether the call has an operand that the fast kernels do not take."""
+        x = self.views
+        return bool(
+            (self.norm and self.norm.only)
+            or x.v_norm_eps
+            or x.lengths
+            or (x.slots and not self.in_place)
+            or (x.q_out and x.q_out.dtype != self.dtype)
+            or any(view and view.dtype == torch.float8_e4m3fnuz for view in x)
+        )
+
+    @property
     def heads(self) -> tuple[int, int]:
         q, k = self.views.q, self.views.k
         return q.shape.head if q else 0, k.shape.head if k else 0
@@ -54,7 +67,7 @@ class Geometry(NamedTuple):
 def describe(spec: RotarySpec, options: Options, layouts: Operands) -> Geometry:
     """Check a call, given the layouts of its operands, and describe it."""
     heads_first, head_dim = bool(options.heads_first), spec.head_dim
-    token_dims = check_call(spec, layouts, heads_first)
+    token_dims = check_call(spec, layouts, options)
     batch, tokens = (1, *token_dims)[-2:]
     k_is_cache = layouts.old_positions is not None and layouts.slots is not None
 
@@ -62,22 +75,22 @@ def describe(spec: RotarySpec, options: Options, layouts: Operands) -> Geometry:
         if not isinstance(x, TensorLayout):
             return View(Dims(1, 1, 1, 1), Dims(0, 0, 0, 0), None)
         shape: Sequence[int] = x.shape
+        size = layouts.v_cache.shape[-1] if name.startswith("v") else head_dim
         # The stride of a dimension without a second element is arbitrary. As 0, it broadcasts.
-        strides = [step if size > 1 else 0 for size, step in zip(shape, x.strides, strict=True)]
-        if name.endswith("positions"):
+        strides = [step if count > 1 else 0 for count, step in zip(shape, x.strides, strict=True)]
+        if name.endswith("positions") or name == "lengths":
             axis = strides.pop(0) if len(shape) > len(token_dims) else 0
-            shape, strides = (batch, tokens, spec.num_axes, 1), [*[0, *strides][-2:], axis, 0]
+            axes = 1 if name == "lengths" else spec.num_axes
+            shape, strides = (batch, tokens, axes, 1), [*[0, *strides][-2:], axis, 0]
         elif name == "slots":
             row = strides[0] * (tokens if len(shape) == 1 else 1)
             shape, strides = (*(1, *shape)[-2:], 1, 1), [row, strides[-1], 0, 0]
         elif name in (*SCALES, "peak"):
             shape, strides = (math.prod(shape), 1), [sum(strides), 0]
         elif "weight" in name or "bias" in name:
-            if len(shape) == 1 and shape[0] != head_dim:
-                shape = (shape[0] // head_dim, head_dim)
-                strides = [strides[0] * head_dim, strides[0]]
+            if len(shape) == 1 and shape[0] != size:
+                shape, strides = (shape[0] // size, size), [strides[0] * size, strides[0]]
         elif not (name.endswith("cache") or k_is_cache):
-            size = layouts.v_cache.shape[-1] if name == "v" else head_dim
             if len(shape) == 2:
                 strides = [strides[0], strides[1] * size, strides[1]]
             elif heads_first:
@@ -86,7 +99,11 @@ def describe(spec: RotarySpec, options: Options, layouts: Operands) -> Geometry:
         dims = Dims(*(1, 1, 1, *shape)[-4:]), Dims(*(0, 0, 0, *strides)[-4:])
         return View(*dims, x.dtype, x.aligned)
 
-    unused = ("k_weight", "k_bias") if layouts.k is None else ()
+    norm = options.norm and checked_norm(options.norm)
+    unused = [] if spec.depends_on_length else ["lengths"]
+    if layouts.k is None:
+        unused += ["k_weight", "k_bias"]
+        norm = norm._replace(only=None) if norm and norm.only != "k" else None
     views = {name: view(name, x) for name, x in layouts.present() if name not in unused}
     in_place = layouts.q_out is None
     if in_place:
@@ -100,5 +117,5 @@ def describe(spec: RotarySpec, options: Options, layouts: Operands) -> Geometry:
         device=data.device,
         in_place=in_place,
         transpose=options.transpose,
-        norm=options.norm and checked_norm(options.norm),
+        norm=norm,
     )

@@ -110,8 +110,9 @@ def _prepare(options: Options, layouts: Operands, settings: object) -> Launch:
     name = backends.choose(geometry.device, geometry.dtype)
     if geometry.device.type == "meta" or not geometry.batch * geometry.tokens * sum(geometry.heads):
         return reference.prepare(spec.at_length(0), geometry)  # No tokens give zero gradients.
+    name = "torch" if geometry.needs_reference else name
     prepare = backends.backend(name).prepare
-    if not spec.depends_on_length:
+    if not spec.depends_on_length or geometry.views.lengths:
         return prepare(spec, geometry)
     if name == "triton" and spec.dynamic_ntk is None:
         return lengths.on_device(prepare, spec, geometry)

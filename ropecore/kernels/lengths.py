@@ -1,7 +1,6 @@
 """Launches for specs whose frequencies follow the length of the sequence."""
 
 import struct
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -10,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ropecore.errors import RopeError
+from ropecore.kernels.angles import like_length
 from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Dims, Geometry, View
 from ropecore.kernels.operands import Operands
@@ -23,10 +23,10 @@ _PEAK = Operands._fields.index("peak")
 def on_host(prepare: Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
     """Read the largest position, and launch the fixed spec for it. On a GPU, this waits."""
     geometry = geometry._replace(views=geometry.views._replace(peak=None))
-    bounds = [step.above for step in spec.steps]
-    grows_above = spec.dynamic_ntk.trained_length if spec.dynamic_ntk else float("inf")
     is_cuda = geometry.device.type == "cuda"
-    at_length = lru_cache(maxsize=len(bounds) + 2)(lambda n: prepare(spec.at_length(n), geometry))
+    at_length = lru_cache(maxsize=len(spec.steps) + 2)(
+        lambda n: prepare(spec.at_length(n), geometry)
+    )
 
     def launch(operands: Sequence[Any], addresses: bytes) -> None:
         if is_cuda and torch.cuda.is_current_stream_capturing():
@@ -35,10 +35,7 @@ def on_host(prepare: Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
                 "a CUDA graph is being captured. Pass fixed_length to load or get_rope."
             )
         length = sequence_length(_peak(operands).item())
-        if length <= grows_above:  # All lengths within a step share one launch.
-            step = bisect_left(bounds, length)
-            length = min(bounds[step - 1] + 1, grows_above) if step else 0
-        at_length(length)(operands, addresses)
+        at_length(like_length(spec, length))(operands, addresses)
 
     return launch
 

@@ -20,7 +20,7 @@ def layouts_of(operands: Operands) -> Operands:
     return Operands._make(
         TensorLayout(x.shape, x.stride(), x.dtype, x.device, x.data_ptr() % 16 == 0)
         if isinstance(x, Tensor)
-        else x and 1.0
+        else (None if x is None else 1.0)
         for x in operands
     )
 
@@ -38,7 +38,10 @@ def check_storages(operands: Operands, layouts: Operands) -> None:
 
 
 def check_writes(layouts: Operands, addresses: Mapping[str, int]) -> None:
-    """Refuse a written operand that overlaps itself, or any other operand that has an address."""
+    """Refuse a written operand that overlaps itself, or any other operand that has an address.
+
+    An output may be exactly its own input.
+    """
     for name, x in layouts.written():
         if overlaps_itself(x):
             raise TensorError(
@@ -47,12 +50,18 @@ def check_writes(layouts: Operands, addresses: Mapping[str, int]) -> None:
             )
         for other in addresses.keys() - {name} if name in addresses else ():
             y, distance = getattr(layouts, other), addresses[other] - addresses[name]
+            if name == f"{other}_out" and distance == 0 and _steps(x) == _steps(y):
+                continue
             if -extent(y) < distance < extent(x) and overlap(x, y, distance):
                 first, second = sorted((name, other), key=Operands._fields.index)
                 raise TensorError(
                     f"{first} and {second} overlap in memory, so {name} cannot be written in "
                     f"place.{_remedy(second)}"
                 )
+
+
+def _steps(x: TensorLayout) -> tuple[object, ...]:
+    return x.dtype, *(stride for size, stride in zip(x.shape, x.strides, strict=True) if size > 1)
 
 
 def _remedy(name: str) -> str:

@@ -13,7 +13,8 @@ import torch
 class Operands(NamedTuple):
     """Tensors, or None for those that a call lacks. The enum in csrc/job.h has the same order.
 
-    Without outputs, q and k change in place. With `q_grad`, the call is the backward pass of a
+    Without `q_out`, q and k change in place. With it, an output may be exactly its own input, and
+    a k without `k_out` goes to the cache alone. With `q_grad`, the call is the backward pass of a
     norm and rotation, and its outputs take the gradients of q and k. With `old_positions`, it
     shifts k, which is a cache if there are `slots`.
     """
@@ -31,9 +32,13 @@ class Operands(NamedTuple):
     k_cache: Any = None
     v: Any = None
     v_cache: Any = None
-    k_scale: Any = None  # either scale may be a number
+    k_scale: Any = None  # every scale may be a number
     v_scale: Any = None
-    peak: Any = None  # the largest position, where a spec follows the length
+    v_norm_eps: Any = None  # a number
+    v_weight: Any = None
+    q_scale: Any = None
+    lengths: Any = None  # of each token's sequence, which the frequencies may follow
+    peak: Any = None  # without lengths: the largest position, which is 1 less than that length
     old_positions: Any = None
     q_grad: Any = None
     k_grad: Any = None
@@ -47,8 +52,8 @@ class Operands(NamedTuple):
         return [(name, value) for name, value in pairs if value is not None]
 
     def written(self) -> list[tuple[str, Any]]:
-        """The operands of the caller's that the call changes. Outputs are our own, and new."""
-        changed = ("q", "k", "k_cache", "v_cache") if self.q_out is None else ()
+        results = ("q", "k") if self.q_out is None else ("q_out", "k_out")
+        changed = (*results, "k_cache", "v_cache")
         return [(name, value) for name, value in self.present() if name in changed]
 
     def with_parameters(self, parameters: Sequence[Any]) -> "Operands":
@@ -60,7 +65,7 @@ class Operands(NamedTuple):
 
 
 PARAMETERS = ("q_weight", "k_weight", "q_bias", "k_bias")
-SCALES = ("k_scale", "v_scale")
+SCALES = ("q_scale", "k_scale", "v_scale")
 
 
 class Norm(NamedTuple):
@@ -71,6 +76,7 @@ class Norm(NamedTuple):
     weight_offset: float
     across_heads: bool
     after_rotation: bool
+    only: str | None = None  # never set in a backward pass, which takes each side by itself
 
 
 class Options(NamedTuple):

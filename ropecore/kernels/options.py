@@ -14,6 +14,7 @@ class QKNorm(NamedTuple):
     Weights and biases are `[D]`, `[H, D]` or `[H*D]`, and None stands for none. The norm covers the
     whole head, with its unrotated channels. `weight_offset` is added to the weights.
     `across_heads` takes one statistic for all of a token's q heads, and one for its k heads.
+    With `only`, the other side just rotates.
     """
 
     q_weight: Tensor | None = None
@@ -25,14 +26,16 @@ class QKNorm(NamedTuple):
     weight_offset: float = 0.0
     across_heads: bool = False
     after_rotation: bool = False
+    only: Literal["q", "k"] | None = None
 
 
 class KVWrite(NamedTuple):
-    """Store the rotated k, and v as it is, in a KV cache.
+    """Store the rotated k, and v, in a KV cache.
 
     `slots` is `[T]` or `[B, T]`. A negative slot is padding, and a flat list may be shorter than
     the tokens. A cache is any strided view `[slots, H, D]` or `[pages, page_size, H, D]`. A float8
     cache gets the value over its scale, saturated: a number, a one-element tensor, or `[H]`.
+    With `v_norm_eps`, the cache gets an RMS norm of each head of v. v itself never changes.
     """
 
     slots: Tensor
@@ -41,3 +44,5 @@ class KVWrite(NamedTuple):
     v_cache: Tensor | None = None
     k_scale: float | Tensor | None = None
     v_scale: float | Tensor | None = None
+    v_norm_eps: float | None = None
+    v_weight: Tensor | None = None

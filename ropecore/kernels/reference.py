@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ropecore.kernels.angles import CosSin, pair_cos_sin
+from ropecore.kernels.angles import CosSin, cos_sin_by_length, pair_cos_sin
 from ropecore.kernels.backends import Launch
 from ropecore.kernels.geometry import Geometry, View
 from ropecore.kernels.norm import exact_dtype, norm_and_turn, norm_and_turn_gradients
-from ropecore.kernels.operands import Operands
+from ropecore.kernels.operands import Norm, Operands
 from ropecore.kernels.values import check_values
 from ropecore.spec import RotarySpec
 
@@ -24,7 +24,7 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
         check_values(given)
         if geometry.in_place:
             given = given._replace(q_out=given.q, k_out=given.k)
-        with torch.no_grad():
+        with torch.inference_mode():  # Like the other kernels, it may write inference tensors.
             _run(spec, geometry, Operands._make(map(_viewed, given, geometry.views)))
 
     return launch
@@ -66,7 +66,11 @@ def _viewed(x: Any, view: View | None) -> Any:
 
 def _run(spec: RotarySpec, geometry: Geometry, x: Operands) -> None:
     since = None if x.old_positions is None else x.old_positions[..., 0]
-    cos_sin = pair_cos_sin(spec, x.positions[..., 0], exact_dtype(geometry.dtype), since)
+    positions, dtype = x.positions[..., 0], exact_dtype(geometry.dtype)
+    if x.lengths is None:
+        cos_sin = pair_cos_sin(spec, positions, dtype, since)
+    else:
+        cos_sin = cos_sin_by_length(spec, positions, x.lengths[..., 0, 0], dtype)
     rotate, norm = partial(turn, spec, cos_sin), geometry.norm
     if since is not None and x.slots is not None:
         tokens, rows = _cache_rows(x.slots, x.k)
@@ -74,24 +78,30 @@ def _run(spec: RotarySpec, geometry: Geometry, x: Operands) -> None:
         x.k[rows] = turn(spec, own, x.k[rows], False)
         return
 
+    results = {"v": x.v}
     for side in "qk":
         names = ("", "_out", "_weight", "_bias", "_grad", "_weight_grad", "_bias_grad")
         data, out, weight, bias, grad, *parameter_grads = (getattr(x, side + n) for n in names)
         if data is None:
             continue
-        if norm is None:
-            out.copy_(rotate(data, geometry.transpose))
+        if norm is None or norm.only not in (None, side):
+            results[side] = rotate(data, geometry.transpose)
         elif grad is None:
-            out.copy_(norm_and_turn(data, weight, bias, norm, rotate))
+            results[side] = norm_and_turn(data, weight, bias, norm, rotate)
         else:
-            grads = norm_and_turn_gradients(data, grad, weight, bias, norm, rotate)
-            for target, value in zip((out, *parameter_grads), grads, strict=True):
+            results[side], *grads = norm_and_turn_gradients(data, grad, weight, bias, norm, rotate)
+            for target, value in zip(parameter_grads, grads, strict=True):
                 if target is not None:
                     target.copy_(value)
-    for data, cache, scale in ((x.k_out, x.k_cache, x.k_scale), (x.v, x.v_cache, x.v_scale)):
+        if out is not None:
+            out.copy_(_as_stored(results[side], out.dtype, x.q_scale))
+    if x.v_norm_eps is not None:
+        of_v = Norm(float(x.v_norm_eps), "rms", 0.0, False, False)
+        results["v"] = norm_and_turn(x.v, x.v_weight, None, of_v, lambda y, _: y)
+    for side, cache, scale in (("k", x.k_cache, x.k_scale), ("v", x.v_cache, x.v_scale)):
         if cache is not None:
             tokens, rows = _cache_rows(x.slots, cache)
-            stored = _as_stored(data, cache.dtype, scale).flatten(0, 1)
+            stored = _as_stored(results[side], cache.dtype, scale).flatten(0, 1)
             if cache.itemsize == 1:  # Not every device can index float8.
                 cache, stored = cache.view(torch.uint8), stored.view(torch.uint8)
             cache[rows] = stored[tokens]

@@ -10,6 +10,10 @@ from ropecore.kernels.shapes import check_scale
 
 
 def check_values(operands: Operands) -> None:
+    for name in SCALES:
+        if isinstance(scale := getattr(operands, name), Tensor) and scale.is_cpu:
+            for value in scale.flatten().tolist():
+                check_scale(name, value)
     slots = operands.slots
     if slots is None or not slots.is_cpu or not slots.numel():
         return
@@ -23,7 +27,3 @@ def check_values(operands: Operands) -> None:
             raise TensorError(
                 f"slots hold {repeated[0]} more than once, which would shift it twice."
             )
-    for name in SCALES:
-        if isinstance(scale := getattr(operands, name), Tensor):
-            for value in scale.flatten().tolist():
-                check_scale(name, value)

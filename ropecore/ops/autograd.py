@@ -15,7 +15,7 @@ from torch.compiler import is_compiling
 
 from ropecore.errors import RopeError, TensorError
 from ropecore.kernels import launch_cache
-from ropecore.kernels.operands import Operands, Options
+from ropecore.kernels.operands import Norm, Operands, Options
 from ropecore.kernels.shapes import check_are_tensors, check_call
 from ropecore.ops import decomposed, operators, reshaping, torch_private
 from ropecore.ops.operators import is_sharded
@@ -51,12 +51,15 @@ def is_tracked(x: Tensor | None) -> bool:
 
 def outputs(spec: RotarySpec, options: Options, x: Operands) -> Any:
     """The rotated, and perhaps normalised, q and k, in the caller's layout."""
-    if x.k is None:
-        x = x._replace(k_weight=None, k_bias=None)
-    if x.q is not None and is_plain(x):
+    only = options.norm and options.norm.only
+    if x.q is not None and is_plain(x) and not (only and any(map(is_tracked, x))):
         return _with_derivatives(partial(launch_cache.with_outputs, options, x), spec, options, x)
     check_are_tensors(x)
-    check_call(spec, x, options.heads_first)
+    check_call(spec, x, options)
+    if only:
+        return _side_by_side(spec, options, x)
+    if x.k is None:
+        x = x._replace(k_weight=None, k_bias=None)
     if x.positions.requires_grad and torch.is_grad_enabled():
         raise TensorError(POSITIONS_TRACKED)
     sharded = any([is_sharded(each) for each in x])  # noqa: C419  (a compiler needs the list)
@@ -73,6 +76,17 @@ def outputs(spec: RotarySpec, options: Options, x: Operands) -> Any:
     return reshaping.like(x.q, q, options.heads_first), reshaping.like(x.k, k, options.heads_first)
 
 
+def _side_by_side(spec: RotarySpec, options: Options, x: Operands) -> Any:
+    """A norm on one side as two calls. The other side then saves nothing for its backward pass."""
+    assert options.norm is not None
+    results = []
+    for side, y, weight, bias in zip("qk", x[1:3], x[5:7], x[7:9], strict=True):
+        norm = Norm(*options.norm[:-1]) if side == options.norm.only else None
+        own = Operands(x.positions, y, q_weight=weight, q_bias=bias, lengths=x.lengths)
+        results.append(y if y is None else outputs(spec, options._replace(norm=norm), own)[0])
+    return results[0], results[1]
+
+
 def _by_operator(spec: RotarySpec, options: Options, x: Operands) -> Any:
     if torch.onnx.is_in_onnx_export():
         if spec.depends_on_length:
@@ -82,9 +96,7 @@ def _by_operator(spec: RotarySpec, options: Options, x: Operands) -> Any:
         if forward_ad.unpack_dual(x.positions).tangent is not None:
             raise TensorError(POSITIONS_TRACKED)
         return decomposed.outputs_of_duals(options, x)
-    if options.norm is None:
-        return operators.rotate(x.positions, x.q, x.k, options.spec, x.peak, options.transpose)
-    return operators.norm_rotate(*operators.norm_rotate_arguments(options, x))
+    return operators.functional(options, x)
 
 
 def _gradients(spec: RotarySpec, options: Options, x: Operands) -> list[Tensor | None]:
@@ -92,8 +104,7 @@ def _gradients(spec: RotarySpec, options: Options, x: Operands) -> list[Tensor |
     if is_plain(x) and not torch.is_grad_enabled():
         return launch_cache.gradients(options, x)
     y = reshaping.to_operator_layout(spec, x, options.heads_first)
-    arguments = operators.norm_rotate_arguments(options, y)
-    q, k, *rest = operators.norm_rotate_backward(y.q_grad, y.k_grad, *arguments)
+    q, k, *rest = operators.functional(options._replace(heads_first=False), y)
     return [
         reshaping.like(x.q, q, options.heads_first),
         reshaping.like(x.k, k, options.heads_first),
@@ -112,18 +123,18 @@ def _with_derivatives(
     )
     if not any(tracked):
         return run()
-    return _Derivatives.apply(
-        (run, spec, options, tracked), x.positions, x.peak, x.q, x.k, *x.parameters
-    )
+    inputs = x.parameters if x.k is not None else (x.q_weight, None, x.q_bias, None)
+    call = run, spec, options, tracked
+    return _Derivatives.apply(call, x.positions, x.lengths, x.peak, x.q, x.k, *inputs)
 
 
 class _Derivatives(torch_private.SingleLevelFunction):
     @staticmethod
-    def forward(ctx: Any, call: Any, positions: Tensor, peak: Tensor | None, *inputs: Any) -> Any:
+    def forward(ctx: Any, call: Any, *inputs: Any) -> Any:
         run, ctx.spec, ctx.options, ctx.tracked = call
-        # A rotation is linear, so only a norm's backward needs the inputs.
-        ctx.save_for_backward(positions, peak, *(inputs if ctx.options.norm else ()))
-        ctx.save_for_forward(positions, peak)
+        # A rotation is linear, so only a norm's backward needs q and k.
+        ctx.save_for_backward(*(inputs if ctx.options.norm else inputs[:3]))
+        ctx.save_for_forward(*inputs[:3])
         outs = run()
         # A frozen k, such as one in a cache, must not join the graph because q has.
         for out, tracked in zip(outs, ctx.tracked, strict=True):
@@ -133,39 +144,35 @@ class _Derivatives(torch_private.SingleLevelFunction):
 
     @staticmethod
     def backward(ctx: Any, q_grad: Tensor, k_grad: Tensor | None) -> tuple[Tensor | None, ...]:
-        positions, peak, *inputs = ctx.saved_tensors
+        positions, lengths, peak, *inputs = ctx.saved_tensors
+        x = Operands(positions, q_grad, k_grad, lengths=lengths, peak=peak)
         if inputs:
-            x = Operands(positions, inputs[0], inputs[1], peak=peak, q_grad=q_grad, k_grad=k_grad)
-            x = x.with_parameters(inputs[2:])
-            return None, None, None, *_gradients(ctx.spec, ctx.options, x)
+            x = x._replace(q=inputs[0], k=inputs[1], q_grad=q_grad, k_grad=k_grad)
+            grads = _gradients(ctx.spec, ctx.options, x.with_parameters(inputs[2:]))
+            return None, None, None, None, *grads
+        # The transpose, not the negated angle: a pair's channels may have different angles.
+        options = ctx.options._replace(transpose=not ctx.options.transpose)
         if is_sharded(positions):  # For an unused output, autograd makes plain zeros.
             from ropecore.ops.sharding import replicated
 
-            q_grad, k_grad = replicated(q_grad, positions), replicated(k_grad, positions)
-            grads = operators.rotate(
-                positions, q_grad, k_grad, ctx.options.spec, peak, not ctx.options.transpose
-            )
+            x = x._replace(q=replicated(q_grad, positions), k=replicated(k_grad, positions))
+            grads = operators.functional(options, x)
         else:
-            # The transpose, not the negated angle: a pair's channels may have different angles.
-            options = ctx.options._replace(transpose=not ctx.options.transpose)
-            grads = outputs(ctx.spec, options, Operands(positions, q_grad, k_grad, peak=peak))
-        return None, None, None, *grads, None, None, None, None
+            grads = outputs(ctx.spec, options, x)
+        return None, None, None, None, *grads, None, None, None, None
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        """Only `rotate` gets here: forward mode takes a norm apart."""
-        (positions, peak), (q, k) = ctx.saved_tensors, tangents[3:5]
+        """Only a rotation gets here: forward mode takes a norm apart."""
+        positions, lengths, peak = ctx.saved_tensors
+        x = Operands(positions, *tangents[4:6], lengths=lengths, peak=peak)
         # Forward mode is off in here, and an outer level of it has to see this call.
         with torch_private.forward_mode(True):
-            outs = operators.rotate(positions, q, k, ctx.options.spec, peak, ctx.options.transpose)
-        return tuple(x if on else None for x, on in zip(outs, ctx.tracked, strict=True))
+            outs = operators.functional(ctx.options, x)
+        return tuple(out if on else None for out, on in zip(outs, ctx.tracked, strict=True))
 
 
-def _register(
-    operator: Any,
-    to_call: Callable[..., tuple[Options, Operands]],
-    decomposition: Callable[[Options, Operands], Any] | None = None,
-) -> None:
+def _register(operator: operators.Operator) -> None:
     """Give an operator its autograd kernel.
 
     `torch.library.register_autograd` will not do: it drops forward-mode tangents without a word,
@@ -173,21 +180,20 @@ def _register(
     """
 
     def kernel(keys: torch.DispatchKeySet, *arguments: Any) -> Any:
-        options, x = to_call(*arguments)
-        if decomposition and (
+        options, x = operator.parse(arguments)
+        if options.norm and (
             torch_private.in_transform()
             or torch_private.in_dual_level()
             or is_sharded(x.q)
             or (x.q_grad is not None and any(map(is_tracked, x)))
         ):
-            return decomposition(options, x)
-        run = torch_private.below_autograd(operator, keys, *arguments)
+            return decomposed.results(options, x)
+        run = torch_private.below_autograd(operator.op, keys, *arguments)
         with torch_private.enable_single_level_autograd_function():
             return _with_derivatives(run, decode(options.spec), options, x)
 
-    operators.LIBRARY.impl(operator, kernel, "Autograd", with_keyset=True)
+    operators.LIBRARY.impl(operator.op, kernel, "Autograd", with_keyset=True)
 
 
-_register(operators.rotate, operators.rotate_call)
-_register(operators.norm_rotate, operators.norm_rotate_call, decomposed.outputs)
-_register(operators.norm_rotate_backward, operators.backward_call, decomposed.gradients)
+for _each in (*operators.FUNCTIONAL[0], *operators.FUNCTIONAL[1]):
+    _register(_each)

@@ -1,5 +1,6 @@
 """Calls that change the caller's tensors: what may be written, and how a compiler sees it."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -23,11 +24,11 @@ def update(spec: RotarySpec, options: Options, x: Operands) -> None:
     if autograd.is_plain(tensors) and not any(map(autograd.is_tracked, tensors)):
         operators.update_now(options, x)
         return
-    check_call(spec, x, options.heads_first)
-    if x.q is x.k:
+    check_call(spec, x, options)
+    if x.q is x.k and x.q_out is None:
         raise TensorError("q and k overlap in memory, so they cannot be written in place.")
     if is_compiling() and not _needs_functional_operator(tensors):
-        operators.update_([], *operators.update_arguments(options, x))
+        operators.mutating(options, x)[0](options, x)
         if is_dynamo_compiling():
             torch_private.pin_aliased_inputs()
     else:
@@ -47,9 +48,9 @@ def _needs_functional_operator(tensors: list[Tensor]) -> bool:
     )
 
 
-def _update_when_traced(input_offsets: list[int], *arguments: Any) -> None:
-    """`update_`. Unlike code that Dynamo reads, this can see the example's strides, and bases."""
-    options, x = operators.update_call(*arguments)
+def _update_when_traced(operator: operators.Operator, *arguments: Any) -> None:
+    """Unlike code that Dynamo reads, this can see the example's strides, and bases."""
+    options, x = operator.parse(arguments)
     _check_example(x)
     _update(decode(options.spec), options, x)
 
@@ -73,7 +74,7 @@ def _check_example(x: Operands) -> None:
 
 def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
     tensors = _tensors(x)
-    only_rotates = x.slots is None and x.old_positions is None
+    only_rotates = x.slots is None and x.old_positions is None and x.q_out is None
     if not (_needs_functional_operator(tensors) or any(map(autograd.is_tracked, tensors))):
         _mutate(options, x)
     elif only_rotates:
@@ -85,8 +86,8 @@ def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
             target.copy_(out)
     else:
         raise TensorError(
-            "A cache write or a shift has no derivatives, and takes no DTensors, transforms or "
-            "ONNX export. Call it under torch.no_grad(), on local tensors."
+            "A cache write, a shift or a call with out= has no derivatives, and takes no DTensors, "
+            "transforms or ONNX export. Call it under torch.no_grad(), on local tensors."
         )
 
 
@@ -99,7 +100,7 @@ def _mutate(options: Options, x: Operands) -> None:
         if is_functional(y) and may_get_a_symbolic_offset(base_of(y)):
             copies[name] = operators.opaque_clone(y)
     bases, numbers = views.as_bases(x._replace(**copies))
-    operators.update_bases_(numbers, *operators.update_arguments(options, bases))
+    operators.mutating(options, x)[1](options, bases, numbers)
     for name, y in x.written():
         if name in copies:
             y.copy_(copies[name])
@@ -132,4 +133,6 @@ def _check_writable(x: Operands) -> None:
         memory.check_writes(memory.layouts_of(Operands(None, **local)), addresses)
 
 
-operators.LIBRARY.impl(operators.update_, _update_when_traced, "CompositeImplicitAutograd")
+for _each, _ in operators.MUTATING:
+    _traced = partial(_update_when_traced, _each)
+    operators.LIBRARY.impl(_each.op, _traced, "CompositeImplicitAutograd")

@@ -4,36 +4,28 @@ Exported programs hold these schemas, with their argument names, so new work get
 `spec` is the spec's versioned text, which makes an exported program complete in itself.
 
 The functional operators take positions `[axes or 1, B or 1, T]`, and q and k `[B, T, H, D]`; a
-missing k has no heads. `peak` is the largest position, for specs that follow the length. It is an
-argument so that shards of one sequence can agree on it. The mutating ones take the layer's own
-layouts: `update_` decides how a call can be compiled, and `update_bases_` runs the kernel.
+missing k has no heads. For specs that follow the length, they take `lengths`, `[B or 1, T or 1]`,
+or `peak`, the largest position. That is an argument so that shards of a sequence can agree on it.
+
+The mutating ones take the layer's own layouts, and come in pairs: the first decides how a call can
+be compiled, and the one with `bases` in its name runs the kernel.
 """
 
+from collections.abc import Sequence
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ropecore.kernels import launch_cache
-from ropecore.kernels.operands import Norm, Operands, Options
+from ropecore.kernels.operands import SCALES, Norm, Operands, Options
 from ropecore.ops import views
 from ropecore.ops.torch_private import increment_version
 
-_PARAMETERS = "Tensor? q_weight, Tensor? k_weight, Tensor? q_bias, Tensor? k_bias"
-_NORM = "float eps, str kind, float weight_offset, bool across_heads, bool after_rotation"
-_NORM_ROTATE = (
-    f"Tensor positions, Tensor q, Tensor k, {_PARAMETERS}, Tensor? peak, str spec, {_NORM}"
-)
-_UPDATE = (
-    f"Tensor positions, Tensor(a!)? q, Tensor(b!)? k, {_PARAMETERS}, Tensor? slots, "
-    "Tensor(c!)? k_cache, Tensor? v, Tensor(d!)? v_cache, Tensor? old_positions, Tensor? k_scale, "
-    "Tensor? v_scale, float? k_scale_number, float? v_scale_number, str spec, bool heads_first, "
-    f"{_NORM}"
-)
-_UPDATE_TENSORS = (*Operands._fields[:3], *Operands._fields[5:13], "old_positions")
-_NO_NORM = Norm(0.0, "", 0.0, False, False)
-
 LIBRARY = torch.library.Library("ropecore", "DEF")
+_NO_NORM = Norm(0.0, "", 0.0, False, False)
 
 
 def _define(schema: str, layouts: torch.Tag = torch.Tag.needs_exact_strides) -> Any:
@@ -41,22 +33,104 @@ def _define(schema: str, layouts: torch.Tag = torch.Tag.needs_exact_strides) -> 
     return getattr(torch.ops.ropecore, schema.partition("(")[0]).default
 
 
-rotate = _define(
-    "rotate(Tensor positions, Tensor q, Tensor k, str spec, Tensor? peak, bool transpose)"
-    " -> (Tensor, Tensor)"
-)
-norm_rotate = _define(f"norm_rotate({_NORM_ROTATE}) -> (Tensor, Tensor)")
-norm_rotate_backward = _define(
-    f"norm_rotate_backward(Tensor q_grad, Tensor k_grad, {_NORM_ROTATE})"
-    " -> (Tensor, Tensor, Tensor, Tensor, Tensor, Tensor)"
-)
-update_ = _define(f"update_(int[] input_offsets, {_UPDATE}) -> ()")
-# With exact strides, Inductor would also trust the offsets that it traced, which it then changes.
-update_bases_ = _define(
-    f"update_bases_(SymInt[] views, {_UPDATE}) -> ()", torch.Tag.needs_fixed_stride_order
+class Operator:
+    """An operator whose arguments have the names of a call's operands and options."""
+
+    def __init__(self, name: str, arguments: str, results: str, *layouts: torch.Tag) -> None:
+        self.op = _define(f"{name}({arguments}) -> ({results})", *layouts)
+        self.names = tuple(argument.split()[1] for argument in arguments.split(", "))
+        self._operands, self._norm = self._picker(Operands._fields), self._picker(Norm._fields)
+        self._options = self._picker(("spec", "heads_first", "transpose"))
+        self._numbers = self._picker([f"{scale}_number" for scale in SCALES])
+
+    def _picker(self, names: Sequence[str]) -> Any:
+        return itemgetter(*(self.names.index(x) if x in self.names else -1 for x in names))
+
+    def __call__(self, options: Options, x: Operands, numbers: Sequence[int] = ()) -> Any:
+        return self.op(*self.arguments(options, x, numbers))
+
+    def arguments(self, options: Options, x: Operands, numbers: Sequence[int] = ()) -> list[Any]:
+        values = dict(zip(Operands._fields, x, strict=True))
+        values.update(zip(Options._fields, options, strict=True))
+        values.update(zip(Norm._fields, options.norm or _NO_NORM, strict=True))
+        for scale in SCALES:
+            values[f"{scale}_number"] = None
+            if not isinstance(values[scale], Tensor):
+                values[f"{scale}_number"], values[scale] = values[scale], None
+        values["input_offsets"] = values["views"] = list(numbers)
+        return [values[name] for name in self.names]
+
+    def parse(self, arguments: Sequence[Any]) -> tuple[Options, Operands]:
+        """The call that these arguments stand for."""
+        given = (*arguments, None)
+        x, norm = Operands._make(self._operands(given)), Norm._make(self._norm(given))
+        if any(numbers := self._numbers(given)):
+            x = x._replace(**{name: n for name, n in zip(SCALES, numbers, strict=True) if n})
+        spec, heads_first, transpose = self._options(given)
+        return Options(spec, bool(heads_first), norm if norm.kind else None, bool(transpose)), x
+
+
+_PARAMETERS = "Tensor? q_weight, Tensor? k_weight, Tensor? q_bias, Tensor? k_bias"
+_NORM = "float eps, str kind, float weight_offset, bool across_heads, bool after_rotation"
+
+
+def _functional(suffix: str, length: str) -> tuple[Operator, Operator, Operator]:
+    inputs, pair = "Tensor positions, Tensor q, Tensor k", "Tensor, Tensor"
+    fused = f"{inputs}, {_PARAMETERS}, Tensor? {length}, str spec, {_NORM}"
+    return (
+        Operator(f"rotate{suffix}", f"{inputs}, str spec, Tensor? {length}, bool transpose", pair),
+        Operator(f"norm_rotate{suffix}", fused, pair),
+        Operator(
+            f"norm_rotate_backward{suffix}",
+            f"Tensor q_grad, Tensor k_grad, {fused}",
+            ", ".join([pair] * 3),
+        ),
+    )
+
+
+def _mutating(name: str, inputs: str, more: str = "") -> tuple[Operator, Operator]:
+    arguments = (
+        f"Tensor positions, {inputs}, {_PARAMETERS}, Tensor? slots, Tensor(c!)? k_cache, "
+        "Tensor? v, Tensor(d!)? v_cache, Tensor? old_positions, Tensor? k_scale, Tensor? v_scale, "
+        f"float? k_scale_number, float? v_scale_number, str spec, bool heads_first, {_NORM}{more}"
+    )
+    # With exact strides, Inductor would also trust the offsets that it traced, and then changes.
+    order = torch.Tag.needs_fixed_stride_order
+    return (
+        Operator(f"{name}_", f"int[] input_offsets, {arguments}", ""),
+        Operator(f"{name}_bases_", f"SymInt[] views, {arguments}", "", order),
+    )
+
+
+FUNCTIONAL = _functional("", "peak"), _functional("_with_lengths", "lengths")
+_IN_PLACE = "Tensor(a!)? q, Tensor(b!)? k"
+_STEP = ", str? only, float? v_norm_eps, Tensor? v_weight, Tensor? lengths"
+MUTATING = (
+    _mutating("update", _IN_PLACE),
+    _mutating("step", _IN_PLACE, _STEP),
+    _mutating(
+        "step_into",
+        "Tensor q, Tensor? k, Tensor(a!)? q_out, Tensor(b!)? k_out",
+        f"{_STEP}, Tensor? q_scale, float? q_scale_number",
+    ),
 )
 # A clone that no compiler can drop.
 opaque_clone = _define("opaque_clone(Tensor x) -> Tensor")
+
+
+def functional(options: Options, x: Operands) -> Any:
+    """Call the functional operator for these operands."""
+    rotate, norm_rotate, backward = FUNCTIONAL[0 if x.lengths is None else 1]
+    chosen = rotate if options.norm is None else norm_rotate if x.q_grad is None else backward
+    return chosen(options, x)
+
+
+def mutating(options: Options, x: Operands) -> tuple[Operator, Operator]:
+    """The first pair of mutating operators that can hold this call."""
+    if x.q_out is not None:
+        return MUTATING[2]
+    only = options.norm and options.norm.only
+    return MUTATING[0 if x.v_norm_eps is None and x.lengths is None and not only else 1]
 
 
 def no_heads(like: Tensor) -> Tensor:
@@ -69,80 +143,32 @@ def is_sharded(x: object) -> bool:
     return type(x) is not Tensor and hasattr(x, "placements")
 
 
-def rotate_call(*arguments: Any) -> tuple[Options, Operands]:
-    positions, q, k, spec, peak, transpose = arguments
-    return Options(spec, transpose=transpose), Operands(positions, q, k, peak=peak)
-
-
-def norm_rotate_arguments(options: Options, x: Operands) -> tuple[Any, ...]:
-    return x.positions, x.q, x.k, *x.parameters, x.peak, options.spec, *(options.norm or ())
-
-
-def norm_rotate_call(*arguments: Any) -> tuple[Options, Operands]:
-    operands = Operands(*arguments[:3])._replace(peak=arguments[7]).with_parameters(arguments[3:7])
-    return Options(arguments[8], norm=Norm(*arguments[9:])), operands
-
-
-def backward_call(q_grad: Tensor, k_grad: Tensor, *arguments: Any) -> tuple[Options, Operands]:
-    options, operands = norm_rotate_call(*arguments)
-    return options, operands._replace(q_grad=q_grad, k_grad=k_grad)
-
-
-def update_arguments(options: Options, x: Operands) -> tuple[Any, ...]:
-    return (
-        *[getattr(x, name) for name in _UPDATE_TENSORS],
-        *[scale if isinstance(scale, Tensor) else None for scale in (x.k_scale, x.v_scale)],
-        *[None if isinstance(scale, Tensor) else scale for scale in (x.k_scale, x.v_scale)],
-        options.spec,
-        options.heads_first,
-        *(options.norm or _NO_NORM),
-    )
-
-
-def update_call(*arguments: Any) -> tuple[Options, Operands]:
-    k_scale, v_scale, k_number, v_number, spec, heads_first, *rest = arguments[
-        len(_UPDATE_TENSORS) :
-    ]
-    operands = Operands(
-        **dict(zip(_UPDATE_TENSORS, arguments, strict=False)),
-        k_scale=k_number if k_scale is None else k_scale,
-        v_scale=v_number if v_scale is None else v_scale,
-    )
-    norm = Norm(*rest)
-    return Options(spec, heads_first, norm if norm.kind else None), operands
-
-
 def update_now(options: Options, operands: Operands) -> None:
     launch_cache.run(options, operands)
     # Otherwise a backward pass that saved one of them would silently use the changed values.
     increment_version([x for _, x in operands.written()])
 
 
-def _update_bases(numbers: list[int], *arguments: Any) -> None:
-    options, bases = update_call(*arguments)
-    with views.restored(bases, numbers) as operands:
+def _update_bases(operator: Operator, *arguments: Any) -> None:
+    options, bases = operator.parse(arguments)
+    with views.restored(bases, arguments[0]) as operands:
         update_now(options, operands)
 
 
-def _outputs(options: Options, operands: Operands) -> tuple[Tensor, Tensor | None]:
-    if operands.k.numel():
-        return launch_cache.with_outputs(options, operands)
+def _results(operator: Operator, *arguments: Any) -> Any:
+    options, x = operator.parse(arguments)
+    if x.q_grad is not None:
+        return filled(launch_cache.gradients(options, x))
+    if x.k.numel():
+        return launch_cache.with_outputs(options, x)
     # A tensor without memory has no signature, and would be checked anew in every call.
-    q_out, _ = launch_cache.with_outputs(options, operands._replace(k=None))
-    return q_out, torch.empty_like(operands.k)
+    return launch_cache.with_outputs(options, x._replace(k=None))[0], torch.empty_like(x.k)
 
 
-def _fake_outputs(positions: Tensor, q: Tensor, k: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
-    return torch.empty_like(q), torch.empty_like(k)
-
-
-def _gradients(*arguments: Any) -> tuple[Tensor, ...]:
-    return filled(launch_cache.gradients(*backward_call(*arguments)))
-
-
-def _fake_gradients(*arguments: Any) -> tuple[Tensor, ...]:
-    _, x = backward_call(*arguments)
-    return filled([y if y is None else torch.empty_like(y) for y in (x.q, x.k, *x.parameters)])
+def _fake_results(operator: Operator, *arguments: Any) -> tuple[Tensor, ...]:
+    _, x = operator.parse(arguments)
+    inputs = (x.q, x.k) if x.q_grad is None else (x.q, x.k, *x.parameters)
+    return filled([y if y is None else torch.empty_like(y) for y in inputs])
 
 
 def filled(grads: list[Any]) -> tuple[Tensor, ...]:
@@ -150,12 +176,13 @@ def filled(grads: list[Any]) -> tuple[Tensor, ...]:
     return tuple(grads[0].new_empty(0) if grad is None else grad for grad in grads)
 
 
-for _operator, _real, _fake in (
-    (rotate, lambda *arguments: _outputs(*rotate_call(*arguments)), _fake_outputs),
-    (norm_rotate, lambda *arguments: _outputs(*norm_rotate_call(*arguments)), _fake_outputs),
-    (norm_rotate_backward, _gradients, _fake_gradients),
-    (update_bases_, _update_bases, lambda *_: None),
-    (opaque_clone, torch.clone, torch.empty_like),
-):
-    LIBRARY.impl(_operator, _real, "CompositeExplicitAutograd")
-    torch.library.register_fake(_operator, _fake, lib=LIBRARY)
+def _implement(op: Any, real: Any, fake: Any) -> None:
+    LIBRARY.impl(op, real, "CompositeExplicitAutograd")
+    torch.library.register_fake(op, fake, lib=LIBRARY)
+
+
+for _each in (*FUNCTIONAL[0], *FUNCTIONAL[1]):
+    _implement(_each.op, partial(_results, _each), partial(_fake_results, _each))
+for _, _each in MUTATING:
+    _implement(_each.op, partial(_update_bases, _each), lambda *_: None)
+_implement(opaque_clone, torch.clone, torch.empty_like)

@@ -13,7 +13,10 @@ def to_operator_layout(spec: RotarySpec, operands: Operands, heads_first: bool) 
         positions = positions.unsqueeze(0)
     while positions.dim() < 3:
         positions = positions.unsqueeze(1)
-    if peak is None and spec.depends_on_length and positions.numel() > 0 and not is_sharded(q):
+    lengths = operands.lengths if spec.depends_on_length else None
+    if lengths is not None:
+        lengths = lengths.unsqueeze(0) if lengths.dim() == 1 else lengths
+    elif peak is None and spec.depends_on_length and positions.numel() > 0 and not is_sharded(q):
         peak = positions.max()
 
     def pair(q: Tensor | None, k: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
@@ -23,7 +26,9 @@ def to_operator_layout(spec: RotarySpec, operands: Operands, heads_first: bool) 
         return q, no_heads(q) if k is None else _to_4d(k, spec.head_dim, heads_first)
 
     (q, k), (q_grad, k_grad) = pair(q, operands.k), pair(operands.q_grad, operands.k_grad)
-    return operands._replace(positions=positions, q=q, k=k, peak=peak, q_grad=q_grad, k_grad=k_grad)
+    return operands._replace(
+        positions=positions, q=q, k=k, lengths=lengths, peak=peak, q_grad=q_grad, k_grad=k_grad
+    )
 
 
 def like(x: Tensor | None, out: Tensor, heads_first: bool) -> Tensor | None:

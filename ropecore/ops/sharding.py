@@ -20,7 +20,7 @@ from ropecore.spec import RotarySpec
 _BATCH, _TOKEN, _HEAD = range(3)
 
 
-@register_sharding(operators.rotate)  # type: ignore[untyped-decorator]
+@register_sharding(operators.FUNCTIONAL[0][0].op)  # type: ignore[untyped-decorator]
 def _rules(positions: Any, q: Any, k: Any, spec: str, peak: Any, transpose: bool) -> list[Any]:
     """The (outputs, inputs) placements that need no communication, along one mesh dimension.
 
@@ -90,29 +90,33 @@ def _parts(x: DTensor, dim: int) -> int:
 def outputs(spec: RotarySpec, options: Options, x: Operands, local: Callable[..., Any]) -> Any:
     """The results, in the operators' layout, placed as q and k are. `local` takes plain tensors."""
     positions, q, k = replicated(x.positions, x.q), x.q, x.k
-    peak = _peak(positions) if spec.depends_on_length and positions.numel() > 0 else None
+    follows_peak = spec.depends_on_length and x.lengths is None and positions.numel() > 0
+    peak = _peak(positions) if follows_peak else None
+    by_rule = options.norm is None and x.lengths is None
 
     def rotate(q: Any, k: Any) -> Any:
-        return operators.rotate(_reachable(positions, q), q, k, options.spec, peak, False)
+        return operators.functional(options, Operands(_reachable(positions, q), q, k, peak=peak))
 
     def alone(y: Any, weight: Any, bias: Any) -> Any:
         if y.shape[_HEAD] == 0:
             return y
-        if options.norm is None:
+        if by_rule:
             return rotate(y, operators.no_heads(y))[0]
-        operands = Operands(positions, y, q_weight=weight, q_bias=bias, peak=peak)
-        return _norm_rotate(spec, options, operands, local)
+        operands = Operands(
+            positions, y, q_weight=weight, q_bias=bias, lengths=x.lengths, peak=peak
+        )
+        return _locally(spec, options, operands, local)
 
     # One call has one set of positions, so q and k that hold different tokens each take their own.
-    if options.norm is None and k.shape[_HEAD] > 0 and _rows(q) == _rows(k):
+    if by_rule and k.shape[_HEAD] > 0 and _rows(q) == _rows(k):
         return rotate(q, k)
     return alone(q, x.q_weight, x.q_bias), alone(k, x.k_weight, x.k_bias)
 
 
-def _norm_rotate(spec: RotarySpec, options: Options, x: Operands, local: Callable[..., Any]) -> Any:
+def _locally(spec: RotarySpec, options: Options, x: Operands, local: Callable[..., Any]) -> Any:
     """A norm is not linear, so pending sums come first, and a statistic's values share a rank."""
-    assert options.norm is not None
-    kept = [Shard(dim) for dim in range(_HEAD if options.norm.across_heads else _HEAD + 1)]
+    across_heads = options.norm and options.norm.across_heads
+    kept = [Shard(dim) for dim in range(_HEAD if across_heads else _HEAD + 1)]
     placements = [p if p in kept else Replicate() for p in x.q.placements]
     q = _moved(x.q, placements)
     whole: list[Any] = [Replicate()] * len(placements)
@@ -129,10 +133,15 @@ def _norm_rotate(spec: RotarySpec, options: Options, x: Operands, local: Callabl
         parts = [Partial() if own.is_replicate() and p.is_shard() else own for own, p in pairs]
         return value.to_local(grad_placements=parts)
 
-    positions = _moved(x.positions, [_beside(p, x.positions.shape, q.shape) for p in placements])
-    own = Operands(positions.to_local(), q.to_local(), q_weight=parameter(x.q_weight))
+    def beside_q(value: Any) -> Any:
+        value = replicated(value, q)
+        return _moved(value, [_beside(p, value.shape, q.shape) for p in placements]).to_local()
+
+    own = Operands(beside_q(x.positions), q.to_local(), q_weight=parameter(x.q_weight))
     own = own._replace(
-        q_bias=parameter(x.q_bias), peak=None if x.peak is None else x.peak.to_local()
+        q_bias=parameter(x.q_bias),
+        lengths=None if x.lengths is None else beside_q(x.lengths[None])[0],
+        peak=None if x.peak is None else x.peak.to_local(),
     )
     out = _from_local(local(spec, options, own)[0], q, placements, q.shape)
     return _moved(out, [Replicate() if p.is_partial() else p for p in x.q.placements])

@@ -25,14 +25,13 @@ from ropecore import Rotary
         ((3, 2, 12), False, [(3,), (1, 3), (3, 3)]),
         ((2, 3, 12), True, [(3,), (3, 3)]),
         # A batch of 3 beside 3 axes.
-        ((3, 2, 4, 12), False, [(2,), (1, 2), (3, 2), (1, 3, 2), (3, 1, 2), (3, 3, 2)]),
-        ((3, 4, 2, 12), True, [(3, 2), (3, 3, 2)]),
-        ((3, 1, 1, 12), False, [(3, 1), (3, 3, 1)]),
+        ((3, 2, 4, 12), False, [(2,), (1, 2), (1, 3, 2), (3, 1, 2), (3, 3, 2)]),
+        ((3, 4, 2, 12), True, [(1, 3, 2), (3, 3, 2)]),
+        ((3, 1, 1, 12), False, [(1, 3, 1), (3, 3, 1)]),
     ],
     ids=str,
 )
 @pytest.mark.parametrize("requires_grad", [False, True], ids=["direct", "operator"])
-@pytest.mark.filterwarnings(r"ignore:positions are \[3, T\]")
 def test_accepted_shapes(device, shape, heads_first, position_shapes, requires_grad):
     q, k = (normal(*shape, device=device, seed=seed) for seed in (0, 1))
     q.requires_grad_(requires_grad)

@@ -1,7 +1,6 @@
 """In-place calls in compiled code: right for every view, and no copies of the usual ones."""
 
 import io
-import warnings
 
 import pytest
 import torch
@@ -9,7 +8,7 @@ from support.kernel_runs import recorded_launches
 from support.rotations import AWKWARD, assert_same_bits, inputs, normal, plain
 from torch._inductor.utils import run_and_get_code
 
-from ropecore import KVWrite, QKNorm, RopeWarning, Rotary
+from ropecore import KVWrite, QKNorm, Rotary, TensorError
 from ropecore.kernels.operands import Operands, Options
 from ropecore.ops import operators
 from ropecore.spec import encode
@@ -154,18 +153,14 @@ def test_a_tensor_that_overlaps_itself_is_refused(dynamic, tracked):
     assert_same_bits(memory, before)
 
 
-@pytest.mark.parametrize(
-    "wrap", [lambda f: f, lambda f: torch.compile(f, backend="eager", fullgraph=True)]
-)
-def test_three_rows_for_three_sequences_and_three_axes_warn_once(wrap):
-    rope, (positions, q, _) = Rotary(AWKWARD), inputs(AWKWARD, 3, 5)
-    call = wrap(lambda positions, q: rope(positions, q)[0])
-    expected, _ = rope(positions[:1], q)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        for tokens in (5, 4, 5):
-            assert_same_bits(call(positions[0, :, :tokens], q[:, :tokens]), expected[:, :tokens])
-    assert [each.category for each in caught].count(RopeWarning) == 1
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_graph_for_other_batches_refuses_three_rows_for_three_axes(dynamic):
+    rope, (positions, q, _) = Rotary(AWKWARD), inputs(AWKWARD, 4, 5)
+    call = torch.compile(lambda p, q: rope(p, q)[0], backend="eager", dynamic=dynamic)
+    for rows in (4, 2):
+        assert_same_bits(call(positions[0, :rows], q[:rows]), rope(positions[:1], q)[0][:rows])
+    with pytest.raises(TensorError, match=r"Pass \[1, 3, T\]"):
+        call(positions[0, :3], q[:3])
 
 
 def test_a_base_whose_strides_the_compiler_changed():
@@ -174,8 +169,7 @@ def test_a_base_whose_strides_the_compiler_changed():
     numbers = []
     for operand, head in ((1, 0), (2, 4)):
         numbers += [operand, 1, 3, 0, 64 * head, 3, 2, 16, *qkv.stride(), *qkv.stride()]
-    arguments = operators.update_arguments(Options(encode(ROPE.spec)), Operands(positions, base))
-    operators.update_bases_(numbers, *arguments)
+    operators.MUTATING[0][1](Options(encode(ROPE.spec)), Operands(positions, base), numbers)
     ROPE.rotate_(positions, qkv[:, :2], qkv[:, 4:6])
     assert_same_bits(base, qkv)
 

@@ -106,16 +106,14 @@ def test_opcheck(spec):
     x = Operands(positions, q.requires_grad_(), k, q_weight=normal(12).requires_grad_(), peak=peak)
     x = x._replace(k_bias=normal(2, 12))
     options = Options(encode(spec), norm=Norm(1e-3, "layer", 1.0, False, False))
-    arguments = operators.norm_rotate_arguments(options, x)
-    x = Operands(
-        positions, q.detach(), k, slots=torch.tensor([1, 0]), k_cache=torch.zeros(3, 2, 12)
-    )
-    for operator, values in (
-        (operators.norm_rotate, arguments),
-        (operators.norm_rotate_backward, (normal(*q.shape), normal(*k.shape), *arguments)),
-        (operators.update_bases_, ([], *operators.update_arguments(options, x))),
-    ):
-        assert set(torch.library.opcheck(operator, values).values()) == {"SUCCESS"}
+    x = x._replace(q_grad=normal(*q.shape), k_grad=normal(*k.shape), lengths=positions[0] + 1)
+    step = Operands(positions, q.detach(), k, q_out=torch.empty_like(q), k_out=torch.empty_like(k))
+    step = step._replace(slots=torch.tensor([1, 0]), k_cache=torch.zeros(3, 2, 12))
+    calls = [(each, x) for each in operators.FUNCTIONAL[spec is STEPPED]]
+    calls += [(operators.FUNCTIONAL[0][1], x), *((each, step) for _, each in operators.MUTATING)]
+    for operator, operands in calls:
+        results = torch.library.opcheck(operator.op, (*operator.arguments(options, operands),))
+        assert set(results.values()) == {"SUCCESS"}
 
 
 @pytest.mark.parametrize(

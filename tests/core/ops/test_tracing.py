@@ -10,7 +10,6 @@ from torch.autograd import forward_ad
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ropecore import Rotary
-from ropecore.ops import operators
 from ropecore.spec import DynamicNTK, encode
 
 both_kinds_of_spec = pytest.mark.parametrize(
@@ -35,7 +34,9 @@ def test_opcheck(device, spec):
     positions, q, k = inputs(spec, 1, 2, device=device)
     q = q.transpose(1, 2).contiguous().transpose(1, 2).requires_grad_()
     peak = positions.max() if spec.depends_on_length else None
-    results = torch.library.opcheck(operators.rotate, (positions, q, k, encode(spec), peak, False))
+    results = torch.library.opcheck(
+        torch.ops.ropecore.rotate, (positions, q, k, encode(spec), peak, False)
+    )
     assert set(results.values()) == {"SUCCESS"}
 
 
@@ -131,7 +132,7 @@ def test_subclasses_see_the_operator(device):
 
     positions, q, k = inputs(AWKWARD, 2, device=device)
     out, _ = Rotary(AWKWARD)(positions, q.as_subclass(Watched), k)
-    assert operators.rotate in seen
+    assert torch.ops.ropecore.rotate.default in seen
     assert_rotated(out.as_subclass(torch.Tensor), AWKWARD, positions, q)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ropecore.blocks.attention import Attention, with_attention
 from ropecore.config.rope_block import DEFAULT_BASE, rope_block
 from ropecore.config.view import Config
 from ropecore.errors import show
@@ -15,6 +16,11 @@ from ropecore.limits import MAX_HEAD_DIM, MAX_LAYERS
 from ropecore.positions.axial import AxialBuilder, AxialInputs
 from ropecore.positions.result import Positions
 from ropecore.spec import Pairing, RotarySpec
+
+_SPELLINGS = {
+    "num_attention_heads": ("num_attention_heads", "num_heads"),
+    "num_hidden_layers": ("num_hidden_layers", "depth"),
+}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,11 +39,13 @@ class VisionTower:
     base: float = DEFAULT_BASE
     pairing: Pairing = "half"
     spellings: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """The keys that the model reads for each size, by transformers' usual name for it."""
+    """Other keys for a size, by transformers' name for it. `num_heads` and `depth` need none."""
     path: Sequence[str] = ("vision_config",)
     """The sections that lead to the tower's own. A config may start at any of them."""
     model_types: Sequence[str] = ()
     """For a model that takes any tower: the values of its `model_type` that mean this one."""
+    attention: Attention | str | None = None
+    """The step before attention, or why none expresses it. None leaves it undescribed."""
 
     merge: int | None = None
     """The default of `spatial_merge_size`, or None if the patches come row by row."""
@@ -52,7 +60,7 @@ class VisionTower:
     def rope_config(self, config: Config) -> RopeLayout:
         tower = self.section(config)
         self.order(tower)  # Bad sizes are reported on loading, and not at the first image.
-        return RopeLayout.uniform(self.spec(tower), self.layer_count(tower))
+        return self.described(tower, RopeLayout.uniform(self.spec(tower), self.layer_count(tower)))
 
     @hookimpl
     def axial_input_positions(self, config: Config, inputs: AxialInputs) -> Positions:
@@ -63,6 +71,12 @@ class VisionTower:
             axes = (columns, rows) if self.columns_first else (rows, columns)
             builder.grid(grid, [axis + self.start for axis in axes], merge=merge, window=window)
         return builder.build()
+
+    def described(self, tower: Config, layout: RopeLayout) -> RopeLayout:
+        """The layout with this tower's `attention`, for each of its specs that rotates."""
+        steps: dict[str | None, Attention | str | None]
+        steps = {name: self.attention if spec else None for name, spec in layout.specs.items()}
+        return with_attention(tower, layout, steps) if self.attention else layout
 
     def section(self, config: Config) -> Config:
         """The tower's section of a whole model's config, or a config that is the tower's own."""
@@ -133,4 +147,4 @@ class VisionTower:
         return merge, pixels // square
 
     def _keys(self, name: str) -> Sequence[str]:
-        return self.spellings.get(name, [name])
+        return self.spellings.get(name) or _SPELLINGS.get(name, [name])

@@ -22,7 +22,7 @@ sys.path.insert(0, str(ROOT / "tests"))
 TOWERS = importlib.import_module("support.towers").TOWERS
 
 
-def layers(tower: Any, data: dict[str, Any]) -> list[Axial | None]:
+def layers(tower: Any, data: dict[str, Any]) -> list[tuple[Axial | None, Any]]:
     network = tower.build(tower.config(data))
     grids = [[(2, 2, 3), (1, 3, 1)], [(1, 2, tower.wide)], [(3, 3, 2)]]
     calls = list({str(i): i for i in (tower.inputs(network.config, g) for g in grids)}.values())
@@ -33,21 +33,29 @@ def layers(tower: Any, data: dict[str, Any]) -> list[Axial | None]:
 
     # Layers that turn a probe alike are one object, and so are recorded once.
     distinct: dict[bytes, Axial] = {}
-    found: list[Axial | None] = []
+    found: list[tuple[Axial | None, Any]] = []
+    attentions = tower.attentions(network)
+    step = functools.cache(lambda x, size: x and tower.step(x, size))
     for index, layer in enumerate(trace(json.dumps(calls[0]))):
         if layer is None:
-            found.append(None)
+            found.append((None, None))
             continue
         turned = layer[0](torch.ones(1, 1, layer[1])).numpy().tobytes()
         own = Axial(functools.partial(rotate, index), layer[1], inputs=calls)
-        found.append(distinct.setdefault(turned, own))
+        found.append((distinct.setdefault(turned, own), step(attentions[index], layer[1])))
     return found
 
 
 def reference(tower: Any, data: dict[str, Any]) -> Reference:
-    found = layers(tower, data)
+    found, steps = map(list, zip(*layers(tower, data), strict=True))
     named = {name: layers(other, data)[0] for name, other in tower.named.items()}
-    return Reference(found[0] if getattr(tower, "layer_type", None) else found, named=named)
+    is_head = getattr(tower, "layer_type", None)
+    return Reference(
+        found[0] if is_head else found,
+        named={name: layer for name, (layer, _) in named.items()},
+        attention=steps[0] if is_head else steps,
+        named_attention={name: step for name, (_, step) in named.items()},
+    )
 
 
 def main(prefixes: tuple[str, ...]) -> None:
@@ -72,7 +80,12 @@ def main(prefixes: tuple[str, ...]) -> None:
         ]
         source = Path(importlib.import_module(module).__file__ or "")
         write_vectors(source.parent / "vectors" / f"{source.stem}.json", *recordings)
-        print(module, *(note[:200] for each in recordings for note in each.left_out), sep="\n  ")
+        print(
+            module,
+            *(note[:200] for each in recordings for note in each.left_out),
+            sep="\n  ",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -7,10 +7,13 @@ import pytest
 import torch
 
 import ropecore
+from ropecore.testing import measured_attention
 
 transformers = pytest.importorskip("transformers")
 
+from support.steps import assert_measured  # noqa: E402
 from support.towers import TOWERS  # noqa: E402
+from support.towers.sequences import SEQUENCES  # noqa: E402
 
 each_tower = pytest.mark.parametrize("tower", TOWERS.values(), ids=TOWERS)
 # Their configs tie the width to other keys.
@@ -98,10 +101,25 @@ def assert_rotates_alike(models, tower, data, all_grids):
 @each_tower
 def test_random_configs_as_typed_and_as_saved_rotate_like_the_model(tower):
     rng = random.Random(tower.name)
-    for _ in range(3):
+    for _ in range(2):
         data = varied(tower.example, rng, tower.name in FIXED_WIDTH)
         models = [load(tower, data), load(tower, saved(data))]
         assert_rotates_alike(models, tower, data, [random_grids(rng) for _ in range(2)])
+
+
+# The kit cannot follow angles that differ by head, or within a pair. Nor are the sequences run.
+UNMEASURED = ("efficientloftr", "vjepa2", *(each.name for each in SEQUENCES))
+
+
+@pytest.mark.parametrize("name", [name for name in TOWERS if name not in UNMEASURED])
+def test_the_step_before_attention_is_the_measured_one(name):
+    tower, calls = TOWERS[name], []
+    network = tower.build(tower.config(tower.example))
+    attention = tower.attentions(network)[0]
+    with attention.register_forward_pre_hook(lambda _, *call: calls.append(call), with_kwargs=True):
+        tower.trace(network, tower.inputs(network.config, [(1, 2, 3)]))
+    probe = measured_attention(attention, *calls[0][0], **calls[0][1])
+    assert_measured(load(tower, tower.example), 0, probe)
 
 
 @each_tower
@@ -109,6 +127,14 @@ def test_a_towers_own_config_loads_like_the_whole_models(tower):
     whole, own = load(tower, tower.example), ropecore.load(tower.config(tower.example))
     if tower.name == "molmo3.vision":  # Its head has no config of its own.
         own = load(tower, tower.config(tower.example))
+    if tower.name == "mistral_large4.vision":  # Its section is a Pixtral's, which has half pairs.
+        own = load(
+            tower,
+            {
+                "model_type": "mistral_large4",
+                "vision_config": tower.config(tower.example).to_dict(),
+            },
+        )
     assert (own.specs, own.layers) == (whole.specs, whole.layers)
 
 

@@ -4,6 +4,7 @@
 """
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -13,6 +14,7 @@ from ropecore import (
     TextModel,
     hookimpl,
     layer_count,
+    with_attention,
 )
 
 encoder = TextModel(hidden_size=4096, heads=32, layers=32, max_position=32768)
@@ -25,7 +27,8 @@ def rope_config(config: Config) -> RopeLayout:
     if config.architecture != "deepseek_ocr2_encoder":
         config = config.section("encoder_config")
     text = encoder.text(config)
-    return RopeLayout.uniform(encoder.spec(text, encoder.block(text)), layer_count(text))
+    layout = RopeLayout.uniform(encoder.spec(text, encoder.block(text)), layer_count(text))
+    return with_attention(text, layout, Attention())
 
 
 @hookimpl

@@ -7,7 +7,16 @@ which is left to the caller: the ids are floating, and the other tokens must sta
 import math
 from dataclasses import dataclass, replace
 
-from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, VisionTower, hookimpl
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    VisionTower,
+    hookimpl,
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -37,8 +46,17 @@ def centered_patches(
     return builder.build()
 
 
-dinov3 = Dino(hidden_size=384, heads=6, layers=12, base=100, registers=0, path=())
-sapiens2 = replace(dinov3, hidden_size=1024, heads=16, layers=24, registers=8)
+dinov3 = Dino(
+    hidden_size=384, heads=6, layers=12, base=100, registers=0, path=(), attention=Attention()
+)
+sapiens2 = replace(
+    dinov3,
+    hidden_size=1024,
+    heads=16,
+    layers=24,
+    registers=8,
+    attention=Attention(norm="rms", switch=("use_qk_norm", True)),
+)
 
 NAMES = [
     Names(dinov3, "dinov3_vit DINOv3ViTModel DINOv3ViTBackbone", verified="run"),

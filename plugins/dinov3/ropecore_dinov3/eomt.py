@@ -1,10 +1,19 @@
 """EoMT: DINOv3, whose last `num_blocks` layers ("late") see the queries first, at 0."""
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, VisionTower, hookimpl
+from ropecore import (
+    Attention,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    RopeLayout,
+    VisionTower,
+    hookimpl,
+)
 
 from .dinov3 import centered_patches
 
-tower = VisionTower(hidden_size=1024, heads=16, layers=24, base=100, path=())
+tower = VisionTower(hidden_size=1024, heads=16, layers=24, base=100, path=(), attention=Attention())
 
 
 @hookimpl
@@ -14,7 +23,8 @@ def rope_config(config: Config) -> RopeLayout:
     if late > count:
         raise config.error("num_blocks", f"is {late}, but there are only {count} layers.")
     layers = ["early"] * (count - late) + ["late"] * late
-    return RopeLayout(dict.fromkeys(("early", "late"), tower.spec(config)), layers)
+    specs = dict.fromkeys(("early", "late"), tower.spec(config))
+    return tower.described(config, RopeLayout(specs, layers))
 
 
 @hookimpl

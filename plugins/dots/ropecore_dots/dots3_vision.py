@@ -1,6 +1,6 @@
 """dots3-note's tower: patches in merge blocks, at the same positions in every frame."""
 
-from ropecore import Config, Names, VisionTower
+from ropecore import Attention, Config, Names, VisionTower
 
 
 class Dots3Tower(VisionTower):
@@ -13,7 +13,9 @@ class Dots3Tower(VisionTower):
         return tower
 
 
-tower = Dots3Tower(hidden_size=1536, heads=24, layers=42, merge=2)
+tower = Dots3Tower(
+    hidden_size=1536, heads=24, layers=42, merge=2, attention=Attention(norm="rms", eps=1e-5)
+)
 
 NAMES = Names(
     tower,

@@ -5,6 +5,7 @@ padding, which rotates too, at -1.
 """
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -37,7 +38,13 @@ class Gemma4Tower(VisionTower):
 
 
 tower = Gemma4Tower(
-    hidden_size=768, heads=12, layers=16, head_dim=64, base=100, model_types=("gemma4_vision",)
+    hidden_size=768,
+    heads=12,
+    layers=16,
+    head_dim=64,
+    base=100,
+    model_types=("gemma4_vision",),
+    attention=Attention(norm="rms", v_norm=True, scale=1.0),
 )
 
 NAMES = Names(

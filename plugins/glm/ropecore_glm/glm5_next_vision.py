@@ -1,16 +1,9 @@
 """GLM-5 Next's tower: patches in merge blocks, at the same positions in every frame."""
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
 tower = VisionTower(
-    hidden_size=1024,
-    heads=16,
-    layers=24,
-    merge=2,
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
+    hidden_size=1024, heads=16, layers=24, merge=2, attention=Attention(norm="rms", eps=1e-5)
 )
 
 NAMES = Names(

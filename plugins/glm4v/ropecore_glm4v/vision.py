@@ -2,20 +2,11 @@
 
 from dataclasses import replace
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
-glm4v = VisionTower(
-    hidden_size=1536,
-    heads=12,
-    layers=24,
-    merge=2,
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
-)
+glm4v = VisionTower(hidden_size=1536, heads=12, layers=24, merge=2, attention=Attention())
 glm46v = replace(glm4v, model_types=("glm4v_vision", "glm4v_moe_vision"))
-glm_ocr = replace(glm4v, hidden_size=1024, heads=16)
+glm_ocr = replace(glm4v, hidden_size=1024, heads=16, attention=Attention(norm="rms", eps=1e-5))
 
 NAMES = [
     Names(

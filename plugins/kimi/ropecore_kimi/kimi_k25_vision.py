@@ -1,6 +1,9 @@
-"""Kimi K2.5's tower: row by row. Pairs alternate column and row, and share each frequency."""
+"""Kimi K2.5's tower: row by row. Pairs alternate column and row, and share each frequency.
 
-from ropecore import Config, Names, RotarySpec, VisionTower
+The checkpoint pairs adjacent channels. transformers permutes them into halves while it loads.
+"""
+
+from ropecore import Attention, Config, Names, RotarySpec, VisionTower
 
 
 class KimiTower(VisionTower):
@@ -15,12 +18,14 @@ tower = KimiTower(
     hidden_size=1152,
     heads=16,
     layers=27,
+    pairing="adjacent",
     columns_first=True,
     # The original checkpoints have the longer names.
     spellings={
         key: [key, f"vt_{key}"]
         for key in ("hidden_size", "num_attention_heads", "num_hidden_layers")
     },
+    attention=Attention(),
 )
 
 NAMES = Names(

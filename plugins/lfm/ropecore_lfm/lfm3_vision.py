@@ -1,6 +1,6 @@
 """LFM3-VL's tower: patches in merge blocks. Its convolution layers have no rotary."""
 
-from ropecore import Config, Names, RopeLayout, VisionTower, hookimpl
+from ropecore import Attention, Config, Names, RopeLayout, VisionTower, hookimpl
 
 
 class Lfm3Tower(VisionTower):
@@ -13,10 +13,17 @@ class Lfm3Tower(VisionTower):
             for index in range(self.layer_count(tower))
         ]
         specs = {"full_attention": self.spec(tower), "conv": None}
-        return RopeLayout.per_layer(tower, layers, specs)
+        return self.described(tower, RopeLayout.per_layer(tower, layers, specs))
 
 
-tower = Lfm3Tower(hidden_size=1024, heads=16, layers=14, base=1e6, merge=2)
+tower = Lfm3Tower(
+    hidden_size=1024,
+    heads=16,
+    layers=14,
+    base=1e6,
+    merge=2,
+    attention=Attention(norm="rms", eps=1e-5, eps_key="norm_eps"),
+)
 
 NAMES = Names(
     tower,

@@ -1,6 +1,7 @@
 """Llama 4's tower: one square tile at (column, row) from 1, and then the class token, at 0."""
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -30,7 +31,7 @@ class Llama4Tower(VisionTower):
         return builder.build()
 
 
-tower = Llama4Tower(hidden_size=768, heads=16, layers=34, pairing="adjacent")
+tower = Llama4Tower(hidden_size=768, heads=16, layers=34, pairing="adjacent", attention=Attention())
 
 NAMES = Names(
     tower, "llama4.vision Llama4ForConditionalGeneration.vision llama4_vision_model", verified="run"

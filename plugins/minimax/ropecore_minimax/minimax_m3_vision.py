@@ -4,6 +4,7 @@ Each axis has a third of the head, rounded down to whole pairs. The last channel
 """
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -30,7 +31,7 @@ class MiniMaxTower(VisionTower):
         return builder.build()
 
 
-tower = MiniMaxTower(hidden_size=1280, heads=16, layers=32, merge=2)
+tower = MiniMaxTower(hidden_size=1280, heads=16, layers=32, merge=2, attention=Attention())
 
 NAMES = Names(
     tower,

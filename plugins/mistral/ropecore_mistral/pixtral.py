@@ -3,7 +3,10 @@
 One ladder of frequencies spans the head. Rows take its even steps, and columns its odd ones.
 """
 
+from dataclasses import replace
+
 from ropecore import (
+    Attention,
     AxialInputs,
     Config,
     Names,
@@ -51,8 +54,11 @@ class InLlava(Pixtral):
         return super().section(config.with_defaults(vision_config=default))
 
 
-pixtral = Pixtral(hidden_size=1024, heads=16, layers=24, model_types=("pixtral",))
-large4 = InLarge4(**vars(pixtral))
+pixtral = Pixtral(
+    hidden_size=1024, heads=16, layers=24, model_types=("pixtral",), attention=Attention()
+)
+# Its checkpoint pairs adjacent channels. transformers permutes them into halves while it loads.
+large4 = replace(InLarge4(**vars(pixtral)), pairing="adjacent")
 llava = InLlava(**vars(pixtral))
 
 NAMES = [

@@ -3,7 +3,7 @@
 A window is as large as the table of learned positions. Patches merge only after the last layer.
 """
 
-from ropecore import Config, Names, VisionTower
+from ropecore import Attention, Config, Names, VisionTower
 
 
 class MuseTower(VisionTower):
@@ -11,7 +11,9 @@ class MuseTower(VisionTower):
         return 1, tower.integer("pos_emb_height", default=32)
 
 
-tower = MuseTower(hidden_size=1536, heads=16, layers=50, columns_first=True, start=1)
+tower = MuseTower(
+    hidden_size=1536, heads=16, layers=50, columns_first=True, start=1, attention=Attention()
+)
 
 NAMES = Names(
     tower,

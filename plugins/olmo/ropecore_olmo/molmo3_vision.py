@@ -25,7 +25,9 @@ def rope_config(config: Config) -> RopeLayout:
     if len(widths) != 3:
         raise config.error("point_query_dims", f"has {len(widths)} entries; it needs 3.")
     block = rope_block(config, "grounding", base_keys=[])  # The head reads no outer rope_theta.
-    return RopeLayout({"grounding": rotary_spec(config, block, head_dim=widths[0], partial=False)})
+    spec = rotary_spec(config, block, head_dim=widths[0], partial=False)
+    # The head scores patches as logits, and takes no softmax over values.
+    return RopeLayout({"grounding": spec}, attention={"grounding": None})
 
 
 @hookimpl

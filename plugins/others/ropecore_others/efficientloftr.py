@@ -5,6 +5,7 @@ column, and share each frequency. The cross-attention does not rotate.
 """
 
 from ropecore import (
+    Attention,
     AxialInputs,
     Config,
     Names,
@@ -40,13 +41,14 @@ class Loftr(VisionTower):
         return super().axial_input_positions(config, inputs)
 
 
-loftr = Loftr(
+loftr: Loftr = Loftr(
     hidden_size=256,
     heads=8,
     layers=4,
     start=1,
     path=(),
     spellings={"num_hidden_layers": ["num_attention_layers"]},
+    attention=Attention(scale=lambda config: loftr.head_size(config) ** -0.5),
 )
 
 NAMES = Names(

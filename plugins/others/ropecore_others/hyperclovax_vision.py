@@ -1,6 +1,6 @@
 """HyperCLOVAX Vision V2 has Qwen2.5-VL's tower: merge blocks in window order."""
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
 tower = VisionTower(
     hidden_size=3584,
@@ -9,10 +9,7 @@ tower = VisionTower(
     merge=2,
     window=(112, 14),
     model_types=("qwen2_5_vl_vision", "qwen2_5_vl"),
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
+    attention=Attention(),
 )
 
 NAMES = Names(

@@ -4,7 +4,16 @@ The processor's `image_grid_thw` counts merged tokens. Multiply its rows and col
 `spatial_merge_size` to get `grid_thw`.
 """
 
-from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, VisionTower, hookimpl
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    VisionTower,
+    hookimpl,
+)
 
 
 class InklingTower(VisionTower):
@@ -26,6 +35,7 @@ tower = InklingTower(
     merge=2,
     pairing="adjacent",
     spellings={"spatial_merge_size": ["adapter_merge_size", "spatial_merge_size"]},
+    attention=Attention(),
 )
 
 NAMES = Names(

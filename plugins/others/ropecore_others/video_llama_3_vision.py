@@ -1,6 +1,15 @@
 """VideoLLaMA 3's tower: merge blocks, whose side the input `merge_sizes` gives for each grid."""
 
-from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, VisionTower, hookimpl
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    VisionTower,
+    hookimpl,
+)
 
 
 class VideoLlama3Tower(VisionTower):
@@ -14,7 +23,7 @@ class VideoLlama3Tower(VisionTower):
         return builder.build()
 
 
-tower = VideoLlama3Tower(hidden_size=768, heads=12, layers=12)
+tower = VideoLlama3Tower(hidden_size=768, heads=12, layers=12, attention=Attention())
 
 NAMES = Names(
     tower,

@@ -8,6 +8,7 @@ predictor sorts those of the context and the target together.
 import numpy as np
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -20,7 +21,7 @@ from ropecore import (
     hookimpl,
 )
 
-encoder = VisionTower(hidden_size=1024, heads=16, layers=24, path=())
+encoder = VisionTower(hidden_size=1024, heads=16, layers=24, path=(), attention=Attention())
 predictor = VisionTower(
     hidden_size=384,
     heads=12,
@@ -36,7 +37,7 @@ def rope_config(config: Config) -> RopeLayout:
         "default": _spec(encoder.head_size(config)),
         "predictor": _spec(predictor.head_size(config)),
     }
-    return RopeLayout(specs, ["default"] * encoder.layer_count(config))
+    return encoder.described(config, RopeLayout(specs, ["default"] * encoder.layer_count(config)))
 
 
 @hookimpl

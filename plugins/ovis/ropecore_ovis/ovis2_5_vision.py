@@ -1,6 +1,6 @@
 """Ovis2.5's tower: merge blocks in window order, which the full-attention layers keep."""
 
-from ropecore import Config, Names, VisionTower
+from ropecore import Attention, Config, Names, VisionTower
 
 
 class OvisTower(VisionTower):
@@ -17,6 +17,7 @@ tower = OvisTower(
     merge=2,
     window=(112, 16),
     spellings={"spatial_merge_size": ["spatial_merge_size", "hidden_stride"]},
+    attention=Attention(),
 )
 
 NAMES = Names(

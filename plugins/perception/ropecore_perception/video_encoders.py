@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -17,6 +18,7 @@ from ropecore import (
     TextModel,
     hookimpl,
     layer_count,
+    with_attention,
 )
 
 encoder = TextModel(
@@ -43,7 +45,10 @@ class Encoder:
         sections = {"default": own} | {name: own.section(key) for name, key in self.inner.items()}
         texts = {name: encoder.text(section) for name, section in sections.items()}
         specs = {name: encoder.spec(text, encoder.block(text)) for name, text in texts.items()}
-        return RopeLayout(specs, ["default"] * (layer_count(texts["default"]) or 1))
+        layout = RopeLayout(specs, ["default"] * (layer_count(texts["default"]) or 1))
+        for name, text in texts.items():
+            layout = with_attention(text, layout, {name: Attention(norm="rms", eps=1e-5)})
+        return layout
 
     @hookimpl
     def axial_input_positions(self, inputs: AxialInputs) -> Positions:

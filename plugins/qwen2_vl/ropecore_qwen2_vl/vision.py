@@ -6,24 +6,16 @@ Qwen2.5-VL keeps that order in its full-attention layers too. Qwen2-VL's width i
 
 from dataclasses import replace
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
 qwen2_5_vl = VisionTower(
-    hidden_size=3584,
-    heads=16,
-    layers=32,
-    merge=2,
-    window=(112, 14),
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
+    hidden_size=3584, heads=16, layers=32, merge=2, window=(112, 14), attention=Attention()
 )
 qwen2_vl = replace(
     qwen2_5_vl,
     hidden_size=1280,
     window=None,
-    spellings={**qwen2_5_vl.spellings, "hidden_size": ["embed_dim"]},
+    spellings={"hidden_size": ["embed_dim"]},
 )
 
 NAMES = [

@@ -2,18 +2,9 @@
 
 from dataclasses import replace
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
-tower = VisionTower(
-    hidden_size=1152,
-    heads=16,
-    layers=27,
-    merge=2,
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
-)
+tower = VisionTower(hidden_size=1152, heads=16, layers=27, merge=2, attention=Attention())
 borrowed = replace(tower, model_types=("qwen3_vl_vision", "qwen3_vl_moe_vision", "qwen3_vl"))
 
 NAMES = [

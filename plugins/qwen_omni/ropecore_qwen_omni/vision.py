@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ropecore import Names, VisionTower
+from ropecore import Attention, Names, VisionTower
 
 qwen2_5 = VisionTower(
     hidden_size=3584,
@@ -11,10 +11,7 @@ qwen2_5 = VisionTower(
     merge=2,
     window=(112, 14),
     path=("thinker_config", "vision_config"),
-    spellings={
-        "num_attention_heads": ["num_attention_heads", "num_heads"],
-        "num_hidden_layers": ["num_hidden_layers", "depth"],
-    },
+    attention=Attention(),
 )
 qwen3 = replace(qwen2_5, hidden_size=1152, layers=27, window=None)
 

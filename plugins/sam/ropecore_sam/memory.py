@@ -9,6 +9,7 @@ frame's global latents, at 0.
 from dataclasses import replace
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -28,7 +29,8 @@ class MemoryAttention(VisionTower):
     def rope_config(self, config: Config) -> RopeLayout:
         config.ignore("memory_attention_rope_dropout")
         self.sides(config)
-        return RopeLayout.uniform(self.spec(config), self.layer_count(config))
+        layout = RopeLayout.uniform(self.spec(config), self.layer_count(config))
+        return self.described(config, layout)
 
     @hookimpl
     def axial_input_positions(self, config: Config, inputs: AxialInputs) -> Positions:
@@ -64,7 +66,8 @@ class EdgeTam(MemoryAttention):
     def rope_config(self, config: Config) -> RopeLayout:
         layout = super().rope_config(config)
         self._key_sides(config)
-        return replace(layout, specs=dict.fromkeys(("default", "memory"), layout.specs["default"]))
+        specs = dict.fromkeys(("default", "memory"), layout.specs["default"])
+        return self.described(config, replace(layout, specs=specs))
 
     @hookimpl
     def axial_input_positions(  # type: ignore[override]
@@ -109,6 +112,7 @@ sam2 = MemoryAttention(
         "num_attention_heads": ["memory_attention_num_attention_heads"],
         "num_hidden_layers": ["memory_attention_num_layers"],
     },
+    attention=Attention(),
 )
 sam3 = Sam3Tracker(**vars(sam2))
 edgetam = replace(EdgeTam(**vars(sam2)), layers=2)

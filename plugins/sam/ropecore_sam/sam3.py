@@ -8,6 +8,7 @@ sides swapped, as in transformers, which shows only if `image_size` is not squar
 from dataclasses import dataclass, replace
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -30,9 +31,8 @@ class Backbone(VisionTower):
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         tower = self.section(config)
-        return RopeLayout(
-            dict.fromkeys(("window", "global"), self.spec(tower)), self._layers(tower)
-        )
+        specs = dict.fromkeys(("window", "global"), self.spec(tower))
+        return self.described(tower, RopeLayout(specs, self._layers(tower)))
 
     @hookimpl
     def axial_input_positions(  # type: ignore[override]
@@ -89,6 +89,7 @@ sam3 = Backbone(
     pairing="adjacent",
     path=("detector_config", "vision_config", "backbone_config"),
     model_types=("sam3_vit_model",),
+    attention=Attention(),
 )
 tracker_video = replace(sam3, resizes=True)
 

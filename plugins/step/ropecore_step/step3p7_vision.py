@@ -1,6 +1,9 @@
-"""Step 3.7's tower: one image or crop, row by row, at (column, row)."""
+"""Step 3.7's tower: one image or crop, row by row, at (column, row).
 
-from ropecore import AxialInputs, Config, Names, Positions, VisionTower, hookimpl
+The checkpoint pairs adjacent channels. transformers permutes them into halves while it loads.
+"""
+
+from ropecore import Attention, AxialInputs, Config, Names, Positions, VisionTower, hookimpl
 
 
 class StepTower(VisionTower):
@@ -14,12 +17,14 @@ tower = StepTower(
     hidden_size=1536,
     heads=16,
     layers=47,
+    pairing="adjacent",
     columns_first=True,
     spellings={
         "hidden_size": ["width", "hidden_size"],
         "num_attention_heads": ["heads", "num_attention_heads"],
         "num_hidden_layers": ["layers", "num_hidden_layers"],
     },
+    attention=Attention(),
 )
 
 NAMES = Names(

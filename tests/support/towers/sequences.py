@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import torch
+from support.steps import stated
 from support.towers.tracing import host_config, modeling
 
 
@@ -43,6 +44,17 @@ class Sequence:
 
         layers = 1 if self.layer_type else rotary.config.num_hidden_layers
         return [(rotate, cos.shape[-1])] * layers
+
+    def attentions(self, rotary):
+        if self.layer_type:
+            return [None]
+        folder, name = self.network.split(".")
+        kind = getattr(modeling(folder), name.replace("RotaryEmbedding", "Attention"))
+        with torch.device("meta"):
+            return [kind(rotary.config, 0)] * rotary.config.num_hidden_layers
+
+    def step(self, attention, head_dim):
+        return stated(attention, head_dim, attention.scaling)
 
     @property
     def _layer_type(self):

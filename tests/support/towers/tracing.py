@@ -14,6 +14,9 @@ from unittest import mock
 
 import torch
 import transformers
+from support.steps import stated
+from transformers.conversion_mapping import get_checkpoint_conversion_mapping
+from transformers.core_model_loading import PermuteForRope
 from transformers.initialization import no_init_weights
 
 
@@ -95,17 +98,43 @@ class Tower:
         assert len(calls) == len(layers)
         return [each[-self.keys] if each else None for each in calls]
 
+    def attentions(self, network):
+        """Each layer's attention that rotates, or None."""
+        found = (
+            [x for x in layer.modules() if hasattr(x, "scaling") or hasattr(x, "scale")]
+            for layer in _layers(network.get_submodule(self.within))
+        )
+        return [each[0] if each else None for each in found]
+
+    def step(self, attention, head_dim):
+        return stated(attention, head_dim, getattr(attention, "scaling", None) or attention.scale)
+
     def _replay(self, original, args, kwargs, first):
         stop = first + self.operands
         shapes = [each.shape for each in args[first:stop]]
 
         def one_head(head):
-            operands = [head.expand(shape).contiguous() for shape in shapes]
+            order = _stored_order(self.name, len(head))
+            operands = [head[order].expand(shape).contiguous() for shape in shapes]
             result = original(*args[:first], *operands, *args[stop:], **kwargs)
             result = result[self.keys] if self.operands == 2 else result
-            return result.select(self.head_axis, 0).reshape(self.batch, -1, len(head))[0]
+            rows = result.select(self.head_axis, 0).reshape(self.batch, -1, len(head))[0]
+            return rows[:, order.argsort()]
 
         return lambda q: torch.stack([one_head(head) for head in q[0]], dim=1), shapes[0][-1]
+
+
+@functools.cache
+def _stored_order(name, size):
+    """Where in the checkpoint each channel of a head is. transformers may move them on loading."""
+    whole = name.partition(".")[0]
+    section = transformers.CONFIG_MAPPING[whole].sub_configs.get("vision_config")
+    types = whole, getattr(section, "model_type", whole)
+    rules = [rule for each in types for rule in get_checkpoint_conversion_mapping(each) or ()]
+    for operation in (each for rule in rules for each in getattr(rule, "operations", ())):
+        if isinstance(operation, PermuteForRope):
+            return operation._permute_for_rope(torch.arange(size), None)
+    return torch.arange(size)
 
 
 def modeling(folder):

@@ -1,11 +1,10 @@
-"""A small inference engine: chunked prefill and batched decode over a paged KV cache.
+"""A small inference engine: chunked prefill and batched decoding over a paged KV cache.
 
-    python examples/engine.py [CONFIG]
+    python examples/engine.py MODEL PROMPT...
 
-Each step packs a few tokens of every request into one flat batch. Each layer then normalises q and
-k, rotates them and writes the cache in one call. Nothing here depends on which model it is. The
-network is a stand-in with random weights, so the tokens mean nothing, but they depend on every
-position.
+MODEL is a checkpoint's folder or Hub id. Each step packs a few tokens of every request into one
+flat batch. transformers supplies the weights, the embeddings and the MLPs. The attention layers are
+the engine's own, and take every rule between the projections and the softmax from ropecore.
 """
 
 import sys
@@ -14,12 +13,28 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 import ropecore
-from ropecore import KVWrite, MediaItem, QKNorm
+from ropecore import KVWrite, MediaItem
 
 PAGES, PAGE_SIZE = 256, 16
+# The names that checkpoints give to the parts of an attention layer.
+PARTS = {
+    "q": "q_proj",
+    "k": "k_proj",
+    "v": "v_proj",
+    "qkv": "qkv_proj",
+    "out": "o_proj out_proj dense",
+    "q_norm": "q_norm q_layernorm query_layernorm",
+    "k_norm": "k_norm k_layernorm key_layernorm",
+    "q_down": "q_a_proj",
+    "q_down_norm": "q_a_layernorm",
+    "q_up": "q_b_proj",
+    "latent": "kv_a_proj_with_mqa",
+    "v_norm": "v_norm kv_a_layernorm",
+    "kv_up": "kv_b_proj",
+}
 
 
 @dataclass
@@ -29,120 +44,217 @@ class Request:
     new_tokens: int = 8
     logits: list[Tensor] = field(default_factory=list)  # one for each token generated in this turn
     computed: int = 0  # how many tokens the cache holds
+    rotated_for: int = 0  # the sequence's length when the last of them were rotated
     pages: list[int] = field(default_factory=list)
 
     def add_turn(self, tokens: Sequence[int], media: Sequence[MediaItem] = ()) -> None:
-        """Go on with the cache as it is: later tokens never move earlier ones."""
+        """Go on with the cache as it is."""
         moved = [replace(item, offset=len(self.tokens) + item.offset) for item in media]
         self.tokens, self.media, self.logits = [*self.tokens, *tokens], [*self.media, *moved], []
 
 
-def generate(
-    model: ropecore.Model, network: "Network", requests: Sequence[Request], budget: int
-) -> int:
-    """Finish each request's turn, computing at most `budget` tokens a step. Count the steps."""
-    if budget < 1 or not all(request.tokens for request in requests):
-        raise ValueError("The budget must be at least 1, and every request needs a prompt.")
-    # Positions are worked out once for each turn, and for the whole conversation.
-    running = [(r, model.span_positions(r.tokens, r.media)) for r in requests]
-    steps = 0
-    while running := [(r, p) for r, p in running if len(r.logits) < r.new_tokens]:
-        # Least work first, so that a long prompt does not hold up the requests that are decoding.
-        running.sort(key=lambda entry: len(entry[0].tokens) - entry[0].computed)
-        chunks, starts, stops, room = [], [], [], budget
-        for request, _ in running:
-            starts.append(request.computed)
-            stops.append(min(len(request.tokens), request.computed + room))
-            if tokens := request.tokens[starts[-1] : stops[-1]]:
-                chunks.append((request, tokens))
-                room -= len(tokens)
+class Chunk(NamedTuple):
+    """One request's share of a step."""
 
-        ids = ropecore.step_positions([positions for _, positions in running], starts, stops)
-        for (request, tokens), logits in zip(chunks, network.step(ids, chunks), strict=True):
-            request.computed += len(tokens)
-            if request.computed == len(request.tokens):
-                request.logits.append(logits)
-                request.tokens.append(int(logits.argmax()))
-        steps += 1
-    return steps
+    request: Request
+    tokens: list[int]
+    visible: Tensor  # which of these tokens each of them sees
 
 
-def score_drafts(
-    model: ropecore.Model, network: "Network", request: Request, drafts: Sequence[tuple[int, int]]
-) -> Tensor:
-    """The logits after each node of a tree of guesses, for speculative decoding, in one pass.
+class Batch(NamedTuple):
+    """What all layers share in one step."""
 
-    Node 0 is the request's last token. The others are `drafts`, each a (parent node, token).
-    """
-    tokens, visible = request.tokens[-1:], torch.eye(1 + len(drafts), dtype=torch.bool)
-    for node, (parent, token) in enumerate(drafts, start=1):
-        tokens.append(token)
-        visible[node] |= visible[parent]
-    depths = visible.sum(1) - 1  # Siblings share a depth, and so a position.
-    ids = model.span_positions(request.tokens, request.media).at(request.computed + depths)
-    return network.forward(ids, [(request, tokens)], [visible])
+    positions: Tensor  # [axes, tokens]
+    lengths: Tensor  # for each token, the length of its own request
+    slots: Tensor  # where each token goes in the cache
+    held: list[Tensor]  # for each chunk, the slots of its request so far
+    visible: list[Tensor]
 
 
-class Layer(NamedTuple):
-    number: int  # the model's layer that it stands for
-    rope: ropecore.Rotary
-    norm: QKNorm
-    to_qkv: Tensor
-    to_out: Tensor
-    k_cache: Tensor  # [pages, page size, heads, head_dim]
-    v_cache: Tensor
+class Attention(nn.Module):
+    """One layer, from its projections to its output, for any model."""
+
+    def __init__(self, stock: nn.Module, engine: "Engine", earlier: Sequence["Attention"]) -> None:
+        super().__init__()
+        role = {name: part for part, names in PARTS.items() for name in names.split()}
+        known = {role[name]: each for name, each in stock.named_children() if name in role}
+        self.parts = nn.ModuleDict(known)
+        if unknown := [n for n, _ in stock.named_parameters() if n.split(".")[0] not in role]:
+            raise NotImplementedError(f"This engine has no use for the weight {unknown[0]}.")
+        self.engine, self.index = engine, stock.layer_idx
+        self.step = engine.model.attention(self.index)
+        names = (name.split("_") for name in self.step.norm_parameters)  # such as q_weight
+        weights = {f"{side}_{kind}": getattr(known[f"{side}_norm"], kind) for side, kind in names}
+        self.norm = self.step.qk_norm(**weights)
+        self.v_weight = getattr(known.get("v_norm"), "weight", None)
+
+        # Windows and soft caps belong to the attention kernel, and so to the engine.
+        config, types = stock.config, getattr(stock.config, "layer_types", None)
+        is_full = types and types[self.index] != "sliding_attention"
+        self.window = None if is_full else getattr(config, "sliding_window", None)
+        self.cap = getattr(stock, "attn_logit_softcapping", None)
+        self.heads = config.num_attention_heads
+
+        size, out = self.step.rotary.head_dim, known["out"].weight
+        if "latent" in known:  # One head, which holds the latent and then the rotated key.
+            self.cache = out.new_zeros(1, PAGES, PAGE_SIZE, 1, known["latent"].out_features)
+        elif "qkv" in known:
+            kv_heads = (known["qkv"].out_features // size - self.heads) // 2
+            self.cache = out.new_zeros(2, PAGES, PAGE_SIZE, kv_heads, size)
+        elif "k" in known:
+            self.cache = out.new_zeros(2, PAGES, PAGE_SIZE, known["k"].out_features // size, size)
+        else:  # It attends to the keys of the last layer of its kind.
+            self.cache = next(e.cache for e in reversed(earlier) if e.window == self.window)
+
+    def forward(self, hidden_states: Tensor, *_: Any, **__: Any) -> tuple[Tensor, None]:
+        attend = self.latent_heads if "latent" in self.parts else self.plain_heads
+        return self.parts["out"](attend(hidden_states[0]).flatten(1))[None], None
+
+    def plain_heads(self, x: Tensor) -> Tensor:
+        def project(part: str) -> Tensor | None:
+            if part not in self.parts:
+                return None
+            y = self.parts[part](x).unflatten(1, (-1, self.step.rotary.head_dim))
+            return y if self.step.clip is None else y.clamp(-self.step.clip, self.step.clip)
+
+        if (qkv := project("qkv")) is None:
+            q, k, v = map(project, "qkv")
+        else:
+            q, k, v = qkv.tensor_split([self.heads, self.heads + self.cache.shape[3]], dim=1)
+        self.before_attention(q, k, k if v is None else v, *self.cache)
+        return self.attend(q, *self.cache)
+
+    def latent_heads(self, x: Tensor) -> Tensor:
+        parts, size, (cache,) = self.parts, self.step.rotary.head_dim, self.cache
+        q = (
+            parts["q"](x)
+            if "q" in parts
+            else parts["q_up"](parts["q_down_norm"](parts["q_down"](x)))
+        )
+        q_plain, q_rotated = q.unflatten(1, (self.heads, -1)).tensor_split([-size], dim=2)
+        latent, k = parts["latent"](x)[:, None].tensor_split([-size], dim=2)
+        self.before_attention(q_rotated, k, latent, cache[..., -size:], cache[..., :-size])
+        # Fold the keys' projection into q, and apply the values' after the attention.
+        up = parts["kv_up"].weight.unflatten(0, (self.heads, -1))
+        k_up, v_up = up.tensor_split([q_plain.shape[2]], dim=1)
+        q = torch.cat([torch.einsum("thd,hdl->thl", q_plain, k_up), q_rotated], 2)
+        return torch.einsum("thl,hdl->thd", self.attend(q, cache, cache[..., :-size]), v_up)
+
+    def before_attention(
+        self, q: Tensor, k: Tensor | None, v: Tensor | None, k_cache: Tensor, v_cache: Tensor
+    ) -> None:
+        """Normalise, rotate and store, in one call. q changes in place, and k goes to the cache."""
+        batch, step, write = self.engine.batch, self.step, None
+        if k is not None:
+            v_norm = {"v_norm_eps": step.v_norm_eps, "v_weight": self.v_weight}
+            write = KVWrite(batch.slots, k_cache, v, v_cache, **v_norm)
+        step.rotary(
+            batch.positions, q, k, norm=self.norm, write=write, out=(q, None), lengths=batch.lengths
+        )
+
+    def attend(self, q: Tensor, k_cache: Tensor, v_cache: Tensor) -> Tensor:
+        batch, results = self.engine.batch, []
+        if (scale := self.engine.model.query_scale(batch.positions, self.index)) is not None:
+            q = q * scale.view(-1, 1, 1).to(q.dtype)
+        chunks = q.split([len(visible) for visible in batch.visible])
+        for own, slots, visible in zip(chunks, batch.held, batch.visible, strict=True):
+            k, v = (cache.flatten(0, 1)[slots] for cache in (k_cache, v_cache))
+            grouped = own.unflatten(1, (k.shape[1], -1))
+            scores = torch.einsum("tgnd,sgd->gnts", grouped, k) * self.step.softmax_scale
+            if self.cap:
+                scores = self.cap * (scores / self.cap).tanh()
+            mask = nn.functional.pad(visible, (len(slots) - len(own), 0), value=True)
+            if self.window:
+                mask &= mask.flip(1).cumsum(1).flip(1) <= self.window
+            weights = scores.masked_fill(~mask, -torch.inf).softmax(-1)
+            results.append(torch.einsum("gnts,sgd->tgnd", weights, v).flatten(1, 2))
+        return torch.cat(results)
 
 
-Chunks = Sequence[tuple[Request, list[int]]]
+class Engine:
+    """Takes over a loaded transformers model."""
 
+    batch: Batch
 
-class Network:
-    """Attention layers with random weights, one of each kind in the model, and their caches."""
+    def __init__(self, network: Any) -> None:
+        self.network, self.model = network.eval(), ropecore.load(network.config)
+        self.free_pages = list(range(PAGES))
+        layers: list[Attention] = []
+        for block in network.get_decoder().layers:
+            block.self_attn = Attention(block.self_attn, self, layers)
+            layers.append(block.self_attn)
 
-    HEADS, WIDTH, VOCABULARY = 2, 64, 256
+    def generate(self, requests: Sequence[Request], budget: int) -> int:
+        """Finish each request's turn, computing about `budget` tokens a step. Count the steps."""
+        if budget < 1 or not all(request.tokens for request in requests):
+            raise ValueError("The budget must be at least 1, and every request needs a prompt.")
+        # Positions are worked out once for each turn, and for the whole conversation.
+        running = [(r, self.model.span_positions(r.tokens, r.media)) for r in requests]
+        steps = 0
+        while running := [(r, p) for r, p in running if len(r.logits) < r.new_tokens]:
+            # Least work first, so that a long prompt does not hold up the others' decoding.
+            running.sort(key=lambda entry: len(entry[0].tokens) - entry[0].computed)
+            chunks, starts, stops, room = [], [], [], budget
+            for request, _ in running:
+                self._drop_stale_keys(request)
+                starts.append(request.computed)
+                stops.append(_chunk_end(request, max(room, 0)))
+                if tokens := request.tokens[starts[-1] : stops[-1]]:
+                    causal = torch.ones(len(tokens), len(tokens), dtype=torch.bool).tril()
+                    chunks.append(Chunk(request, tokens, causal))
+                    room -= len(tokens)
 
-    def __init__(self, model: ropecore.Model) -> None:
-        self.model = model
-        self.rng = torch.Generator().manual_seed(0)
-        self.embedding = torch.randn(self.VOCABULARY, self.WIDTH, generator=self.rng)
-        self.unembedding = torch.randn(self.WIDTH, self.VOCABULARY, generator=self.rng)
-        kinds = model.layers or (None,)
-        numbers = sorted({kinds.index(kind) for kind in kinds})
-        self.layers = [self._layer(number) for number in [*numbers, 0]]
-        self.free_pages = torch.randperm(PAGES, generator=self.rng).tolist()
+            ids = ropecore.step_positions([positions for _, positions in running], starts, stops)
+            each = self._forward(ids, chunks).split([len(chunk.tokens) for chunk in chunks])
+            for (request, tokens, _), logits in zip(chunks, each, strict=True):
+                request.computed += len(tokens)
+                if request.computed == len(request.tokens):
+                    request.logits.append(logits[-1])
+                    request.tokens.append(int(logits[-1].argmax()))
+            steps += 1
+        return steps
 
-    def _layer(self, number: int) -> Layer:
-        # A layer without rotary gets the same fused step, from a spec that turns nothing.
-        unrotated = ropecore.RotarySpec(head_dim=32, inv_freq=[0.0])
-        rope = self.model.rotary(number) or ropecore.Rotary(unrotated)
-        inner = self.HEADS * rope.head_dim
-        norm = QKNorm(*(0.5 + torch.rand(2, rope.head_dim, generator=self.rng)))
-        to_qkv = torch.randn(self.WIDTH, 3 * inner, generator=self.rng) * self.WIDTH**-0.5
-        to_out = torch.randn(inner, self.WIDTH, generator=self.rng) * inner**-0.5
-        caches = torch.zeros(2, PAGES, PAGE_SIZE, self.HEADS, rope.head_dim)
-        return Layer(number, rope, norm, to_qkv, to_out, caches[0], caches[1])
+    def score_drafts(self, request: Request, drafts: Sequence[tuple[int, int]]) -> Tensor:
+        """The logits after each node of a tree of guesses, for speculative decoding, in one pass.
 
-    def step(self, positions: Tensor, chunks: Chunks) -> Tensor:
-        """The logits after each chunk's last token. `positions` is `[axes, all tokens]`."""
-        sizes = [len(tokens) for _, tokens in chunks]
-        causal = [torch.ones(size, size, dtype=torch.bool).tril() for size in sizes]
-        return self.forward(positions, chunks, causal)[torch.tensor(sizes).cumsum(0) - 1]
+        Node 0 is the request's last token. The others are `drafts`, each a (parent node, token).
+        """
+        tokens, visible = request.tokens[-1:], torch.eye(1 + len(drafts), dtype=torch.bool)
+        for node, (parent, token) in enumerate(drafts, start=1):
+            tokens.append(token)
+            visible[node] |= visible[parent]
+        depths = visible.sum(1) - 1  # Siblings share a depth, and so a position.
+        ids = self.model.span_positions(request.tokens, request.media).at(request.computed + depths)
+        return self._forward(ids, [Chunk(request, tokens, visible)])
 
-    def forward(self, positions: Tensor, chunks: Chunks, visible: Sequence[Tensor]) -> Tensor:
-        """Every token's logits. `visible` says which tokens of its own chunk each one sees."""
-        sizes = [len(tokens) for _, tokens in chunks]
-        held = [self._slots(request, request.computed + len(tokens)) for request, tokens in chunks]
-        slots = torch.cat([own[-size:] for own, size in zip(held, sizes, strict=True)])
-        x = self.embedding[[token % self.VOCABULARY for _, tokens in chunks for token in tokens]]
-        for layer in self.layers:
-            q, k, v = (x @ layer.to_qkv).view(len(x), 3, self.HEADS, -1).unbind(1)
-            write = KVWrite(slots, layer.k_cache, v, layer.v_cache)
-            layer.rope.rotate_(positions, q, k, norm=layer.norm, write=write)
-            if (scale := self.model.query_scale(positions, layer.number)) is not None:
-                q *= scale.view(-1, 1, 1)
-            parts = zip(q.split(sizes), held, visible, strict=True)
-            x = x + torch.cat([attend(layer, *part) for part in parts]).flatten(1) @ layer.to_out
-        return x @ self.unembedding
+    def release(self, request: Request) -> None:
+        self.free_pages += request.pages
+        request.pages, request.computed = [], 0
+
+    def _drop_stale_keys(self, request: Request) -> None:
+        """Past a step in the frequencies, as LongRoPE has, a sequence is prefilled again."""
+        steps = (step.above for spec in self.model.specs.values() for step in spec.steps)
+        if any(request.rotated_for <= above < len(request.tokens) for above in steps):
+            request.computed = 0
+        request.rotated_for = len(request.tokens)
+
+    @torch.no_grad()
+    def _forward(self, positions: Tensor, chunks: Sequence[Chunk]) -> Tensor:
+        held = [self._slots(r, r.computed + len(tokens)) for r, tokens, _ in chunks]
+        slots = torch.cat([own[c.request.computed :] for own, c in zip(held, chunks, strict=True)])
+        lengths = torch.tensor([len(r.tokens) for r, tokens, _ in chunks for _ in tokens])
+        self.batch = Batch(positions, lengths, slots, held, [chunk.visible for chunk in chunks])
+        media = [
+            item.data
+            for request, tokens, _ in chunks
+            for item in request.media
+            if 0 <= item.offset - request.computed < len(tokens)
+        ]
+        names = {name for data in media for name in data}
+        inputs = {name: torch.cat([data[name] for data in media if name in data]) for name in names}
+        tokens = torch.tensor([[token for chunk in chunks for token in chunk.tokens]])
+        unused = torch.arange(tokens.shape[1])[None]  # Otherwise transformers works out its own.
+        return self.network(tokens, position_ids=unused, use_cache=False, **inputs).logits[0]
 
     def _slots(self, request: Request, length: int) -> Tensor:
         """Where in the cache a request's first `length` tokens lie."""
@@ -153,66 +265,24 @@ class Network:
         tokens = torch.arange(length)
         return torch.tensor(request.pages)[tokens // PAGE_SIZE] * PAGE_SIZE + tokens % PAGE_SIZE
 
-    def release(self, request: Request) -> None:
-        self.free_pages += request.pages
-        request.pages, request.computed = [], 0
+
+def _chunk_end(request: Request, room: int) -> int:
+    """An image is encoded whole, so a chunk that begins one takes all of it."""
+    stop = min(len(request.tokens), request.computed + room)
+    return max([stop, *(m.offset + m.length for m in request.media if m.offset < stop)])
 
 
-def attend(layer: Layer, q: Tensor, slots: Tensor, visible: Tensor) -> Tensor:
-    """Attention of one request's queries, `[T, H, D]`, over its slots, which end with theirs."""
-    k, v = (cache.flatten(0, 1)[slots].transpose(0, 1) for cache in (layer.k_cache, layer.v_cache))
-    mask = torch.nn.functional.pad(visible, (len(slots) - len(q), 0), value=True)
-    scale = layer.rope.head_dim**-0.5 * layer.rope.spec.softmax_factor
-    out = torch.nn.functional.scaled_dot_product_attention(
-        q.transpose(0, 1), k, v, mask, scale=scale
-    )
-    return out.transpose(0, 1)
+def main(source: str, *prompts: str) -> None:
+    from transformers import AutoModelForCausalLM, AutoTokenizer
 
-
-CONFIG = {
-    "model_type": "qwen2_vl",
-    "hidden_size": 128,
-    "num_attention_heads": 4,
-    "rope_theta": 10000.0,
-    "rope_scaling": {"type": "mrope", "mrope_section": [4, 6, 6]},
-}
-
-
-def image(offset: int, height: int, width: int) -> MediaItem:
-    # A processor gives the grid in patches. Here 2 x 2 of them make a token.
-    grid = {"image_grid_thw": [1, 2 * height, 2 * width]}
-    return MediaItem("image", offset, height * width, grid)
-
-
-def sample_requests() -> list[Request]:
-    return [
-        Request([11, 12, 13]),
-        Request([21, 22, *[0] * 24, 23, 24], [image(2, 4, 6)]),
-        Request([31, *[0] * 6, 32, *[0] * 15, 33], [image(1, 3, 2), image(8, 3, 5)]),
-        Request(list(range(40, 80)), new_tokens=4),
-    ]
-
-
-def main(source: Any = CONFIG) -> None:
-    # Cached keys keep their rotation, so the frequencies must not change as a sequence grows.
-    model = ropecore.load(source, fixed_length=PAGES * PAGE_SIZE)
-    network, requests = Network(model), sample_requests()
-    steps = generate(model, network, requests, budget=16)
-    print(f"{model.architecture}: {len(requests)} requests in {steps} steps of up to 16 tokens")
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    engine = Engine(AutoModelForCausalLM.from_pretrained(source, dtype=torch.float32))
+    requests = [Request(tokenizer.encode(prompt), new_tokens=24) for prompt in prompts]
+    steps = engine.generate(requests, budget=16)
+    print(f"{engine.model.architecture}: {len(requests)} requests in {steps} steps")
     for request in requests:
-        prompt, new = request.tokens[: -request.new_tokens], request.tokens[-request.new_tokens :]
-        print(f"{len(prompt):3} prompt tokens, {len(request.media)} images -> {new}")
-
-    request = requests[1]
-    cached = request.computed
-    request.add_turn([25, *[0] * 12, 26], [image(1, 3, 4)])
-    generate(model, network, [request], budget=16)
-    print(f"a second turn with a new image, after {cached} cached tokens: {request.tokens[-8:]}")
-    logits = score_drafts(model, network, request, [(0, 51), (0, 52), (1, 53)])
-    print(f"the best token after each node of a tree of drafts: {logits.argmax(1).tolist()}")
-    for request in requests:
-        network.release(request)
+        print(repr(tokenizer.decode(request.tokens)))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2])
+    sys.exit(main(*sys.argv[1:]) if len(sys.argv) > 2 else __doc__)

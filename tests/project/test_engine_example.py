@@ -1,139 +1,157 @@
-"""examples/engine.py against runs with no chunks, no batch and no cache."""
+"""examples/engine.py gives each request of a batch what transformers gives it alone."""
 
-import importlib.util
+import copy
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
-import torch.nn.functional as F
+import transformers
 from torch.testing import assert_close
 
-import ropecore
+from ropecore import MediaItem
 
-_SPEC = importlib.util.spec_from_file_location(
-    "engine", Path(__file__).parents[2] / "examples" / "engine.py"
-)
-engine = importlib.util.module_from_spec(_SPEC)
-_SPEC.loader.exec_module(engine)
+example = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[2] / "examples/engine.py")))
+Engine, Request = example.Engine, example.Request
 
-TEXT = {
-    "model_type": "qwen2",
-    "hidden_size": 128,
-    "num_attention_heads": 4,
-    "rope_theta": 10000.0,
-    "max_position_embeddings": 16,
+TRAINED, IMAGE = 16, 98
+SIZES = {"vocab_size": 99, "hidden_size": 32, "intermediate_size": 16, "num_hidden_layers": 2}
+SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "initializer_range": 0.3}
+SIZES |= {"max_position_embeddings": 64, "rms_norm_eps": 0.05}
+SIZES |= dict.fromkeys(("bos_token_id", "eos_token_id", "pad_token_id"))
+BLOCK = {"rope_theta": 100.0, "original_max_position_embeddings": TRAINED}
+WINDOWS = {"layer_types": ["sliding_attention", "full_attention"], "sliding_window": 6}
+FAMILIES = {
+    "llama": {
+        "max_position_embeddings": TRAINED,
+        "rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 100.0},
+    },
+    "qwen3": {"head_dim": 16, "rope_parameters": BLOCK | {"rope_type": "yarn", "factor": 4.0}},
+    "qwen3_vl": {
+        "head_dim": 16,
+        "rope_parameters": {"rope_type": "default", "rope_theta": 100, "mrope_section": [4, 2, 2]},
+    },
+    "gemma3_text": WINDOWS | {"head_dim": 16, "query_pre_attn_scalar": 5},
+    "gemma4_text": WINDOWS
+    | {"layer_types": WINDOWS["layer_types"] * 2, "num_hidden_layers": 4}
+    | {"head_dim": 8, "global_head_dim": 16, "num_kv_shared_layers": 2, "attention_k_eq_v": True}
+    | {"num_global_key_value_heads": 1}
+    | {"vocab_size_per_layer_input": 99, "hidden_size_per_layer_input": 4},
+    "granite": {"attention_multiplier": 0.9, "residual_multiplier": 0.7},
+    "olmo2": {},
+    "deepseek_v3": {"num_key_value_heads": 4, "q_lora_rank": 12, "kv_lora_rank": 12}
+    | {"qk_rope_head_dim": 8, "qk_nope_head_dim": 6, "v_head_dim": 10, "first_k_dense_replace": 2}
+    | {"rope_parameters": BLOCK | {"rope_type": "yarn", "factor": 4.0, "mscale_all_dim": 1.0}},
+    "phi3": {
+        "original_max_position_embeddings": TRAINED,
+        "rope_parameters": BLOCK
+        | {"rope_type": "longrope", "short_factor": [1.0] * 4, "long_factor": [2.0, 3.0, 4.0, 5.0]},
+    },
 }
-CONFIGS = {
-    "mrope": engine.CONFIG,
-    "text": TEXT,
-    "dynamic": TEXT | {"rope_scaling": {"rope_type": "dynamic", "factor": 4.0}},
-    "scaled queries": TEXT | {"model_type": "llama4_text", "floor_scale": 4, "attn_scale": 0.5},
-}
-IMAGE_TOKEN = 151655
 
 
-def uncached_logits(network, tokens, media):
-    """The logits after `tokens`, from separate norm, rotation and attention, with no cache."""
-    marked = torch.tensor(tokens)
-    for item in media:
-        marked[item.offset : item.offset + item.length] = IMAGE_TOKEN
-    grids = [item.data["image_grid_thw"] for item in media]
-    ids = network.model.positions(marked, image_grid_thw=grids).ids
-    x = network.embedding[torch.tensor(tokens) % network.VOCABULARY]
-    for layer in network.layers:
-        q, k, v = (x @ layer.to_qkv).view(len(x), 3, network.HEADS, -1).unbind(1)
-        q = F.rms_norm(q, q.shape[-1:], layer.norm.q_weight, 1e-6)
-        k = F.rms_norm(k, k.shape[-1:], layer.norm.k_weight, 1e-6)
-        if rope := network.model.rotary(layer.number):
-            q, k = rope(ids, q, k)
-        else:  # Llama 4's, below
-            q = q * (1 + 0.5 * ((ids[0] + 1) // 4).log1p())[:, None, None]
-        out = F.scaled_dot_product_attention(
-            *(t.transpose(0, 1) for t in (q, k, v)), is_causal=True
-        )
-        x = x + out.transpose(0, 1).flatten(1) @ layer.to_out
-    return x[-1] @ network.unembedding
+def network(name):
+    torch.manual_seed(0)
+    values, auto = copy.deepcopy(SIZES | FAMILIES[name]), transformers.AutoModelForCausalLM
+    if name == "qwen3_vl":
+        tower = {"depth": 2, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+        tower |= {"patch_size": 2, "out_hidden_size": 32, "deepstack_visual_indexes": [0]}
+        values = {"text_config": values, "vision_config": tower, "image_token_id": IMAGE}
+        auto = transformers.AutoModelForImageTextToText
+    built = auto.from_config(transformers.AutoConfig.for_model(name, **values)).eval()
+    for key, weight in built.named_parameters():
+        weight.data += 0.3 * torch.randn_like(weight) * ("norm" in key)
+    return built
 
 
-def whole_run(network, request):
-    """Each token's logits from a prefill of all before it, placed from the processor's outputs."""
-    tokens, all_logits = list(request.tokens), []
-    for _ in range(request.new_tokens):
-        all_logits.append(uncached_logits(network, tokens, request.media))
-        tokens.append(int(all_logits[-1].argmax()))
-    return tokens, all_logits
+def image(offset, height, width):
+    grid = torch.tensor([[1, 2 * height, 2 * width]])
+    data = {"image_grid_thw": grid, "pixel_values": torch.randn(4 * height * width, 24)}
+    return MediaItem("image", offset, height * width, data)
 
 
-@pytest.mark.parametrize("name", CONFIGS)
-def test_chunks_and_batches_change_nothing(name):
-    model = ropecore.load(CONFIGS[name], fixed_length=64)
-    network = engine.Network(model)
-    expected = [whole_run(network, request) for request in engine.sample_requests()]
-    steps = {}
-    for budget in (1, 7, 16, 1000):
-        requests = engine.sample_requests()
-        steps[budget] = engine.generate(model, network, requests, budget)
-        for request, (tokens, logits) in zip(requests, expected, strict=True):
-            assert request.tokens == tokens
-            assert_close(request.logits, logits, atol=2e-4, rtol=0)
-    assert steps[1] == sum(len(tokens) - 1 for tokens, _ in expected)
-    assert steps[1] > steps[7] > steps[16] > steps[1000] == 8
+def requests(name):
+    """One stays below the trained length, one crosses it while decoding, and one starts past it."""
+    torch.manual_seed(1)
+    made = [Request(torch.randint(90, (n,)).tolist(), new_tokens=6) for n in (3, 13, 29)]
+    if name == "qwen3_vl":
+        made[1].media, made[2].media = [image(2, 2, 3)], [image(1, 3, 2), image(9, 3, 5)]
+    for request in made:
+        for item in request.media:
+            request.tokens[item.offset : item.offset + item.length] = [IMAGE] * item.length
+    return made
 
 
-@pytest.mark.parametrize("name", ["mrope", "dynamic"])
-def test_the_comparison_sees_the_usual_faults(name):
-    """An engine that ignores the images, or lets the frequencies move under its cache."""
-    model = ropecore.load(CONFIGS[name])
-    network = engine.Network(model)
-    request = engine.sample_requests()[1]
-    _, expected = whole_run(network, request)
-    request.media = ()
-    engine.generate(model, network, [request], 7)
-    assert (request.logits[0] - expected[0]).abs().max() > 0.1
+def inputs(tokens, media):
+    ids = torch.tensor([tokens])
+    joined = {name: torch.cat([m.data[name] for m in media]) for m in media for name in m.data}
+    return {
+        "input_ids": ids,
+        **joined,
+        **({"mm_token_type_ids": (ids == IMAGE).long()} if media else {}),
+    }
+
+
+def alone(stock, request):
+    options = {"do_sample": False, "output_logits": True, "return_dict_in_generate": True}
+    given = inputs(request.tokens, request.media)
+    out = stock.generate(**given, max_new_tokens=request.new_tokens, **options)
+    return out.sequences[0].tolist(), [step[0] for step in out.logits]
+
+
+def assert_generates(engine, batch, expected, budget):
+    steps = engine.generate(batch, budget)
+    for request, (tokens, logits) in zip(batch, expected, strict=True):
+        assert request.tokens == tokens
+        assert_close(request.logits, logits, atol=1e-3, rtol=0)
+    return steps
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_batch_gets_transformers_greedy_tokens(name):
+    stock = network(name)
+    expected = [alone(stock, request) for request in requests(name)]
+    engine = Engine(stock)
+    steps = [assert_generates(engine, requests(name), expected, budget) for budget in (7, 1000)]
+    assert steps[0] > steps[1] == 6
 
 
 def test_a_second_turn_with_a_new_image_keeps_the_cache():
-    model = ropecore.load(engine.CONFIG)
-    network, requests = engine.Network(model), engine.sample_requests()[1:3]
-    engine.generate(model, network, requests, 16)
-    for request in requests:
-        request.add_turn([25, *[0] * 12, 26], [engine.image(1, 3, 4)])
-    expected = [whole_run(network, request) for request in requests]
-    # One token at a time: the last of the first turn, the 14 new ones, and 7 that are generated.
-    assert engine.generate(model, network, requests, 1) == 2 * (1 + 14 + 7)
-    for request, (tokens, logits) in zip(requests, expected, strict=True):
-        assert request.tokens == tokens
-        assert_close(request.logits, logits, atol=2e-4, rtol=0)
+    stock, engine = network("qwen3_vl"), Engine(network("qwen3_vl"))
+    request = requests("qwen3_vl")[1]
+    engine.generate([request], 16)
+    request.add_turn([25, *[IMAGE] * 12, 26], [image(1, 3, 4)])
+    # The first turn's last token, the three pieces of the new turn, and five generated tokens.
+    assert assert_generates(engine, [request], [alone(stock, request)], 1) == 1 + 3 + 5
 
 
-def test_each_node_of_a_draft_tree_scores_as_its_own_path():
-    model = ropecore.load(engine.CONFIG)
-    network, request = engine.Network(model), engine.sample_requests()[1]
-    engine.generate(model, network, [request], 16)
-    got = engine.score_drafts(model, network, request, [(0, 51), (0, 52), (1, 53), (2, 54)])
+@pytest.mark.parametrize("name", ["qwen3_vl", "gemma3_text"])
+@torch.no_grad()
+def test_each_node_of_a_draft_tree_scores_as_its_own_path(name):
+    stock, engine, request = network(name), Engine(network(name)), requests(name)[1]
+    engine.generate([request], 16)
+    got = engine.score_drafts(request, [(0, 51), (0, 52), (1, 53), (2, 54)])
     paths = [[], [51], [52], [51, 53], [52, 54]]
-    want = [uncached_logits(network, request.tokens + path, request.media) for path in paths]
-    assert_close(list(got), want, atol=2e-4, rtol=0)
+    want = [stock(**inputs(request.tokens + path, request.media)).logits[0, -1] for path in paths]
+    assert_close(list(got), want, atol=1e-3, rtol=0)
 
 
 def test_released_pages_serve_again():
-    model = ropecore.load(TEXT)
-    network, requests = engine.Network(model), [engine.Request([1] * 40) for _ in range(2)]
-    del network.free_pages[3:]
-    engine.generate(model, network, requests[:1], 64)
+    engine, (first, second) = Engine(network("llama")), (Request([1] * 40) for _ in range(2))
+    del engine.free_pages[3:]
+    engine.generate([first], 64)
     with pytest.raises(MemoryError, match="cache is full"):
-        engine.generate(model, network, requests[1:], 64)
-    network.release(requests[0])
-    engine.generate(model, network, requests[1:], 64)
-    assert requests[0].tokens == requests[1].tokens
+        engine.generate([second], 64)
+    engine.release(first)
+    engine.generate([second], 64)
+    assert first.tokens == second.tokens
 
 
-def test_a_budget_of_nothing_is_refused():
-    model = ropecore.load(TEXT)
+def test_what_the_engine_cannot_do_is_refused():
     with pytest.raises(ValueError, match="budget"):
-        engine.generate(model, engine.Network(model), engine.sample_requests(), 0)
-
-
-def test_it_prints_each_request(capsys):
-    engine.main()
-    assert capsys.readouterr().out.count("->") == 4
+        Engine(network("llama")).generate(requests("llama"), 0)
+    with_sinks = network("llama")
+    with_sinks.model.layers[0].self_attn.sinks = torch.nn.Parameter(torch.zeros(4))
+    with pytest.raises(NotImplementedError, match="sinks"):
+        Engine(with_sinks)

@@ -1,6 +1,7 @@
 """ChatGLM2, ChatGLM3 and the first GLM-4 checkpoints, whose configs come with remote code."""
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     RopeLayout,
@@ -9,6 +10,7 @@ from ropecore import (
     layer_count,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 BASE = 10_000.0
@@ -50,7 +52,8 @@ def rope_config(config: Config) -> RopeLayout:
         head_dim=head_dim,
         rotary_dim=head_dim // 2,
     )
-    return RopeLayout.uniform(spec, layer_count(config.with_defaults(num_layers=28)))
+    layout = RopeLayout.uniform(spec, layer_count(config.with_defaults(num_layers=28)))
+    return with_attention(config, layout, Attention())
 
 
 def _ratio_divides_positions(config: Config, ratio: float) -> bool:

@@ -1,6 +1,6 @@
 """Phi-3-small, whose remote code has its own name for the base."""
 
-from ropecore import Config, Names, TextModel
+from ropecore import Attention, Config, Names, TextModel, head_size
 
 
 def _refuse_position_scale(config: Config) -> Config:
@@ -13,6 +13,13 @@ def _refuse_position_scale(config: Config) -> Config:
     return config
 
 
+def _scale(config: Config) -> float:
+    """Under muP it falls with the head size, and not with its root."""
+    if config.flag("mup_use_scaling"):
+        return config.number("mup_attn_multiplier") / head_size(config)
+    return float(head_size(config) ** -0.5)
+
+
 phi3small = TextModel(
     hidden_size=4096,
     heads=32,
@@ -22,6 +29,7 @@ phi3small = TextModel(
     base=1_000_000.0,
     spellings={"rope_theta": "rope_embedding_base"},
     prepare=_refuse_position_scale,
+    attention=Attention(scale=_scale),
 )
 
 NAMES = Names(phi3small, "phi3small Phi3SmallForCausalLM", verified="read")

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 from ropecore import (
+    Attention,
     Config,
     LengthStep,
     Names,
@@ -14,6 +15,7 @@ from ropecore import (
     layer_count,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 # The steps go on for ever in the model's code. No sequence reaches the last of these.
@@ -29,7 +31,7 @@ def rope_config(config: Config) -> RopeLayout:
     scaled = spec.scaling is not None and spec.scaling.rope_type != "default"
     if config.flag("use_dynamic_ntk", default=True) and not scaled:
         spec = spec.replace(steps=_ntk_steps(spec, config.integer("seq_length")))
-    layout = RopeLayout.uniform(spec, layer_count(config))
+    layout = with_attention(config, RopeLayout.uniform(spec, layer_count(config)), Attention())
     trained = config.integer("seq_length", default=1)
     if trained == 1 or not config.flag("use_logn_attn", default=True):
         return layout

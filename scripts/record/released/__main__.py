@@ -7,6 +7,7 @@ once it is recorded. --verbose lists the generated configs that were left out.
 """
 
 import argparse
+import gc
 import itertools
 import sys
 from pathlib import Path
@@ -41,6 +42,7 @@ def main() -> int:
     options = parser.parse_args()
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     jobs = [job for each in (language, wrappers, grids, own_rules, remote) for job in each.jobs()]
+    gc.freeze()  # transformers' classes would be searched at every collection.
     failed = []
     for file, group in itertools.groupby(sorted(jobs, key=file_of), file_of):
         if file.startswith(tuple(options.prefixes)) and not record_file(file, [*group], options):

@@ -59,6 +59,7 @@ def example(family: Family) -> Json:
     config: Json = family.config
     text = config["text_config"] | {"num_hidden_layers": 5, "max_position_embeddings": 256}
     text.pop("layer_types", None)
+    text["rms_norm_eps"] = 0.03
     sections = [3, 3, 2] if family.frame_merge > 1 else [4, 3, 1]
     block = {"rope_type": "default", "rope_theta": 700.0, "mrope_section": sections}
     is_keyed = "full_attention" in text["rope_parameters"]

@@ -10,9 +10,10 @@ import torch
 import transformers
 from job import Job, Json, KnownFault
 from support import families_cases, table_cases
+from support.attention_cases import unusual
 from support.families_cases import LINEAR, F, S
 
-from ropecore.testing import Reference, from_transformers
+from ropecore.testing import Reference, Rotation, from_transformers
 from ropecore_tools.kit.transformers_model import NoReference, language_config
 
 SIZES = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 4}
@@ -81,6 +82,11 @@ CONFIGS: dict[str, dict[str, Json]] = {
         "default sizes": {"model_type": "moonshine_streaming", "num_key_value_heads": 8}
     },
     "deepseek_v4": {"layers listed": _small("deepseek_v4", layer_types=_V4_LAYERS * 2)},
+    "olmoe": {"clipped": {"model_type": "olmoe", **SIZES, **COMMON, "clip_qkv": 0.75}},
+    "molmo2_text": {"across heads": _small("molmo2_text", qk_norm_type="olmo")},
+    "molmo3_text": {
+        "across heads": {"model_type": "molmo3_text", **COMMON, "qk_norm_type": "olmo"}
+    },
     "llama4_text": {"untuned": _small("llama4_text", attn_temperature_tuning=False)},
     "ultrabert": {"layers listed": _small("ultrabert", layer_types=(F + S + S + F) * 2)},
 }
@@ -96,7 +102,7 @@ UNPROVEN: dict[str, dict[str, str]] = {
         name: {"partial_rotary_factor": ONLY_WHOLE}
         for name in ("cohere_asr_v2_decoder", "solar_open")
     },
-    **{name: {"use_mla": NOT_LATENT} for name in families_cases.LATENT if name != "bailing_hybrid"},
+    **{f"deepseek_{version}": {"use_mla": NOT_LATENT} for version in ("v2", "v3", "v32")},
     "dots3_note_text": {
         "swa_qk_rope_head_dim": "transformers takes only the value that follows from the other "
         "sizes."
@@ -110,9 +116,9 @@ UNPROVEN: dict[str, dict[str, str]] = {
 def small(model_type: str) -> Json:
     """A config with small heads, and with values that are no model's defaults."""
     if model_type in families_cases.MODEL_TYPES:
-        return dict(families_cases.changed(model_type))
+        return families_cases.changed(model_type) | unusual(model_type)
     config = {"model_type": model_type} | ({} if model_type in WITHOUT_COMMON else COMMON)
-    config |= NEEDS.get(model_type, {})
+    config |= unusual(model_type) | NEEDS.get(model_type, {})
     config_class = transformers.CONFIG_MAPPING[model_type]
     has_head_dim = isinstance(config.get("head_dim", getattr(config_class, "head_dim", None)), int)
     config |= OWN_SIZES.get(model_type, SIZES | ({"head_dim": 32} if has_head_dim else {}))
@@ -168,10 +174,19 @@ def reference(config: Json) -> Reference:
         layers = [None] * parsed.num_hidden_layers
         return Reference(layers, context_length=parsed.max_position_embeddings)
     if model_type in ("hrm_text", "longcat_flash"):  # They count attentions, not modules.
-        found = dataclasses.replace(found, layers=[found.layers[0]] * parsed.num_hidden_layers)
+        count = parsed.num_hidden_layers
+        layers, steps = found.layers[:1] * count, found.attention[:1] * count
+        found = dataclasses.replace(found, layers=layers, attention=steps)
+    if model_type == "gradium_phonon_tts":  # transformers permutes its weights as it loads them.
+        stored = {live: partial(_as_stored, live) for live in found.layers}
+        found = dataclasses.replace(found, layers=[stored[live] for live in found.layers])
     if scale := QUERY_SCALES.get(model_type):
         found = dataclasses.replace(found, query_scale=partial(scale, parsed))
     return found
+
+
+def _as_stored(live: Any, length: int) -> Rotation:
+    return dataclasses.replace(live(length), pairing="adjacent")
 
 
 def _source(parsed: Any) -> Any:

@@ -23,6 +23,7 @@ TEXT = {
     "head_dim": 16,
     "num_hidden_layers": 5,
     "max_position_embeddings": 256,
+    "rms_norm_eps": 0.03,
     "rope_parameters": {"rope_type": "default", "rope_theta": 700.0, "mrope_section": [4, 3, 1]},
 }
 # The ids that `special_prompts` writes, by the config key that names each.
@@ -198,6 +199,7 @@ def jobs() -> Iterator[Job]:
     whole_head = TEXT | {"model_type": "qwen3_5_text", "partial_rotary_factor": 1.0}
     four_axes = TEXT | {"rope_parameters": {"rope_theta": 700.0, "mrope_section": [3, 1, 2, 2]}}
     pages = {"head_dim": 32, "num_hidden_layers": 8, "max_position_embeddings": 256}
+    pages["norm_eps"] = 0.03
     examples = {
         "minicpmv4_7": other_ids(MINICPMV_IDS) | {"text_config": whole_head},
         "glm_image": other_ids(GLM_IMAGE_IDS) | {"text_config": TEXT},

@@ -1,16 +1,17 @@
 """Models that transformers lacks, or that its driver cannot run."""
 
+import dataclasses
 import math
 from collections.abc import Iterator
-from functools import partial
 
 import language
 import numpy as np
 import torch
 from job import ORACLE, Job, Json
 
-from ropecore.testing import Reference, Rotation, from_transformers, measured
-from ropecore_tools.kit.transformers_model import parsed_config
+from ropecore import AttentionSpec
+from ropecore.testing import Reference, Rotation, from_transformers, measured, measured_attention
+from ropecore_tools.kit.transformers_model import give_weights, parsed_config
 
 NOT_RUN = "The model's own code comes with its checkpoints, and was not run."
 NO_DEFAULT = "Its default stands only in the code that comes with the checkpoints."
@@ -19,6 +20,10 @@ SIZE_KEYS = ("hidden_size", "num_attention_heads", "num_hidden_layers", "max_pos
 
 def ladder(base: float, width: int) -> np.ndarray:
     return base ** -(np.arange(0, width, 2) / width)
+
+
+def plain_step(size: int) -> AttentionSpec:
+    return AttentionSpec(head_dim=size, softmax_scale=size**-0.5)
 
 
 def as_llama(config: Json, base_key: str = "rope_theta") -> Reference:
@@ -31,6 +36,40 @@ def as_llama(config: Json, base_key: str = "rope_theta") -> Reference:
     )
 
 
+def phi3small(config: Json) -> Reference:
+    """Under muP, the softmax scale falls with the head size, and not with its root."""
+    found = as_llama(config, base_key="rope_embedding_base")
+    if not config["mup_use_scaling"]:
+        return found
+    size = config["hidden_size"] // config["num_attention_heads"]
+    step = AttentionSpec(head_dim=size, softmax_scale=config["mup_attn_multiplier"] / size)
+    return dataclasses.replace(found, attention=step)
+
+
+def kimi_k2(config: Json) -> Reference:
+    return language.reference(config | {"model_type": "deepseek_v3"})
+
+
+def glm5_next(config: Json) -> Reference:
+    """No layer rotates, so the driver finds none. Its attention is built and called directly."""
+    from transformers.models.glm5_next import modeling_glm5_next as code
+
+    parsed = parsed_config(config)
+    parsed.indexer_types = ["shared"] * parsed.num_hidden_layers
+    parsed._attn_implementation = "eager"
+    with torch.device("meta"):
+        attention = code.Glm5NextTextAttention(parsed, 0)
+    give_weights(attention)
+    probe = measured_attention(
+        attention,
+        torch.zeros(1, 2, parsed.hidden_size),
+        attention_mask=torch.zeros(1, 1, 2, 2),
+        prev_topk_indices=torch.arange(2).expand(1, 2, 2),
+    )
+    steps = [None if name == "linear_attention" else probe for name in parsed.layer_types]
+    return Reference([None] * len(steps), attention=steps)
+
+
 def chatglm(config: Json) -> Reference:
     """As in vLLM 0.35's chatglm.py and its config class, but for ChatGLM2's use of the ratio."""
     if config.keys() & {"rope_scaling", "rope_theta", "partial_rotary_factor", "head_dim"}:
@@ -41,7 +80,9 @@ def chatglm(config: Json) -> Reference:
         inv_freq = ladder(10_000, size // 2) / ratio
     layer = Rotation(size, inv_freq, pairing="adjacent" if config["original_rope"] else "half")
     layers = [layer] * config.get("num_layers", 28)
-    return Reference(layers, context_length=config.get("seq_length", 2048))
+    return Reference(
+        layers, attention=plain_step(size), context_length=config.get("seq_length", 2048)
+    )
 
 
 def qwen(config: Json) -> Reference:
@@ -61,6 +102,7 @@ def qwen(config: Json) -> Reference:
 
     return Reference(
         [layer] * config["num_hidden_layers"],
+        attention=plain_step(size),
         context_length=config["max_position_embeddings"],
         query_scale=query_scale,
     )
@@ -82,7 +124,7 @@ def nomic_bert(config: Json) -> Reference:
         stretched = ladder(base * alpha ** (width / (width - 2)), width)
         return Rotation(plain.head_dim, stretched, pairing=pairing)
 
-    return Reference([layer] * len(found.layers))
+    return Reference([layer] * len(found.layers), attention=plain_step(plain.head_dim))
 
 
 def roformer(config: Json) -> Reference:
@@ -99,7 +141,13 @@ def roformer(config: Json) -> Reference:
         apply = code.RoFormerSelfAttention.apply_rotary_position_embeddings
         return apply(table[positions, None], q, q)[0]
 
-    return Reference([measured(rotate, size)] * parsed.num_hidden_layers, context_length=longest)
+    step = measured_attention(
+        code.RoFormerSelfAttention(parsed).eval(),
+        torch.zeros(1, 2, parsed.hidden_size),
+        sinusoidal_pos=table[None, None, :2],
+    )
+    layers = [measured(rotate, size)] * parsed.num_hidden_layers
+    return Reference(layers, attention=step, context_length=longest)
 
 
 def jobs() -> Iterator[Job]:
@@ -119,8 +167,23 @@ def jobs() -> Iterator[Job]:
     )
     small = {"model_type": "phi3small", **sizes, "rope_embedding_base": 700.0}
     del small["rope_theta"]
+    small |= {"mup_use_scaling": True, "mup_attn_multiplier": 1.5}
+    yield Job("phi3small", small.copy, phi3small, **like_llama)
+
     yield Job(
-        "phi3small", small.copy, partial(as_llama, base_key="rope_embedding_base"), **like_llama
+        "kimi_k2",
+        lambda: language.small("deepseek_v3") | {"model_type": "kimi_k2"},
+        kimi_k2,
+        oracle=f"{ORACLE}'s deepseek_v3",
+    )
+    unrotated = {"model_type": "glm5_next_text", "num_hidden_layers": 5}
+    unrotated |= {"qk_nope_head_dim": 24, "rms_norm_eps": 0.03}
+    yield Job("glm5_next_text", unrotated.copy, glm5_next, scalings=())
+    yield Job(
+        "glm5_next",
+        lambda: {"model_type": "glm5_next", "text_config": unrotated},
+        lambda config: glm5_next(config.get("text_config", {}) | {"model_type": "glm5_next_text"}),
+        scalings=(),
     )
 
     nomic = {"model_type": "nomic_bert", **sizes}

@@ -46,9 +46,11 @@ def small(model_type: str) -> Json:
     section = language_section(config)
     inner = section["model_type"]
     if model_type in TIED_SIZES or inner.startswith("qwen3_5"):
-        section |= language.COMMON | language.NEEDS.get(inner, {})
+        section |= language.COMMON | {"rms_norm_eps": 0.03} | language.NEEDS.get(inner, {})
     else:
         section |= language.small(inner)
+    if model_type.endswith("_assistant"):
+        del section["num_kv_shared_layers"]  # All its layers share.
     if language.drops_base(section, _parsed_section(config)):
         section["rope_parameters"] = {
             "rope_type": "default",
@@ -77,17 +79,15 @@ def reference(config: Json) -> Reference:
     if language.drops_base(language_section(config), parsed):
         raise KnownFault("it drops the written rope_theta")
     found = _stack(parsed)
-    named = dict(found.named)
+    named, steps = dict(found.named), dict(found.named_attention)
     for name, path in STACKS.get(config["model_type"], {}).items():
         stack = attrgetter(path)(parsed_config(config))
-        layers = _stack(stack).layers
-        if config["model_type"] == "t5gemma2":
-            named |= {
-                f"{name}.{t}": each for t, each in zip(stack.layer_types, layers, strict=True)
-            }
-        else:
-            named[name] = layers[0]
-    return dataclasses.replace(found, named=named)
+        other = _stack(stack)
+        by_type = config["model_type"] == "t5gemma2"
+        names = [f"{name}.{each}" for each in stack.layer_types] if by_type else [name]
+        named |= zip(names, other.layers, strict=False)
+        steps |= zip(names, other.attention, strict=False)
+    return dataclasses.replace(found, named=named, named_attention=steps)
 
 
 def t5gemma_encoder(config: Json) -> Reference:

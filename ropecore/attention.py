@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from ropecore.errors import ConfigError, TensorError, show
-from ropecore.spec import RotarySpec, finite
+from ropecore.limits import MAX_HEAD_DIM
+from ropecore.spec import RotarySpec, finite, whole
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -46,11 +47,17 @@ class AttentionSpec:
     def __post_init__(self) -> None:
         if self.norm not in ("rms", "layer", None):
             raise ConfigError(f"norm is {show(self.norm)}; use 'rms', 'layer' or None.")
-        if not set(self.shapes) <= set(_PARAMETERS if self.norm else ()):
+        if self.only not in ("q", "k", None):
+            raise ConfigError(f"only is {show(self.only)}; use 'q', 'k' or None.")
+        taken = [n for n in _PARAMETERS if self.norm and n.startswith(self.only or "")]
+        if not set(self.shapes) <= set(taken):
             raise ConfigError(f"shapes names {list(self.shapes)}, which this norm cannot take.")
         for name in ("softmax_scale", "eps", "weight_offset", "v_norm_eps", "clip"):
             if (value := getattr(self, name)) is not None:
                 vars(self)[name] = finite(name, value)
+        if min(self.softmax_scale, self.clip or 1) <= 0 or min(self.eps, self.v_norm_eps or 0) < 0:
+            raise ConfigError("softmax_scale and clip must be above 0, and no eps below 0.")
+        vars(self)["head_dim"] = whole("head_dim", self.head_dim, 2, MAX_HEAD_DIM)
         vars(self)["shapes"] = {n: tuple(self.shapes[n]) for n in _PARAMETERS if n in self.shapes}
 
     @cached_property
@@ -86,16 +93,19 @@ class AttentionSpec:
 
         if not isinstance(value, torch.Tensor):
             raise TensorError(f"{name} is {show(value)}; it must be a tensor.")
-        whole, size = torch.Size(self.shapes[name]).numel(), self.head_dim
+        count, size = torch.Size(self.shapes[name]).numel(), self.head_dim
         by_head = value.ndim == 1 or (value.ndim == 2 and value.shape[1] == size)
-        # Heads that are normalised one by one may be split among ranks.
-        is_share = 0 < value.numel() < whole and value.numel() % size == 0
-        if by_head and (value.numel() == whole or (is_share and not self.across_heads)):
+        if by_head and value.numel() == count:
             return
-        why = " Its statistic spans all heads, so it cannot be split among ranks." * is_share
+        # Heads that are normalised one by one may be split among ranks. A bare [D] is no such
+        # share, since the kernel would use it for every head.
+        is_share = by_head and 0 < value.numel() < count and value.numel() % size == 0
+        if is_share and not self.across_heads and value.shape != (size,):
+            return
+        why = " Its statistic spans all heads, so it cannot be split among ranks."
         raise TensorError(
             f"{name} has the shape {list(value.shape)}, but this layer's is "
-            f"{list(self.shapes[name])}.{why * by_head}"
+            f"{list(self.shapes[name])}.{why * (is_share and self.across_heads)}"
         )
 
 

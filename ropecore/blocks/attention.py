@@ -8,7 +8,7 @@ from typing import Literal
 
 from ropecore.attention import AttentionSpec
 from ropecore.config.shape import head_size
-from ropecore.config.view import Config
+from ropecore.config.view import REQUIRED, Config
 from ropecore.errors import ConfigError
 from ropecore.layout import RopeLayout
 from ropecore.spec import RotarySpec
@@ -25,7 +25,8 @@ class Attention:
     """The kind of QK-norm."""
     switch: tuple[str, bool] | None = None
     """The flag that turns the norm on, and its default. A null is false."""
-    eps: float = 1e-6
+    eps: float | None = 1e-6
+    """None: the config must give one."""
     eps_key: str | Sequence[str] | None = "rms_norm_eps"
     """The key that overrides `eps`, or its spellings, of which the first that is written wins.
     None where the model's code has the number written in."""
@@ -88,10 +89,14 @@ class Attention:
 
     def _eps(self, config: Config) -> float:
         if self.eps_key is None:
+            if self.eps is None:
+                raise TypeError("Attention needs an eps, or an eps_key.")
             return self.eps
         keys = [self.eps_key] if isinstance(self.eps_key, str) else self.eps_key
         key = next((key for key in keys if config.get(key) is not None), keys[-1])
-        return config.number(key, default=self.eps, positive=False)
+        return config.number(
+            key, default=REQUIRED if self.eps is None else self.eps, positive=False
+        )
 
     def _shape(self, config: Config, side: str, size: int) -> tuple[int, ...]:
         if not self.weights or (self.weights == "shared" and not self.across_heads):

@@ -18,6 +18,7 @@ from ropecore.layout import RopeLayout, SpecBuilder
 from ropecore.spec import Pairing, RotarySpec
 
 _OTHER: dict[Pairing, Pairing] = {"half": "adjacent", "adjacent": "half"}
+_BY_ARGUMENT = "Remove it, and to change the rotation, pass rope_scaling= to load."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -34,8 +35,8 @@ class TextModel:
     max_position: int | None = None
     head_dim: int | Literal["derived"] | None = None
     """None: the hidden size over the heads. "derived": that, even if `head_dim` is written."""
-    base: float | None = None
-    """None is 10,000, or each `LayerRope`'s own."""
+    base: float | Literal["required"] | None = None
+    """None is 10,000, or each `LayerRope`'s own. "required": the config must give one."""
     fraction: float | None = None
     """The default of `partial_rotary_factor`, or None if the model does not read that key."""
     rotary_dim: int | None = None
@@ -91,7 +92,8 @@ class TextModel:
             if any(scaling and scaling.rope_type != "default" for scaling in scalings):
                 unused = text if self._has_layer_blocks else self.block(text)
                 unused.refuse(
-                    "rope_type", "would be ignored: this config switches rotary embeddings off."
+                    "rope_type",
+                    "would be ignored: this config switches rotary embeddings off. Remove it.",
                 )
             layout = replace(
                 layout, specs=dict.fromkeys(layout.specs), context_length=max_position(text)
@@ -112,7 +114,7 @@ class TextModel:
             "num_hidden_layers": self.layers,
             "max_position_embeddings": self.max_position,
             "head_dim": None if self.head_dim == "derived" else self.head_dim,
-            "rope_theta": self.base,
+            "rope_theta": self._base,
             "partial_rotary_factor": self.fraction,
             "rope_parameters": self.scaling,
             "mrope_section": self.sections,
@@ -124,9 +126,9 @@ class TextModel:
         if self.head_dim == "derived":
             text = _without_head_dim(text)
         if not self.reads_base:
-            text = _without_base(text, self.base or DEFAULT_BASE)
+            text = _without_base(text, self._base or DEFAULT_BASE)
         if not self.reads_block:
-            text = _without_blocks(text, self.base or DEFAULT_BASE)
+            text = _without_blocks(text, self._base or DEFAULT_BASE)
         return self.prepare(text) if self.prepare else text
 
     def block(self, text: Config) -> Config:
@@ -139,6 +141,8 @@ class TextModel:
         """The spec of one rope block: by default, the one that all layers share."""
         block = self.block(text) if block is None else block
         block.ignore(*self.ignored)
+        if self.base == "required":
+            block.number("rope_theta")
         spec = rotary_spec(
             text,
             block,
@@ -151,7 +155,7 @@ class TextModel:
         width = None if self._has_layer_blocks else text.integer("rotary_dim", default=None)
         if width not in (None, spec.rotary_dim):
             used = f"as in the model's code, {spec.rotary_dim} of {spec.head_dim} channels rotate"
-            text.refuse("rotary_dim", f"would be ignored: {used}.")
+            text.refuse("rotary_dim", f"would be ignored: {used}. Remove it.")
         return spec
 
     def _layout(self, text: Config) -> RopeLayout:
@@ -178,8 +182,12 @@ class TextModel:
 
     def _layer_spec(self, text: Config, name: str) -> RotarySpec | None:
         own = (self.layer_types or {})[name]
-        block = layer_block(text, name, own, self.base) if isinstance(own, LayerRope) else None
+        block = layer_block(text, name, own, self._base) if isinstance(own, LayerRope) else None
         return None if block is None else self.spec(text, block)
+
+    @property
+    def _base(self) -> float | None:
+        return None if isinstance(self.base, str) else self.base
 
     @property
     def _has_layer_blocks(self) -> bool:
@@ -213,16 +221,16 @@ class TextModel:
 def _without_head_dim(text: Config) -> Config:
     derived = text.with_values(head_dim=None)
     if text.integer("head_dim", default=None) not in (None, size := head_size(derived)):
-        text.refuse("head_dim", f"would be ignored: the hidden size over the heads is {size}.")
+        used = f"the hidden size over the heads is {size}"
+        text.refuse("head_dim", f"would be ignored: {used}. Remove it, or make them agree.")
     return derived
 
 
 def _without_base(text: Config, base: float) -> Config:
     for key in BASE_KEYS:
         if (written := text.number(key, default=None)) not in (None, base):
-            text.refuse(
-                key, f"is {written:g}, and would be ignored: this model's code uses {base:g}."
-            )
+            used = f"this model's code uses {base:g}. {_BY_ARGUMENT}"
+            text.refuse(key, f"is {written:g}, and would be ignored: {used}")
     return text.with_values(**dict.fromkeys(BASE_KEYS))
 
 
@@ -232,5 +240,6 @@ def _without_blocks(text: Config, base: float) -> Config:
         block = text.section(name)
         for key, value in block.items():
             if value not in harmless:
-                block.refuse(key, "would be ignored: this model's code reads no rope block.")
+                unread = "would be ignored: this model's code reads no rope block."
+                block.refuse(key, f"{unread} {_BY_ARGUMENT}")
     return text.with_values(**dict.fromkeys(BLOCK_KEYS))

@@ -56,9 +56,8 @@ def _compress_block(config: Config) -> Config:
     # In a flat block, a rope_theta is the sliding layers' base, repeated there by some tools.
     if not keyed and (written := block.number("rope_theta", default=None)):
         if written not in (base, config.number("rope_theta", default=10_000.0)):
-            block.refuse(
-                "rope_theta", f"would be ignored: compress_rope_theta, {base:g}, would be used."
-            )
+            used = f"compress_rope_theta, {base:g}, would be used. Set that key instead."
+            block.refuse("rope_theta", f"would be ignored: {used}")
         block = block.with_values(rope_theta=base)
     if keyed.get("rope_type", keyed.get("type")) != "yarn":
         block = block.with_defaults(attention_factor=1.0)  # The released code has no magnitude.

@@ -6,7 +6,7 @@ from ropecore import Attention, Config, Names, TextModel
 def _rotates(config: Config) -> bool:
     written = config.string("position_embedding_type", default="absolute")
     if written not in ("rotary", "absolute", "relative_key", "relative_key_query"):
-        config.refuse("position_embedding_type", "is not 'rotary', so no layer rotates.")
+        config.refuse("position_embedding_type", "must be 'rotary', or 'absolute' for no rotary.")
     return written == "rotary"
 
 

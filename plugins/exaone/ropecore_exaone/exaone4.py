@@ -33,10 +33,10 @@ def _full_layers_rotate(config: Config) -> bool:
         return _no_window(config)
     rotates = "sliding_attention" not in PATTERN.types(config)
     if rotates != _no_window(config):
-        used = "every layer rotates" if rotates else "only the sliding layers rotate"
         config.refuse(
             "sliding_window",
-            f"disagrees with the layer types. As in vLLM and SGLang, {used}; transformers differs.",
+            "disagrees with the layer types, and transformers and the engines would rotate "
+            "different layers. Make it null if no layer slides, and a number otherwise.",
         )
     return rotates
 

@@ -42,8 +42,8 @@ class Gemma4:
         if layers[-1] == SLIDING:
             layers[-1] = FULL
             if text.get("layer_types"):
-                used = f"{FULL} would be used for the last layer, as in the model's own code"
-                text.refuse("layer_types", f"ends in {SLIDING}, but {used}.")
+                used = f"the model's code gives the last layer {FULL}. Write that there."
+                text.refuse("layer_types", f"ends in {SLIDING}, but {used}")
         layout = RopeLayout.per_layer(text, layers, {SLIDING: self._spec, FULL: self._spec})
         return with_attention(text, layout, self.attention)
 

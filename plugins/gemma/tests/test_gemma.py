@@ -31,8 +31,10 @@ def test_gemma4_refuses_a_scaling_that_would_move_its_still_pairs():
         ropecore.load({"model_type": "gemma4"}, rope_scaling=LINEAR)
 
 
-def test_gemma4_warns_that_its_last_layer_has_full_attention():
+def test_gemma4_refuses_a_sliding_last_layer():
     config = {"model_type": "gemma4_text", "num_hidden_layers": 2}
-    with pytest.raises(ropecore.ConfigError, match="full_attention would be used"):
-        model = ropecore.load(config | {"layer_types": ["sliding_attention"] * 3})
+    config["layer_types"] = ["sliding_attention"] * 3
+    with pytest.raises(ropecore.ConfigError, match="gives the last layer full_attention"):
+        ropecore.load(config)
+    model = ropecore.load(config, ignore=["layer_types"])
     assert model.layers == ("sliding_attention", "full_attention")

@@ -35,7 +35,8 @@ def rope_config(config: Config) -> RopeLayout:
     if ratio != 1 and _ratio_divides_positions(config, ratio):
         if config.get("rope_parameters"):
             config.refuse(
-                "rope_parameters", "would be ignored: rope_ratio would be used as a linear factor."
+                "rope_parameters",
+                "would be ignored: rope_ratio is a linear factor here. Remove one.",
             )
         block = {"rope_type": "linear", "factor": ratio}
         trained = max(round(min(length / ratio, 2**53)), 1)
@@ -43,7 +44,7 @@ def rope_config(config: Config) -> RopeLayout:
     else:
         if config.number("rope_theta", default=None) not in (None, BASE * ratio):
             config.refuse(
-                "rope_theta", f"would be ignored: {BASE:g} times rope_ratio would be used."
+                "rope_theta", f"would be ignored: the base is {BASE:g} times rope_ratio. Set that."
             )
         config = config.with_values(rope_theta=BASE * ratio, max_position_embeddings=length)
     spec = rotary_spec(
@@ -64,9 +65,8 @@ def _ratio_divides_positions(config: Config, ratio: float) -> bool:
     if ratio == CHATGLM2_32K_RATIO and "chatglm3" not in name and "glm-4" not in name:
         config.refuse(
             "rope_ratio",
-            "is 16, which would multiply the base, as ChatGLM3 does. If this model derives "
-            "from ChatGLM2-6B-32K, which divides positions instead, put 'chatglm2' in "
-            "_name_or_path.",
+            "is 16, which ChatGLM3 takes to multiply the base, and ChatGLM2-6B-32K to divide "
+            "positions. Say which this is: put 'chatglm3' or 'chatglm2' in _name_or_path.",
         )
     return False
 

@@ -30,10 +30,13 @@ def test_rotary_dim_cannot_be_halved_in_place():
     assert rope.rotary_dim == 64
 
 
-def test_an_ambiguous_ratio_says_how_it_was_read():
-    with pytest.raises(ropecore.ConfigError, match="multiply the base"):
-        spec = ropecore.load(CHATGLM | {"rope_ratio": 16}).rotary().spec
-    assert spec.inv_freq[1] == pytest.approx(16e4 ** (-2 / 64))
+def test_an_ambiguous_ratio_needs_a_name():
+    config = CHATGLM | {"rope_ratio": 16}
+    with pytest.raises(ropecore.ConfigError, match="put 'chatglm3' or 'chatglm2'"):
+        ropecore.load(config)
+    third, second = (ropecore.load(config | {"_name_or_path": f"chatglm{n}"}) for n in (3, 2))
+    assert third.rotary().spec.inv_freq[1] == pytest.approx(16e4 ** (-2 / 64))
+    assert second.rotary().spec.inv_freq[0] == 1 / 16
 
 
 def test_the_first_chatglm_is_refused():
@@ -41,8 +44,7 @@ def test_the_first_chatglm_is_refused():
         ropecore.load(CHATGLM | {"position_encoding_2d": True})
 
 
-def test_a_block_that_rope_ratio_replaces_warns():
+def test_a_block_that_rope_ratio_replaces_is_refused():
     config = {"model_type": "chatglm", "_name_or_path": "chatglm2-6b-32k", "rope_ratio": 16}
     with pytest.raises(ropecore.ConfigError, match="rope_parameters would be ignored"):
-        model = ropecore.load(config | {"rope_parameters": {"rope_type": "yarn", "factor": 4}})
-    assert model.specs["default"].inv_freq[0] == 1 / 16
+        ropecore.load(config | {"rope_parameters": {"rope_type": "yarn", "factor": 4}})

@@ -31,7 +31,9 @@ class BasePerLayer(TextModel):
             raise text.error(KEY, f"holds {small[0]:g}; each entry must be 0, or above 1.")
         # Saved configs always carry an unused base, but never in rope_scaling.
         if "rope_theta" in block and "rope_scaling" in block.path("rope_theta"):
-            block.refuse("rope_theta", f"would be ignored: {KEY} would be used.")
+            block.refuse(
+                "rope_theta", f"would be ignored: {KEY} would be used. Set the bases there."
+            )
 
         bases = bases[: layer_count(text)]
         used = sorted(set(bases) - {0})

@@ -6,7 +6,7 @@ from ropecore import Attention, Config, LayerPattern, Names, TextModel
 def _rotates(config: Config) -> bool:
     written = config.string("position_embedding_type", default="nope")
     if written not in ("rope", "nope"):
-        config.refuse("position_embedding_type", "is not 'rope', so no layer rotates.")
+        config.refuse("position_embedding_type", "must be 'rope', or 'nope' for no rotary.")
     return written == "rope"
 
 

@@ -14,10 +14,10 @@ def bases(model):
     return [spec and round(spec.inv_freq[1] ** -len(spec.inv_freq)) for spec in specs]
 
 
-def test_granite_warns_of_a_base_that_its_list_overrides():
+def test_granite_refuses_a_base_that_its_list_overrides():
     with pytest.raises(ropecore.ConfigError, match="layer_rope_theta would be used"):
-        model = load("granite_swa", {"rope_theta": 900}, layer_rope_theta=[0, 300, 700, 300])
-    assert bases(model) == [None, 300, 700, 300]
+        load("granite_swa", {"rope_theta": 900}, layer_rope_theta=[0, 300, 700, 300])
+    assert bases(load("granite_swa", layer_rope_theta=[0, 300, 700, 300])) == [None, 300, 700, 300]
 
 
 def test_a_base_of_one_is_refused():

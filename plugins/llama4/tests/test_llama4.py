@@ -15,3 +15,9 @@ def test_an_empty_list_means_every_fourth_layer():
 def test_a_short_list_or_a_list_of_indices_is_refused(flags):
     with pytest.raises(ropecore.ConfigError, match=r"text_config\.no_rope_layers"):
         load(no_rope_layers=flags)
+
+
+def test_metas_name_for_the_interval_must_agree():
+    assert load(nope_layer_interval=4).layers == load().layers
+    with pytest.raises(ropecore.ConfigError, match="nope_layer_interval is 2, but the model uses"):
+        load(nope_layer_interval=2)

@@ -21,7 +21,7 @@ def rope_config(config: Config) -> RopeLayout:
     """The language model, a Qwen3.5 unless the config names another, decides the rotation."""
     if "canvas" in str(config.get("mrope_mode")).lower():  # vLLM's switch for what we always do.
         config.ignore("mrope_mode")
-    if config.get("text_config") is None:  # Its keys never stand flat, so outer rope keys warn.
+    if config.get("text_config") is None:  # Its keys never stand flat, so outer ones are unread.
         config = config.with_values(text_config={})
     text = text_config(config, "text_config")
     layout = nested_layout(text, default_model_type="qwen3_5_text")

@@ -3,10 +3,12 @@ import pytest
 import ropecore
 
 
-def test_m3_warns_of_a_rotary_dim():
+def test_m3_refuses_a_rotary_dim_but_the_one_that_transformers_saves():
+    config = {"model_type": "minimax_m3_vl_text", "rotary_dim": 32}
     with pytest.raises(ropecore.ConfigError, match="128 of 128 channels rotate"):
-        model = ropecore.load({"model_type": "minimax_m3_vl_text", "rotary_dim": 64})
-    assert model.specs == ropecore.load({"model_type": "minimax_m3_vl_text"}).specs
+        ropecore.load(config)
+    model = ropecore.load(config, ignore=["rotary_dim"])
+    assert model.specs == ropecore.load(config | {"rotary_dim": 64}).specs
 
 
 @pytest.mark.parametrize(

@@ -20,11 +20,11 @@ def test_modernbert_takes_a_null_local_base_for_the_global_one():
     assert bases(load("modernbert", global_rope_theta=700, local_rope_theta=None)) == [700] * 4
 
 
-def test_modernbert_warns_of_a_base_that_it_does_not_read():
+def test_modernbert_refuses_a_base_that_it_does_not_read():
     with pytest.raises(
         ropecore.ConfigError, match="rope_theta would be ignored: set global_rope_theta"
     ):
-        assert bases(load("modernbert", rope_theta=700)) == [160_000, 10_000, 10_000, 160_000]
+        load("modernbert", rope_theta=700)
 
 
 def test_a_flat_scaling_reaches_all_layers():

@@ -14,7 +14,7 @@ def with_nope_layers(text: Config, layout: RopeLayout) -> RopeLayout:
         base if (count - 1 - i) % 4 else 0 for i in range(count)
     ]
     if others := set(bases) - {0, base}:
-        used = f"the model's code only tests it for 0, so rope_theta, {base:g}, would be used"
-        text.refuse(KEY, f"holds {min(others):g}, but {used}.")
+        used = f"the model's code only tests it for 0, and uses rope_theta, {base:g}"
+        text.refuse(KEY, f"holds {min(others):g}, but {used}. Set that key.")
     layers = ["default" if layer_base else None for layer_base in bases]
     return RopeLayout.per_layer(text, layers, layout.specs, KEY)

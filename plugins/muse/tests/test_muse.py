@@ -8,9 +8,10 @@ def rotating(model_type, **keys):
     return [layer for layer in range(6) if model.rotary(layer)]
 
 
-def test_muse_warns_that_a_layers_own_base_has_no_effect():
-    with pytest.raises(ropecore.ConfigError, match=r"holds 500, but .* 10000, would be used"):
-        assert rotating("muse_glimmer", layer_rope_theta=[0, 500] * 3) == [1, 3, 5]
+def test_a_layers_own_base_is_refused_since_it_has_no_effect():
+    with pytest.raises(ropecore.ConfigError, match=r"holds 500, but .* uses rope_theta, 10000"):
+        rotating("muse_glimmer", layer_rope_theta=[0, 500] * 3)
+    assert rotating("muse_glimmer", layer_rope_theta=[0, 10000] * 3) == [1, 3, 5]
 
 
 @pytest.mark.parametrize(

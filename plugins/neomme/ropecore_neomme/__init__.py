@@ -40,7 +40,7 @@ def rope_config(config: Config) -> RopeLayout:
     layers = _PATTERN.types(config)
     if config.get("partial_rotary_factor") is not None:
         config.refuse(
-            "partial_rotary_factor", "would be ignored: each layer type's own would be used."
+            "partial_rotary_factor", "would be ignored: put it in each layer type's block."
         )
         config = config.with_values(partial_rotary_factor=None)
     layout = RopeLayout({name: _spec(config, name) for name in _LAYER_DEFAULTS}, layers)

@@ -20,7 +20,8 @@ def test_every_sixth_layer_and_the_last_are_global():
 
 def test_an_outer_base_serves_both_layer_types_but_an_outer_width_neither():
     with pytest.raises(ConfigError, match="partial_rotary_factor would be ignored"):
-        specs = load(rope_theta=500.0, partial_rotary_factor=0.5).specs.values()
+        load(partial_rotary_factor=0.5)
+    specs = load(rope_theta=500.0).specs.values()
     assert {(spec.scaling.base, spec.rotary_dim) for spec in specs} == {(500, 64), (500, 16)}
 
 

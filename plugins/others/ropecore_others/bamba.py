@@ -9,7 +9,8 @@ def _half_head(config: Config) -> Config:
     """Only the rope block can change the rotated share of the head."""
     key = "partial_rotary_factor"
     if (written := config.number(key, default=None)) not in (None, 0.5):
-        config.refuse(key, f"is {written:g}, and would be ignored: this model's code uses 0.5.")
+        used = "this model's code uses 0.5. Put it in rope_parameters."
+        config.refuse(key, f"is {written:g}, and would be ignored: {used}")
     return config.with_values(partial_rotary_factor=None)
 
 

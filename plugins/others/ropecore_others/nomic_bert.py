@@ -47,7 +47,7 @@ class NomicBert:
                 raise text.error("rotary_emb_fraction", "must be at most 1, and leave a pair.")
             model = replace(MODEL, rotary_dim=int(head_size(text) * fraction))
             if text.integer("rotary_dim", default=None) not in (None, model.rotary_dim):
-                text.refuse("rotary_dim", "would be ignored: rotary_emb_fraction would be used.")
+                text.refuse("rotary_dim", "disagrees with rotary_emb_fraction. Remove it.")
             text = text.with_values(rotary_dim=None)
         spec = model.spec(_with_dynamic_scaling(text, longest))
         scaled = (spec.scaling and spec.scaling.context_length) or 0

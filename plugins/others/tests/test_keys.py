@@ -22,10 +22,11 @@ def spec(model_type, **values):
         ("bamba", {"partial_rotary_factor": 1.0}, "code uses 0.5"),
     ],
 )
-def test_a_key_without_effect_warns(model_type, values, message):
+def test_a_key_without_effect_is_refused(model_type, values, message):
     with pytest.raises(ropecore.ConfigError, match=message):
-        model = load(model_type, **values)
-    assert model.specs == load(model_type).specs
+        load(model_type, **values)
+    waived = ropecore.load({"model_type": model_type, **values}, ignore=list(values))
+    assert waived.specs == load(model_type).specs
 
 
 def test_the_argument_scales_a_model_that_reads_no_block():
@@ -37,10 +38,8 @@ def test_dbrx_takes_its_base_and_length_from_its_own_keys():
     values = {"attn_config": {"rope_theta": 500000}, "max_seq_len": 32768}
     assert spec("dbrx", **values).scaling.base == 500_000
     assert load("dbrx", **values).context_length == 32768
-    with pytest.warns(
-        ropecore.RopeWarning, match="attn_config.rope_theta is 500000, but rope_param"
-    ):
-        assert spec("dbrx", **values, rope_parameters={"rope_theta": 1e4}).scaling.base == 1e4
+    with pytest.raises(ropecore.ConfigError, match="rope_theta is 500000, but rope_param"):
+        load("dbrx", **values, rope_parameters={"rope_theta": 1e4})
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,9 @@ def rope_config(config: Config) -> RopeLayout:
             used = (
                 "the model reads only the list partial_rotary_factors, or each layer type's block"
             )
-        text.refuse("partial_rotary_factor", f"is {fraction:g}, and would be ignored: {used}.")
+        text.refuse(
+            "partial_rotary_factor", f"is {fraction:g}, and would be ignored: {used}. Remove it."
+        )
     text = text.with_values(partial_rotary_factor=None)
 
     def spec(config: Config, name: str) -> RotarySpec:

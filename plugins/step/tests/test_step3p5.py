@@ -18,15 +18,15 @@ def test_step3_reads_which_layers_rotate_and_which_are_scaled():
     assert [model.specs[name].inv_freq[0] for name in (FULL, SLIDING)] == [1, 0.5]
 
 
-def test_step3_warns_of_one_fraction_beside_the_list():
+def test_step3_refuses_one_fraction_beside_the_list():
     with pytest.raises(ropecore.ConfigError, match="partial_rotary_factors would be used"):
-        model = load("step3p5", partial_rotary_factors=[0.5] * 4, partial_rotary_factor=0.25)
-    assert model.rotary().spec.rotary_dim == 64
+        load("step3p5", partial_rotary_factors=[0.5] * 4, partial_rotary_factor=0.25)
+    assert load("step3p5", partial_rotary_factors=[0.5] * 4).rotary().spec.rotary_dim == 64
 
 
-def test_step3_rotates_the_whole_head_whatever_one_fraction_says():
+def test_step3_refuses_one_fraction_without_the_list():
     with pytest.raises(ropecore.ConfigError, match="reads only the list"):
-        assert load("step3p5", partial_rotary_factor=0.5).rotary().spec.rotary_dim == 128
+        load("step3p5", partial_rotary_factor=0.5)
 
 
 @pytest.mark.parametrize(

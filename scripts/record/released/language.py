@@ -13,7 +13,7 @@ from support import families_cases, table_cases
 from support.attention_cases import unusual
 from support.families_cases import LINEAR, F, S
 
-from ropecore.testing import Reference, Rotation, from_transformers
+from ropecore.testing import Reference, from_transformers
 from ropecore_tools.kit.transformers_model import NoReference, language_config
 
 SIZES = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 4}
@@ -177,16 +177,9 @@ def reference(config: Json) -> Reference:
         count = parsed.num_hidden_layers
         layers, steps = found.layers[:1] * count, found.attention[:1] * count
         found = dataclasses.replace(found, layers=layers, attention=steps)
-    if model_type == "gradium_phonon_tts":  # transformers permutes its weights as it loads them.
-        stored = {live: partial(_as_stored, live) for live in found.layers}
-        found = dataclasses.replace(found, layers=[stored[live] for live in found.layers])
     if scale := QUERY_SCALES.get(model_type):
         found = dataclasses.replace(found, query_scale=partial(scale, parsed))
     return found
-
-
-def _as_stored(live: Any, length: int) -> Rotation:
-    return dataclasses.replace(live(length), pairing="adjacent")
 
 
 def _source(parsed: Any) -> Any:

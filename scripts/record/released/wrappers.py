@@ -98,7 +98,7 @@ def _stack(parsed: Any) -> Reference:
     return _of_section(parsed.to_json_string(use_diff=False))
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=128)
 def _of_section(text: str) -> Reference:
     """Many wrappers have the same language model."""
     return language.reference(json.loads(text))

@@ -41,7 +41,7 @@ def test_own_spellings_give_what_the_usual_ones_give(load_with):
     assert load_with(block, kv="32", b=50, share=0.25).specs == load_with(block, **usual).specs
     assert load_with(block, **usual).rotary().spec.inv_freq[2] == pytest.approx(50**-0.5)
     with pytest.raises(ropecore.ConfigError, match="head_dim is 16, but kv is 32"):
-        assert load_with(block, kv=32, head_dim=16).rotary().head_dim == 32
+        load_with(block, kv=32, head_dim=16)
 
 
 @pytest.mark.parametrize(

@@ -29,10 +29,9 @@ def test_a_flat_config_keeps_its_keys():
 
 @pytest.mark.parametrize("model_type", ["llava", "musicflamingo"])
 @pytest.mark.parametrize("key", ["rope_scaling", "rope_parameters"])
-def test_a_scaling_beside_the_section_warns(model_type, key):
+def test_a_scaling_beside_the_section_is_refused(model_type, key):
     with pytest.raises(ropecore.ConfigError, match="reads its rope keys from text_config"):
-        model = load(model_type, text_config={}, **{key: YARN})
-    assert model.rotary().spec.scaling.rope_type == "default"
+        load(model_type, text_config={}, **{key: YARN})
 
 
 def test_the_argument_reaches_the_language_model():

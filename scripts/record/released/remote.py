@@ -178,12 +178,13 @@ def jobs() -> Iterator[Job]:
     )
     unrotated = {"model_type": "glm5_next_text", "num_hidden_layers": 5}
     unrotated |= {"qk_nope_head_dim": 24, "rms_norm_eps": 0.03}
-    yield Job("glm5_next_text", unrotated.copy, glm5_next, scalings=())
+    options: Json = {"scalings": (), "unproven": {"everything": "No layer rotates."}}
+    yield Job("glm5_next_text", unrotated.copy, glm5_next, **options)
     yield Job(
         "glm5_next",
         lambda: {"model_type": "glm5_next", "text_config": unrotated},
         lambda config: glm5_next(config.get("text_config", {}) | {"model_type": "glm5_next_text"}),
-        scalings=(),
+        **options,
     )
 
     nomic = {"model_type": "nomic_bert", **sizes}

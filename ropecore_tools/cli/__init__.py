@@ -9,6 +9,7 @@ import contextlib
 import importlib
 import io
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
@@ -74,7 +75,7 @@ def _run(argv: Sequence[str] | None) -> int:
             for line in traceback.format_exc().split("\n"):
                 print(plain(line), file=sys.stderr)
         elif isinstance(error, RopeError):
-            _say("error", str(error))
+            _say("error", _with_flags(str(error)))
         else:
             _say("error", f"unexpected {type(error).__name__}: {error}. --traceback shows where.")
         return ERROR
@@ -128,6 +129,14 @@ def _warnings_as_lines() -> Iterator[None]:
         warnings.simplefilter("always", RopeWarning)
         warnings.showwarning = say_once
         yield
+
+
+def _with_flags(message: str) -> str:
+    """The core words its remedy for callers of `load`."""
+    if not (found := re.search(r"pass ignore=\[(.*)\]\.$", message)):
+        return message
+    flags = "--ignore " + found[1].replace("', '", "' --ignore '")
+    return " ".join(message[: found.start()].splitlines()) + f"pass {flags}."
 
 
 def _say(kind: str, message: str) -> None:

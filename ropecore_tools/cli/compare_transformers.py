@@ -2,28 +2,28 @@
 
 from __future__ import annotations
 
-import dataclasses
 import importlib.util
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ropecore import registry
+from ropecore import compare, registry
 from ropecore.config.rope_block import BLOCK_KEYS
 from ropecore.config.source import NAMING_KEYS, read_source
 from ropecore.config.watch import sections
 from ropecore.errors import ConfigError, RopeError, show, warn
 from ropecore.loading import read_model
 from ropecore.model import Model
-from ropecore.spec import RotarySpec
-from ropecore_tools.cli.compare_specs import Difference, compare_layers, compare_specs, where
+from ropecore_tools.cli.compare_specs import Difference, compare_layers, where, worded
 from ropecore_tools.cli.findings import Finding
 from ropecore_tools.cli.layers import layer_names
 from ropecore_tools.cli.output import cell
 from ropecore_tools.cli.settings import Change, Changes
+from ropecore_tools.kit.rotation import SHORT
+from ropecore_tools.kit.rotation_checks import TOLERANCE
+from ropecore_tools.kit.transformers_model import NoReference, language_config, parsed_config
+from ropecore_tools.kit.transformers_reference import from_transformers
 
-# Relative. transformers computes its frequencies in float32, through a power.
-_TOLERANCE = 1e-4
 _ONE_BLOCK = "Save the config with it, and correct the rope_parameters block that it writes."
 _UNREADABLE = "Correct the key that it names, or one that ropecore has warned of."
 _ELSEWHERE = "patch the model with ropecore, or run it elsewhere."
@@ -34,8 +34,6 @@ def compare_transformers(model: Model) -> list[Finding]:
     if importlib.util.find_spec("transformers") is None:
         raise RopeError("--transformers needs transformers, which is not installed.")
     import transformers
-
-    from ropecore_tools.kit.transformers_model import NoReference, language_config, parsed_config
 
     name, data = f"transformers {transformers.__version__}", model._config._data
     model_type = data.get("model_type")
@@ -92,9 +90,6 @@ def _unknown_scalings(name: str, model: Model) -> Iterator[Finding]:
 
 def _measured(model: Model) -> Iterator[Difference]:
     """Run transformers' own attention layers, without weights."""
-    from ropecore_tools.kit.transformers_model import NoReference
-    from ropecore_tools.kit.transformers_reference import from_transformers
-
     if model._config._origin.part is not None:
         raise NoReference("only language models can be run")
     reference = from_transformers(model._config._data)
@@ -111,12 +106,11 @@ def _measured(model: Model) -> Iterator[Difference]:
         spec = model.specs[name]
         thresholds = [step.above for step in spec.steps[:1]]
         thresholds += [spec.dynamic_ntk.trained_length] if spec.dynamic_ntk else []
-        for length in (2, *(2 * above for above in thresholds)):
-            fields = {
-                k: v for k, v in dataclasses.asdict(at_length(length)).items() if v is not None
-            }
-            for field in compare_specs(spec.at_length(length), RotarySpec(**fields), _TOLERANCE):
-                yield Difference(place, *field.at(length), specs=(name, name))
+        for length in (SHORT, *(2 * above for above in thresholds)):
+            theirs = at_length(length).spec()
+            for found in compare.differences(spec.at_length(length), theirs, TOLERANCE):
+                found = found._replace(length=length if length > SHORT else None)
+                yield worded(found, place, (name, name))
 
 
 def _finding(name: str, data: Any, cause: Change | None, first: Difference) -> Finding:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ropecore.errors import RopeError
 from ropecore_tools.cli import options
-from ropecore_tools.cli.compare_specs import Difference, compare_layers
+from ropecore_tools.cli.compare_specs import Difference, compare_layers, compare_steps
 from ropecore_tools.cli.output import Report, cell, count, table
 from ropecore_tools.cli.prompts import read_inputs, read_prompt
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from ropecore.model import Model
     from ropecore_tools.cli.settings import Change, Changes
 
-SUMMARY = "say whether two configs rotate alike, and if not, where"
+SUMMARY = "say whether two configs rotate and attend alike, and if not, where"
 HELP = """\
 examples:
   ropecore diff config.json edited.json
@@ -41,16 +41,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
-    from ropecore_tools.cli.compare_positions import compare_positions
     from ropecore_tools.cli.settings import Changes
 
     a, b = (options.load_model(args, side, strict=False) for side in "ab")
     is_axial = a._plugin.has_axial_positions
     form = 'It must hold the inputs, as in {"grid_thw": [[1, 4, 6]]}.'
     prompts = {n: read_inputs(n, form) if is_axial else read_prompt(n) for n in args.prompt}
-    in_positions, compared, conclusive = compare_positions(a, b, prompts)
+    in_positions: list[Difference] = []
+    compared, conclusive = 0, True
+    if any(model.supports_mrope or model._plugin.has_axial_positions for model in (a, b)):
+        from ropecore_tools.cli.compare_positions import compare_positions  # It needs torch.
+
+        in_positions, compared, conclusive = compare_positions(a, b, prompts)
     changes = Changes(a, b)
-    differences, key_lines = _with_keys([*compare_layers(a, b), *in_positions], changes)
+    in_rotation, in_steps = [*compare_layers(a, b), *in_positions], list(compare_steps(a, b))
+    unknown = [each for each in in_steps if each.what == "refused"]
+    in_steps = [each for each in in_steps if each.what != "refused"]
+    differences, key_lines = _with_keys([*in_rotation, *in_steps], changes)
     if not (differences or conclusive):
         raise RopeError(
             "The specs are alike, but the plugins' sample prompts are missing or fit neither "
@@ -58,11 +65,14 @@ def run(args: argparse.Namespace) -> Report:
         )
     said = {(each.what, repr(each.a), repr(each.b)) for each in differences}
     notes = [note for note in _notes(a, b) if (note.what, repr(note.a), repr(note.b)) not in said]
-    notes += _grown_context(a, b, changes, differences)
+    notes += [*unknown, *_grown_context(a, b, changes, differences), *_refused_keys(a, b)]
 
     lines = [f"A: {args.model_a}", f"B: {args.model_b}", ""]
     if differences:
-        lines += ["They rotate differently.", "", *_table(differences)]
+        verdict = (
+            "They rotate differently." if in_rotation else "Their steps before attention differ."
+        )
+        lines += [verdict, "", *_table(differences)]
         lines += ["", "The keys behind that:", "", *key_lines] if key_lines else []
     else:
         agree = f", and place {count(compared, 'prompt')} alike" if compared else ""
@@ -114,6 +124,13 @@ def _grown_context(
     if max(longer.a, longer.b) > max(covered, default=0):
         detail = f"{side}'s context grew with no scaling to cover it"
         yield Difference("model", longer.path, longer.a, longer.b, detail, [longer.path])
+
+
+def _refused_keys(a: Model, b: Model) -> Iterator[Difference]:
+    """They were compared as the model's code reads them, but `load` would raise."""
+    mine, theirs = a._log.refusals, b._log.refusals
+    for key, problem in (mine | theirs).items():
+        yield Difference("load refuses", key, key in mine, key in theirs, problem, [key])
 
 
 def _notes(a: Model, b: Model) -> Iterator[Difference]:

@@ -16,6 +16,7 @@ from ropecore_tools.cli.layers import (
     layers_by_spec,
     longer_variants,
     query_scale,
+    step_facts,
     unscaled,
     wavelength,
 )
@@ -25,10 +26,11 @@ if TYPE_CHECKING:
     from ropecore.model import Model
     from ropecore.spec import RotarySpec
 
-SUMMARY = "show a model's plugin, specs, layers and context length"
+SUMMARY = "show a model's plugin, specs, layers, attention and context length"
 HELP = """\
 examples:
   ropecore inspect config.json
+  ropecore inspect qwen2_vl
   ropecore inspect owner/model --json --transformers
   ropecore inspect owner/model --part vision
   ropecore inspect config.json --rope-scaling '{"rope_type": "yarn", "factor": 4}' --plot yarn.png
@@ -58,7 +60,7 @@ def run(args: argparse.Namespace) -> Report:
     from ropecore_tools.cli.findings import findings
 
     model = options.load_model(args, strict=False)
-    found = findings(model)
+    found = [] if options.is_family(args.model) else findings(model)
     if args.transformers:
         from ropecore_tools.cli.compare_transformers import compare_transformers
 
@@ -93,7 +95,19 @@ def _meaning(model: Model) -> dict[str, Any]:
         "context_length": model.context_length,
         "layers": model.layers,
         "specs": {name: dataclasses.asdict(model.specs[name]) for name in layers_by_spec(model)},
+        "attention": _steps(model),
     }
+
+
+def _steps(model: Model) -> list[dict[str, Any]]:
+    """Each distinct step, with its layers. A spec that no layer uses stands under its name."""
+    unused = [name for name, layers in layers_by_spec(model).items() if not layers]
+    found: dict[str, dict[str, Any]] = {}
+    for layer in [*range(len(layer_types(model))), *unused]:
+        facts = step_facts(model, layer)
+        key = repr([isinstance(layer, str) and layer, facts])
+        found.setdefault(key, {"layers": [], **facts})["layers"].append(layer)
+    return list(found.values())
 
 
 def _scaled_layers(model: Model) -> dict[str | None, list[int]]:
@@ -128,6 +142,12 @@ def _lines(model: Model, with_pairs: bool) -> Iterator[str]:
         yield from table([("layers", used_by), *_spec_rows(spec)], "  ")
         if with_pairs:
             yield from ("", *table(_pair_rows(spec), "  "))
+
+    for step in _steps(model):
+        first, *_ = layers = step.pop("layers")
+        which = f"layers {ranges(layers)}" if model.layers and first != str(first) else "all layers"
+        yield from ("", f"attention of {first if isinstance(first, str) else which}")
+        yield from table(step.items(), "  ")
 
     yield ""
     yield "from family defaults" + ("" if model.defaults else ": nothing")

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ropecore.frequencies.scalings import Unscaled
+from ropecore.layout import steps_of
 
 if TYPE_CHECKING:
     from ropecore.model import Model
@@ -32,6 +33,19 @@ def query_scale(model: Model, layer_type: str | None) -> str | None:
         return None
     offset = f", offset {scale.offset}" if scale.offset else ""
     return f"{scale.curve}, length {scale.length}, strength {float(scale.strength)!r}{offset}"
+
+
+def step_facts(model: Model, layer: int | str) -> dict[str, Any]:
+    """A layer's step: the fields that are in use, or why it is refused."""
+    is_known = isinstance(layer, int) or layer in model._layout.specs
+    name, step = steps_of(model._layout, layer, model.architecture)[0] if is_known else (None, None)
+    if step is None or isinstance(step, str):
+        return {"refused": step} if step else {"softmax": False}
+    names = ["head_dim"] * (name not in model.specs) + ["softmax_scale", "clip", "v_norm_eps"]
+    if step.norm:
+        names += ["norm", "weight_offset", "across_heads", "after_rotation", "only"]
+    facts = {name: getattr(step, name) for name in names if getattr(step, name)}
+    return facts | ({"eps": step.eps, **step.shapes} if step.norm else {})
 
 
 def layers_by_spec(model: Model) -> dict[str, list[int]]:

@@ -110,7 +110,6 @@ def _render(distribution: str, architectures: Sequence[str], capability: str) ->
         "capability": capability,
         "architecture": architectures[0],
         "version": __version__,
-        "guide": "axial-plugins.md" if capability == "axial" else "plugins.md",
         "entry_points": "\n".join(f'{json.dumps(name)} = "{package}"' for name in architectures),
     }
     files = {}

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from ropecore.config.jsontext import parse_json
 from ropecore.errors import ConfigError, UnknownArchitectureError, show
+from ropecore.plugin_system import resolver
+from ropecore_tools.names import name_and_part
 
 if TYPE_CHECKING:
     from ropecore.model import Model
@@ -21,7 +23,9 @@ def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
     """Add a model and its options. `side` tells two models apart: "a" gives --architecture-a."""
     name, suffix = side.upper() or "MODEL", side and f"-{side}"
     parser.add_argument(
-        f"model{side and '_'}{side}", metavar=name, help="a config file, its folder or a Hub id"
+        f"model{side and '_'}{side}",
+        metavar=name,
+        help="a config file, its folder, a Hub id, or a family's name for its defaults",
     )
     parser.add_argument(
         f"--architecture{suffix}", metavar="ARCH", help=f"read {name} as this architecture"
@@ -63,7 +67,13 @@ def load_model(args: argparse.Namespace, side: str = "", strict: bool = True) ->
         given["part"] = args.part  # One option may stand for both sides.
     try:
         ignore = args.ignore if strict else None
-        model = read_model(*read_source(given.pop("model")), ignore=ignore, **given)
+        if is_family(source := given.pop("model")):
+            name, part = name_and_part(source)
+            given |= {"architecture": given["architecture"] or name, "part": given["part"] or part}
+            data = {"model_type": name} if name.islower() else {}
+            model = read_model(data, source, ignore=ignore, **given)
+        else:
+            model = read_model(*read_source(source), ignore=ignore, **given)
     except UnknownArchitectureError as error:  # Its remedy is worded for callers of `load`.
         option = f"--architecture{side and '-'}{side} ARCH"
         message = str(error).replace("architecture=... to load", option)
@@ -71,6 +81,11 @@ def load_model(args: argparse.Namespace, side: str = "", strict: bool = True) ->
         raise
     model._log.refusals = unwaived(model._log.refusals, args.ignore)
     return model
+
+
+def is_family(source: str) -> bool:
+    """A file of that name comes first, and the Hub last."""
+    return not os.path.lexists(source) and bool(resolver.winners(source))
 
 
 def add_plot(parser: argparse.ArgumentParser, what: str) -> None:

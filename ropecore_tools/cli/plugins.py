@@ -25,6 +25,8 @@ This imports every plugin that is not overridden, in order to find the broken on
 # Worst first: a plugin is listed under its worst claim.
 STATUSES = ("broken", "conflict", "overridden", "active")
 
+_MOST_NEAR = 8
+
 Entry = dict[str, Any]
 
 
@@ -39,30 +41,43 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> Report:
     scan = resolver.scanned()
-    claims = [claim for rivals in scan.claims.values() for claim in rivals]
-    if args.name is not None:
-        claims = _matching(claims, args.name)
+    claims = sorted(claim for rivals in scan.claims.values() for claim in rivals)
+    shown, near = (claims, []) if args.name is None else _matching(claims, args.name)
     copies: dict[tuple[str, bool], list[Claim]] = {}
-    for claim in sorted(claims):
+    for claim in claims:
         copies.setdefault((claim.plugin, claim.bundled), []).append(claim)
+    wanted = set(shown)
     data = {
-        "plugins": [_plugin(own) for _, own in sorted(copies.items())],
+        "plugins": [_plugin(own, wanted) for _, own in sorted(copies.items()) if wanted & {*own}],
+        "near": near,
         "unreadable": list(scan.problems),
         "kernels": _kernels(),
     }
     return Report(data, list(_lines(data, with_claims=args.name is not None)))
 
 
-def _matching(claims: list[Claim], name: str) -> list[Claim]:
-    wanted = {canonical(name)}
-    if found := [c for c in claims if name == c.name or wanted & {c.plugin, c.distribution}]:
-        return found
-    near = did_you_mean(name, {known for c in claims for known in (c.name, c.plugin)}, 3)
-    raise RopeError(f"No installed plugin is called {show(name)}, or claims that name.{near}")
+def _matching(claims: list[Claim], name: str) -> tuple[list[Claim], list[str]]:
+    """The claims on that name, or else those of that plugin, and other names that hold it."""
+    plugins = {canonical(name), canonical(f"ropecore-{name}")}
+    found = [claim for claim in claims if claim.name == name]
+    found = found or [claim for claim in claims if plugins & {claim.plugin, claim.distribution}]
+    known = {each for claim in claims for each in (claim.name, claim.plugin)}
+    others = known - {each for claim in found for each in (claim.name, claim.plugin)}
+    # By a count of edits, a family's name is far from its longer ones.
+    near = sorted((n for n in others if _letters(name) in _letters(n)), key=lambda n: (len(n), n))
+    if not found:
+        hint = f" Did you mean {' or '.join(map(show, near[:3]))}?" if near else ""
+        hint = hint or did_you_mean(name, known, 3)
+        raise RopeError(f"No installed plugin is called {show(name)}, or claims that name.{hint}")
+    return found, near[:_MOST_NEAR]
 
 
-def _plugin(claims: list[Claim]) -> Entry:
-    entries = [_claim(claim) for claim in claims]
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
+
+
+def _plugin(claims: list[Claim], shown: set[Claim]) -> Entry:
+    entries = [_claim(claim) for claim in claims if claim in shown]
     first = claims[0]
     # An editable install keeps its code far from its metadata.
     file = getattr(sys.modules.get(first.target.partition(":")[0].strip()), "__file__", None)
@@ -71,6 +86,7 @@ def _plugin(claims: list[Claim]) -> Entry:
         "version": first.version,
         "bundled": first.bundled,
         "location": str(Path(file).parent) if file else first.location,
+        "names": len({claim.name for claim in claims}),
         "capabilities": sorted({claim.capability for claim in claims}),
         "status": min((entry["status"] for entry in entries), key=STATUSES.index),
         "claims": entries,
@@ -125,12 +141,12 @@ def _kernels() -> list[Entry]:
 def _lines(data: Entry, with_claims: bool) -> Iterator[str]:
     rows: list[list[object]] = [["plugin", "version", "names", "capabilities", "status", "from"]]
     for plugin in data["plugins"]:
-        claims, status = plugin["claims"], plugin["status"]
-        if (affected := sum(claim["status"] == status for claim in claims)) < len(claims):
-            status += f" ({affected} of {len(claims)})"
+        status, names = plugin["status"], plugin["names"]
+        affected = sum(claim["status"] == status for claim in plugin["claims"])
+        status += f" ({affected} of {names})" if status != "active" and affected < names else ""
         source = "bundled" if plugin["bundled"] else plugin["location"]
         rows.append(
-            [plugin["name"], plugin["version"], len(claims), plugin["capabilities"], status, source]
+            [*map(plugin.get, ("name", "version", "names", "capabilities")), status, source]
         )
     yield from table(rows) if data["plugins"] else ["No plugin is installed."]
 
@@ -138,6 +154,8 @@ def _lines(data: Entry, with_claims: bool) -> Iterator[str]:
         columns = ("name", "capability", "status", "target")
         claims = [claim for plugin in data["plugins"] for claim in plugin["claims"]]
         yield from ("", *table([columns, *([claim[key] for key in columns] for claim in claims)]))
+    if data["near"]:
+        yield from ("", f"near names: {', '.join(data['near'])}")
     if problems := [*_problems(data["plugins"]), *(f"unreadable: {p}" for p in data["unreadable"])]:
         yield from ("", *problems)
 

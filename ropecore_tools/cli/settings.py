@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,12 +28,17 @@ _CAUSES = {
     "inv_freq": {*BASE_KEYS, *_SCALING, "partial_rotary_factor"}.union(*SCALING_KEYS.values())
     - {*_MAGNITUDES},
     "axes": {"mrope_section", "mrope_interleaved"},
+    "softmax_scale": {*_SIZES, "mscale_all_dim", "rope_type", "factor"},
+    "eps": {"rms_norm_eps", "layer_norm_eps"},
+    "q_weight": {*_SIZES},
+    "k_weight": {*_SIZES, "num_key_value_heads"},
     "layer count": {"num_hidden_layers"},
     "query scale": {ORIGINAL_LENGTH},
 }
 _CAUSES["second_axes"], _CAUSES["second_inv_freq"] = _CAUSES["axes"], _CAUSES["inv_freq"]
-_CAUSES["number of axes"] = _CAUSES["axes"]
+_CAUSES["number of axes"], _CAUSES["v_norm_eps"] = _CAUSES["axes"], _CAUSES["eps"]
 _OURS = set(NAMING_KEYS).union(*_CAUSES.values())
+_ALSO_OWN = ("query scale", "softmax_scale")  # A plugin's keys count for these in any case.
 # What the core takes an absent key for.
 _ABSENT = {
     "rope_type": "default",
@@ -56,7 +62,7 @@ class Changes:
     """The keys that two models read with different values, whatever the files' spellings."""
 
     def __init__(self, a: Model, b: Model) -> None:
-        self._logs = a._log, b._log
+        self._reads = _by_scope(a._log), _by_scope(b._log)
         self._configs = a._config._data, b._config._data
         self._one_plugin = a._plugin.implementation is b._plugin.implementation
         self._shared = list(self._between("", ""))
@@ -72,7 +78,7 @@ class Changes:
             for model in (a, b)
         ]
         self._length_matters = all(trained) and trained[0] != trained[1]
-        built = {each.scaling.rope_type for log in self._logs for each in log.built}
+        built = {each.scaling.rope_type for model in (a, b) for each in model._log.built}
         self._scale_follows_lengths = "longrope" in built
         # Where the core built no scaling, a rope_type means whatever the plugin says.
         self._ours = _OURS if built else _OURS - {"rope_type"}
@@ -85,7 +91,7 @@ class Changes:
         scopes = f"{spec_a}.", f"{spec_b}."
         scoped = {change.path: change for change in self._between(*scopes)}
         # What a layer type read for itself hides the outer key of that name, which is another's.
-        mine, theirs = (_read_in(log, s) for log, s in zip(self._logs, scopes, strict=True))
+        mine, theirs = (reads[scope] for reads, scope in zip(self._reads, scopes, strict=True))
         outer = (c for c in self._shared if c.key not in mine.keys() & theirs.keys())
         changes = [*scoped.values(), *(change for change in outer if change.path not in scoped)]
         causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
@@ -97,41 +103,41 @@ class Changes:
         if not self._one_plugin:
             return known or self._names
         # A value that no file holds was derived by the plugin, from one of its own keys.
-        is_explained = written and written == known and what != "query scale"
+        is_explained = written and written == known and what not in _ALSO_OWN
         return written if is_explained else [*written, *own] or known
 
     def _between(self, scope_a: str, scope_b: str) -> Iterator[Change]:
-        a, b = _read_in(self._logs[0], scope_a), _read_in(self._logs[1], scope_b)
+        a, b = self._reads[0][scope_a], self._reads[1][scope_b]
         for key in {**a, **b}:
             mine, theirs = _values(key, a), _values(key, b)
             if list(mine) != list(theirs):
                 values = _first_own(mine, theirs), _first_own(theirs, mine)
                 paths = mine[values[0]], theirs[values[1]]
-                first, second = (_at(data, paths[1] or paths[0]) for data in self._configs)
+                first, second = (value_at(data, paths[1] or paths[0]) for data in self._configs)
                 if self._one_plugin and not all(paths) and first == second is not None:
                     continue  # Both files have it. Another key decided that only one was read.
                 written = list(filter(None, map(_if_written, self._configs, paths)))
                 yield Change(key, (written or [paths[1] or paths[0]])[-1], *values, bool(written))
 
 
-def _read_in(log: ReadLog, scope: str) -> dict[str, dict[Any, str]]:
-    """By key: each value that was used, with its path."""
-    found: dict[str, dict[Any, str]] = {}
+def _by_scope(log: ReadLog) -> dict[str, dict[str, dict[Any, str]]]:
+    """By scope and key: each value that was used, with its path."""
+    found: dict[str, dict[str, dict[Any, str]]] = defaultdict(dict)
     for read in log.reads:
-        if read.scope == scope and read.getter != "get":
+        if read.getter != "get":
             value = tuple(read.value) if isinstance(read.value, list) else read.value
-            found.setdefault(read.keys[0], {}).setdefault(value, read.path)
+            found[read.scope].setdefault(read.keys[0], {}).setdefault(value, read.path)
     return found
 
 
-def _at(data: Any, path: str) -> Any:
+def value_at(data: Any, path: str) -> Any:
     for key in path.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data
 
 
 def _if_written(data: Any, path: str) -> str | None:
-    return path if _at(data, path) is not None or path.startswith(OVERRIDE) else None
+    return path if value_at(data, path) is not None or path.startswith(OVERRIDE) else None
 
 
 def _values(key: str, found: Mapping[str, Mapping[Any, str]]) -> dict[Any, str]:

@@ -145,9 +145,10 @@ class _Fit:
         gain = high / self._curve(self.large, eps)
         # A query scale follows the position, and stays apart.
         by_token = _rms(self._at(side, self.large).flatten(1))[:, None] / high if side == "q" else 1
-        for size in _SIZES:
-            if not _close(_rms(self._at(side, size)), gain * self._curve(size, eps) * by_token):
-                raise _Inexpressible(f"{side} goes through more than a clip, a norm and a rotation")
+        is_even = _close(_rms(self._at(side, self.large)), high * by_token)
+        first = ((_rms(self._at(side, c)[0]), gain * self._curve(c, eps)) for c in _SIZES)
+        if not (is_even and all(_close(*both) for both in first)):
+            raise _Inexpressible(f"{side} goes through more than a clip, a norm and a rotation")
         scales = self._scales(side)
         found = _Side(gain / float(_rms(scales)))
         if eps is not None:

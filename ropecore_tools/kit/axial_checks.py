@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import wraps
 from typing import Any
 
@@ -16,7 +17,6 @@ import torch
 
 from ropecore.errors import PromptError
 from ropecore.model import Model
-from ropecore.positions.result import Positions
 from ropecore_tools.kit.compare import Failure, about, expect_number, expect_positions, layer_name
 from ropecore_tools.kit.measure import Sums, channel_stride, expected_sums, token_stride
 from ropecore_tools.kit.rotation import channels
@@ -109,25 +109,18 @@ def repeated_calls(model: Model, layer: Layer, inputs: Inputs, want: Sums) -> No
 def damaged_inputs(model: Model, layer: Layer, inputs: Inputs, want: Sums) -> None:
     """Other grids and missing inputs raise `PromptError`, or give positions for every patch."""
     for name in inputs:
-        with about(f"without {name}"):
-            _outcome(model, layer, inputs | {name: None})
+        with about(f"without {name}"), suppress(PromptError):
+            model.axial_positions(**inputs | {name: None}, layer=layer)
     whole = model.axial_positions(**inputs, layer=layer)
     *grids, last = inputs.get("grid_thw") or [[]]
     for index, size in enumerate(("frame", "row", "column")[: len(last)]):
         for more in (1, _PAST_PADDING):
             larger = [each + more * (at == index) for at, each in enumerate(last)]
-            with about(f"with {more} added to its {size}s"):
-                got = _outcome(model, layer, inputs | {"grid_thw": [*grids, larger]})
+            with about(f"with {more} added to its {size}s"), suppress(PromptError):
+                got = model.axial_positions(**inputs | {"grid_thw": [*grids, larger]}, layer=layer)
                 # Some models keep their tokens for any number of frames, by merging them.
-                if index and more > 1 and got is not None and torch.equal(got.ids, whole.ids):
+                if index and more > 1 and torch.equal(got.ids, whole.ids):
                     raise Failure("it gave the same positions, but must raise PromptError.")
-
-
-def _outcome(model: Model, layer: Layer, inputs: Inputs) -> Positions | None:
-    try:
-        return model.axial_positions(**inputs, layer=layer)
-    except PromptError:
-        return None
 
 
 def _unlike(got: Any, want: Any, error: Any) -> Any:

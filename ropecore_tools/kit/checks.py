@@ -133,7 +133,7 @@ def _checks(subject: Subject, transformers: bool) -> list[Check]:
 def _run(check: Check, subject: Subject, strict: bool) -> CheckResult:
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", RopeWarning)  # A sample may rely on a default.
+            warnings.simplefilter("ignore", RopeWarning)  # A plugin may warn of a sample's keys.
             check(subject)
             if check is plugin_checks.vectors:
                 return _with_gaps(subject, strict)

@@ -14,9 +14,9 @@ from ropecore.model import Model
 from ropecore.spec import RotarySpec
 from ropecore_tools.kit import axial_checks
 from ropecore_tools.kit.key_gaps import key_gaps
-from ropecore_tools.kit.reads import watchable
+from ropecore_tools.kit.reads import asked_for
 from ropecore_tools.kit.size_gaps import size_gaps
-from ropecore_tools.kit.step import Step, described
+from ropecore_tools.kit.step import Step
 from ropecore_tools.kit.subject import Rule
 from ropecore_tools.kit.trials import Gap, Trial
 from ropecore_tools.kit.variants import SCALINGS, edited, leaves, scaled
@@ -31,8 +31,7 @@ def find_gaps(rule: Rule) -> list[Gap]:
     declared = {each.what for each in rule.unproven}
     if EVERYTHING in declared:
         return []
-    with watchable():
-        return [gap for gap in _gaps(rule, declared) if gap.what not in declared]
+    return [gap for gap in _gaps(rule, declared) if gap.what not in declared]
 
 
 def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
@@ -52,7 +51,8 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
             "frequencies, axes, scale and softmax factor. Record them again.",
         )
     # A sample that fails as it is says nothing about a change. The other checks report it.
-    trials = [trial for s in samples if (trial := Trial.run(s, s.config)).passes]
+    with asked_for() as (modalities, inputs):
+        trials = [trial for s in samples if (trial := Trial.run(s, s.config)).passes]
     if len(trials) < len(samples):
         yield Gap("failures", "Gaps are measured only once all the samples pass.")
         return
@@ -61,11 +61,13 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
     yield from _attention_gaps(trials)
     if rule.claim.capability == "axial":
         yield from _axial_gaps(trials)
+        yield from _input_gaps(inputs, [each for sample in samples for each in sample.calls])
     else:
         yield from _scaling_gaps(trials)
         yield from size_gaps(trials)
     if rule.claim.capability == "mrope" and "positions" not in declared:
-        yield from _prompt_gaps(trials)
+        yield from _prompt_gaps(trials, sorted(modalities))
+        yield from _input_gaps(inputs, [case.inputs for s in samples for case in s.cases])
 
 
 def _specs(trial: Trial) -> list[RotarySpec]:
@@ -94,7 +96,7 @@ def _attention_gaps(trials: list[Trial]) -> Iterator[Gap]:
     models = [(t.sample, t.model) for t in trials if t.model]
     said = [step for _, model in models for step in model._layout.attention.values()]
     held = [step for sample, _ in models for step in sample.steps.values()]
-    compared = any(got for sample, model in models for _, got, _ in described(model, sample.steps))
+    compared = any(trial.steps for trial in trials)
     if silent := [sample.name for sample, model in models if not _describes_each_layer(model)]:
         problem = f"The plugin does not describe the attention of {silent[0]!r}."
         yield Gap("attention", f"{problem} Say it with ropecore.Attention, or give why none fits.")
@@ -143,8 +145,7 @@ def _scaling_gaps(trials: list[Trial]) -> Iterator[Gap]:
             yield Gap("scaling", f"No sample has a scaling. {remedy}", [other.config])
 
 
-def _prompt_gaps(trials: list[Trial]) -> Iterator[Gap]:
-    modalities = sorted({name for trial in trials for name in trial.watch.modalities})
+def _prompt_gaps(trials: list[Trial], modalities: list[str]) -> Iterator[Gap]:
     found: set[str] = set()
     for trial in trials:
         for case in trial.sample.cases if trial.model else ():
@@ -168,7 +169,6 @@ def _prompt_gaps(trials: list[Trial]) -> Iterator[Gap]:
         wanted += ["several frames", "a video with more than one row and column"]
     if missing := [each for each in wanted if each not in found]:
         yield Gap("prompts", f"No prompt holds {'; '.join(missing)}. Add those of grid_prompts.")
-    yield from _input_gaps(trials, [case.inputs for t in trials for case in t.sample.cases])
 
 
 def _axial_gaps(trials: list[Trial]) -> Iterator[Gap]:
@@ -186,7 +186,6 @@ def _axial_gaps(trials: list[Trial]) -> Iterator[Gap]:
                     missing |= dict.fromkeys(sorted(new), grids)
     for shape, grids in missing.items():
         yield Gap(shape, f"No call has {shape}, which the plugin takes. Add grid_thw = {grids}.")
-    yield from _input_gaps(trials, calls)
     yield from _optional_gaps(trials[0], set(calls[0]).intersection(*calls) if calls else set())
 
 
@@ -205,9 +204,9 @@ def _takes(trial: Trial, layer: int | str | None, inputs: dict[str, Any]) -> boo
         return False
 
 
-def _input_gaps(trials: list[Trial], given: list[dict[str, Any]]) -> Iterator[Gap]:
+def _input_gaps(asked: set[tuple[str, ...]], given: list[dict[str, Any]]) -> Iterator[Gap]:
     """An input needs two values, or one plugin that assumed its value would pass as well."""
-    for names in sorted({names for trial in trials for names in trial.watch.inputs if names}):
+    for names in sorted(asked):
         values = {repr([inputs[name] for name in names if name in inputs]) for inputs in given}
         if len(values) < 2:
             problem = "never given" if values == {"[]"} else "always the same"

@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+from ropecore.config.log import Read
 from ropecore.config.rope_block import ROPE_KEYS
 from ropecore.errors import show
-from ropecore_tools.kit.reads import Read
 from ropecore_tools.kit.trials import Gap, Trial
 from ropecore_tools.kit.variants import NAMING_KEYS, Json, bare, edited, leaves, without
 
@@ -26,7 +26,7 @@ def key_gaps(trials: list[Trial]) -> Iterator[Gap]:
     """`trials` are the samples as they are, and all pass."""
     uses: dict[str, dict[int, tuple[Trial, Read]]] = {}
     for trial in trials:
-        for read in sorted(trial.watch.reads, key=lambda read: not read.is_written):
+        for read in sorted(trial.reads, key=lambda read: not read.is_written):
             # The plugin of a wrapped language model has vectors of its own.
             if read.architecture == trial.sample.architecture and read.keys[0] not in NAMING_KEYS:
                 uses.setdefault(read.keys[0], {}).setdefault(id(trial), (trial, read))
@@ -39,7 +39,8 @@ def key_gaps(trials: list[Trial]) -> Iterator[Gap]:
         for trial, read in written:
             spellings = {*read.keys, read.path.rpartition(".")[2]}
             ignoring = Trial.run(trial.sample, without(trial.config, spellings))
-            if ignoring.outcome != trial.outcome and not ignoring.passes:
+            is_caught = not ignoring.passes or ignoring.steps < trial.steps
+            if ignoring.outcome != trial.outcome and is_caught:
                 noticed.add(key)
                 fewer_keys.append(ignoring)
                 break
@@ -78,7 +79,7 @@ def _unused_defaults(
     tried: dict[str, int] = {}
     for trial in [*trials, *fewer_keys]:
         is_sample = trial.config is trial.sample.config
-        reads = {read.default: read for read in trial.watch.reads if trial.outcome is not None}
+        reads = {read.default: read for read in trial.reads if trial.outcome is not None}
         for name, read in reads.items():
             if name is None or name in proven or read.keys[0] in NAMING_KEYS:
                 continue

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import json
 import pickle
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ropecore.compare import differences
 from ropecore.errors import ConfigError, show
 from ropecore.loading import load
 from ropecore.model import Model
@@ -68,7 +68,7 @@ def vectors(subject: Subject) -> None:
             raise Failure(
                 f"no vector holds a rotation for {claim.name} ({claim.target}). Record some from "
                 "the model's reference code, in the package's vectors folder: see "
-                "docs/conformance.md."
+                "help(ropecore.testing.record)."
             )
         has_prompts = any(sample.cases for sample in samples) or "positions" in declared
         if claim.capability == "mrope" and not has_prompts:
@@ -154,15 +154,9 @@ def _is_array(value: Any) -> bool:
 
 
 def _expect_same_layout(got: Model, want: Model, when: str) -> None:
-    values = [
-        ("the set of specs", set(got.specs), set(want.specs)),
-        ("layers", got.layers, want.layers),
-        ("context_length", got.context_length, want.context_length),
-    ]
-    for name in sorted(got.specs.keys() & want.specs.keys()):
-        for field in dataclasses.fields(RotarySpec):
-            both = (getattr(model.specs[name], field.name) for model in (got, want))
-            values.append((f"{field.name} of the spec {name!r}", next(both), next(both)))
-    for name, mine, theirs in values:
-        if mine != theirs:
+    for name in sorted(got.specs.keys() | want.specs.keys()):
+        for each in differences(got.specs.get(name), want.specs.get(name), 0):
+            raise Failure(f"{when}, {each} before, in the spec {name!r}.")
+    for name in ("layers", "context_length"):
+        if (mine := getattr(got, name)) != (theirs := getattr(want, name)):
             raise Failure(f"{when}, {name} is {show(mine)}, but it was {show(theirs)}.")

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial, wraps
 from typing import get_args
 
-import numpy as np
 import torch
 
-from ropecore.errors import PromptError, RopeWarning
+from ropecore.errors import PromptError
 from ropecore.model import Model
 from ropecore.positions.result import Positions
 from ropecore_tools.kit import prompts
@@ -95,11 +94,9 @@ def decoding(model: Model, case: Case) -> None:
 def batches(sample: Sample) -> None:
     """Padded and packed batches, with flat media lists, equal their rows."""
     model = sample.load()
-    # A case that leaves a value to its default cannot share a flat list with one that gives it.
-    cases = [case for case in sample.cases if not _outcome(model, case.arguments())[1]]
-    text = [case for case in cases if not case.inputs.keys() - {TOKEN_TYPES}]
+    text = [case for case in sample.cases if not case.inputs.keys() - {TOKEN_TYPES}]
     groups: dict[str, list[Case]] = {}
-    for case in cases:
+    for case in sample.cases:
         groups.setdefault(repr(prompts.options(case)), list(text)).append(case)
     for group in groups.values():
         rows = [*group, *group[::-1]]
@@ -116,7 +113,7 @@ def batches(sample: Sample) -> None:
 
 
 def damaged_prompts(sample: Sample) -> None:
-    """Tokens and grids that disagree raise `PromptError`, and no missing value passes silently."""
+    """Tokens and grids that disagree raise `PromptError`, and so does a missing value."""
     # Plugins whose vectors are in format 1 were never asked about a stray placeholder.
     _each_case(partial(_expect_refusals, stray=bool(sample.specs)))(sample)
 
@@ -124,22 +121,10 @@ def damaged_prompts(sample: Sample) -> None:
 def _expect_refusals(model: Model, case: Case, stray: bool) -> None:
     whole = model.positions(**case.arguments())
     for damage, arguments in prompts.damaged(case, whole, stray):
-        with about(f"the prompt {damage}"):
-            if _outcome(model, arguments)[0] is not None:
-                raise Failure("it gave positions, but must raise PromptError.")
+        with about(f"the prompt {damage}"), suppress(PromptError):
+            model.positions(**arguments)
+            raise Failure("it gave positions, but must raise PromptError.")
     for name in prompts.media_inputs(case):
-        with about(f"the prompt without {name}, with no PromptError and no warning"):
-            ids, warned = _outcome(model, case.arguments() | {name: None})
-            if ids is not None and not warned:
-                expect_positions(ids, whole.ids, "with it, it is")
-
-
-def _outcome(model: Model, arguments: prompts.Arguments) -> tuple[np.ndarray | None, bool]:
-    """The positions, or None for a `PromptError`, and whether there was a warning."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", RopeWarning)
-        try:
-            ids = model.positions(**arguments).ids.numpy()
-        except PromptError:
-            ids = None
-    return ids, any(warning.category is RopeWarning for warning in caught)
+        with about(f"the prompt without {name}, with no PromptError"), suppress(PromptError):
+            ids = model.positions(**case.arguments() | {name: None}).ids
+            expect_positions(ids, whole.ids, "with it, it is")

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 from unittest import mock
 
+from ropecore.config.log import ReadLog
 from ropecore.config.view import Config
 from ropecore.errors import ConfigError, PluginError, RopeWarning, show
 from ropecore.plugin_system import resolver
 from ropecore_tools.kit.answers import answers, plain
 from ropecore_tools.kit.gaps import STAND_IN, find_gaps
-from ropecore_tools.kit.reads import watchable, watching
 from ropecore_tools.kit.reference import Reference
 from ropecore_tools.kit.subject import Rule
 from ropecore_tools.kit.trials import Gap
 from ropecore_tools.kit.variants import NULL, SCALINGS, Json, edited, has_scaling, variants
-from ropecore_tools.kit.vectors import FORMAT, TABLES, Unproven, load_as, parse_vectors
+from ropecore_tools.kit.vectors import FORMAT, TABLES, Sample, Unproven, load_as, parse_vectors
 
 # The example holds every prompt or call. The other samples hold the first few.
 _FEW_INPUTS = 2
@@ -106,6 +106,12 @@ def answers_of(reference: Callable[[Json], Reference], config: Json, inputs: int
         return answers(reference(copy.deepcopy(config)), inputs)
 
 
+def sample_of(sample: Sample, answered: Json) -> Sample:
+    """The sample with other answers."""
+    about = {"name": sample.name, "architecture": sample.architecture, "config": sample.config}
+    return parse_vectors(_file(Recording([about | answered])), sample.name).samples[0]
+
+
 class _Recorder:
     def __init__(self, name: str, oracle: str, reference: Callable[[Json], Reference]) -> None:
         self.name, self.oracle, self.reference = name, oracle, reference
@@ -140,9 +146,8 @@ class _Recorder:
 
     def add_nulls(self, example: Json) -> None:
         """A null may mean something else than an absent key, such as "no sliding window"."""
-        with watchable(), watching() as watch:
-            self._refusal(example)
-        for path in sorted(watch.nullable):
+        self._refusal(example, log := ReadLog())
+        for path in sorted({read.path for read in log.reads if read.getter == "get"}):
             keys = tuple(path.split("."))
             self.offer(f"null {keys[-1]}", edited(example, {keys: NULL}))
 
@@ -168,11 +173,11 @@ class _Recorder:
             self.asked[key] = self._refusal(config) or self._answers(config)
         return self.asked[key]
 
-    def _refusal(self, config: Json) -> str | None:
+    def _refusal(self, config: Json, log: ReadLog | None = None) -> str | None:
         """A refusal is no silent mistake, and a reference often takes what no model could have."""
         try:
             if self.claim:
-                load_as(self.name, config)
+                load_as(self.name, config, log=log)
         except ConfigError as error:
             return f"the plugin refuses it: {error}"
         return None

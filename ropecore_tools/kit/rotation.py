@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ropecore.errors import ConfigError
 from ropecore.positions.arrays import Array
 from ropecore.spec import Pairing, RotarySpec
 
@@ -34,23 +33,14 @@ class Rotation:
     second_inv_freq: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        fields = vars(self)
-        for name in ("head_dim", "offset", "blocks"):
-            fields[name] = int(fields[name])
-        for name in ("scale", "softmax_factor"):
-            fields[name] = float(fields[name])
-        pairs = len(self.inv_freq)
-        for name in ("inv_freq", "second_inv_freq", "axes", "second_axes"):
-            if fields[name] is not None:
-                fields[name] = tuple(map(int if "axes" in name else float, fields[name]))
-                if len(fields[name]) != pairs or not np.isfinite(fields[name]).all():
-                    raise ConfigError(f"{name} needs a finite number for each of {pairs} pairs.")
-        if self.pairing not in ("half", "adjacent") or self.blocks < 1 or pairs % self.blocks:
-            raise ConfigError("pairing must be 'half' or 'adjacent', and blocks divide the pairs.")
-        if not 0 <= self.offset < self.offset + 2 * pairs <= self.head_dim:
-            raise ConfigError(
-                f"{pairs} pairs at offset {self.offset} do not fit head_dim {self.head_dim}."
-            )
+        for name, value in vars(self).items():  # Arrays and tensors become plain values.
+            value = value.tolist() if hasattr(value, "tolist") else value
+            is_list = isinstance(value, Sequence) and not isinstance(value, str)
+            vars(self)[name] = tuple(np.asarray(value).tolist()) if is_list else value
+        self.spec()
+
+    def spec(self) -> RotarySpec:
+        return RotarySpec(**{name: v for name, v in vars(self).items() if v is not None})
 
     def rotate(self, q: Any, positions: Any) -> Array:
         """`q [tokens or 1, heads, head_dim]` at `positions [axes, tokens]`, in float64."""

@@ -5,11 +5,12 @@ from __future__ import annotations
 import importlib.util
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from unittest import mock
 
 import numpy as np
 import torch
 
+from ropecore.compare import differences
 from ropecore.extension import load_extension
 from ropecore.model import Model
 from ropecore.positions.arrays import Array
@@ -22,7 +23,7 @@ from ropecore_tools.kit.vectors import Rotated, Sample, Spec
 
 _SOURCE = "the vectors have"
 # Reference code computes its frequencies in float32, through a power.
-_RELATIVE = 2e-5
+TOLERANCE = 2e-5
 
 
 def rotations(sample: Sample) -> None:
@@ -104,18 +105,11 @@ def _expect_lengths(spec: RotarySpec, want: Spec) -> None:
 
 
 def _expect_numbers(spec: RotarySpec, rotation: Rotation) -> None:
-    got, want = channels(spec), channels(rotation)
-    for fact, mine, theirs in zip(got._fields, got, want, strict=True):
-        tolerance = _RELATIVE * np.abs(theirs) if theirs.dtype.kind == "f" else 0
-        if (wrong := np.abs(mine - theirs) > tolerance).any():
-            at = wrong.argmax()
-            # The first channel of a pair holds the frequency negated.
-            sign = -1 if fact == "frequency" and at < want.partner[at] else 1
-            raise Failure(
-                f"the {fact} of channel {at} is {sign * mine[at]:.7g}, but {_SOURCE} "
-                f"{sign * theirs[at]:.7g}. {wrong.sum()} of {wrong.size} channels differ."
-            )
-    expect_number("softmax_factor", spec.softmax_factor, rotation.softmax_factor, _SOURCE)
+    for what, mine, theirs, pairs, *_ in differences(spec, rotation.spec(), TOLERANCE):
+        where = f" of pair {pairs[0]}" if pairs else ""
+        others = f" {len(pairs)} of {len(spec.inv_freq)} pairs differ." if pairs else ""
+        mine = float(f"{mine:.7g}") if isinstance(mine, float) else mine  # As it would be stored.
+        raise Failure(f"{what}{where} is {mine!r}, but {_SOURCE} {theirs!r}.{others}")
 
 
 def _expect_query_scales(model: Model, sample: Sample) -> None:
@@ -143,22 +137,9 @@ def _expect_rotated(spec: RotarySpec | None, want: Rotated) -> None:
 def _expect_kernels(spec: RotarySpec, positions: Array, want: Array, source: str) -> None:
     rope = Rotary(spec)
     for backend, device in _backends():
-        with about(f"{backend} kernel"), _using(backend):
+        with about(f"{backend} kernel"), mock.patch.dict(os.environ, ROPECORE_BACKEND=backend):
             got, _ = rope(torch.tensor(positions, device=device), probe(*want.shape).to(device))
             expect_rotation(got.cpu(), want, source)
-
-
-@contextmanager
-def _using(backend: str) -> Iterator[None]:
-    """`mock.patch.dict` copies the whole environment, which costs more than the rotation."""
-    before = os.environ.get("ROPECORE_BACKEND")
-    os.environ["ROPECORE_BACKEND"] = backend
-    try:
-        yield
-    finally:
-        del os.environ["ROPECORE_BACKEND"]
-        if before is not None:
-            os.environ["ROPECORE_BACKEND"] = before
 
 
 def _backends() -> Iterator[tuple[str, str]]:

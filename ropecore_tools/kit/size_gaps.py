@@ -52,7 +52,7 @@ def size_gaps(trials: list[Trial]) -> Iterator[Gap]:
     if not any(hidden in each and not each.keys() & {heads, "head_dim"} for each in sections):
         removed: Json = dict.fromkeys([*all_heads, "head_dim"])
         trial = Trial.run(first.sample, edited(first.config, {(*path, k): None for k in removed}))
-        for read in trial.watch.reads:
+        for read in trial.reads:
             if read.default and heads in read.keys:
                 problem = f"{hidden} without {heads}, to prove the default of {read.value}"
                 yield from gap(heads, problem, removed | {hidden: size * read.value})

@@ -1,23 +1,27 @@
-"""The optional check: a plugin against the installed transformers' own code."""
+"""The optional check: a plugin against what the installed transformers answers for its samples."""
 
 from __future__ import annotations
 
 import importlib.util
+from dataclasses import replace
 
-import torch
-
-from ropecore_tools.kit.compare import Failure, Skip, about, expect_positions, expect_rotation
-from ropecore_tools.kit.rotation_checks import distinct_layers, probe
+from ropecore.errors import ConfigError
+from ropecore_tools.kit.compare import Failure, Skip, about, expect_positions
+from ropecore_tools.kit.recorder import answers_of, sample_of
+from ropecore_tools.kit.rotation_checks import expect_layout
+from ropecore_tools.kit.step import expect_steps
 from ropecore_tools.kit.subject import Subject
+from ropecore_tools.kit.transformers_model import NoReference
+from ropecore_tools.kit.transformers_positions import reference_positions
+from ropecore_tools.kit.transformers_reference import from_transformers
 from ropecore_tools.kit.vectors import Sample
 
 # Earlier releases place video frames differently, and disagree with each other.
 _OLDEST = "5.27"
-_SOURCE = "transformers has"
 
 
 def transformers(subject: Subject) -> None:
-    """Rotations and positions agree with the installed transformers."""
+    """Rotations, steps and positions agree with the installed transformers."""
     if importlib.util.find_spec("transformers") is None:
         raise Skip("transformers is not installed.")
     from packaging.version import Version
@@ -25,53 +29,33 @@ def transformers(subject: Subject) -> None:
 
     if Version(version) < Version(_OLDEST):
         raise Skip(f"transformers is {version}, and the comparison needs {_OLDEST} or later.")
-    compared = 0
-    reasons: list[str] = []
-    for sample in subject.samples:
-        with about(sample.name):
-            compared += _compare_rotations(sample, reasons) + _compare_positions(sample)
-    if not compared:
+    samples, reasons = [sample for sample in subject.samples if not sample.calls], []
+    for sample in samples:
+        try:
+            with about(sample.name):
+                reasons += _compare(sample)
+        except Failure as failure:
+            raise Failure(str(failure).replace("the vectors have", "transformers has")) from None
+    if len(reasons) == len(samples):
         raise Skip(f"transformers {version} has no reference for it. {' '.join(reasons[:1])}")
 
 
-def _compare_rotations(sample: Sample, reasons: list[str]) -> int:
-    from ropecore_tools.kit.transformers_rotary import Driver, NoReference
-
-    model, compared = sample.load(), 0
-    try:
-        driver = Driver(sample.config)
-    except NoReference as reason:
-        reasons.append(str(reason))
-        return 0
-    layers = [layer for layer, _ in distinct_layers(model, sample)]
-    for layer in dict.fromkeys([*layers, *(rotation.layer for rotation in sample.rotations)]):
-        if (rope := model.rotary(layer)) is None or sample.calls:
-            continue
-        # Small, because transformers' float32 angles drift.
-        positions = torch.arange(4 * rope.spec.num_axes).view(-1, 4) * 37 % 211
-        x = probe(4, rope.head_dim)
-        try:
-            want = driver.rotate(layer, positions, x)
-        except NoReference as reason:
-            reasons.append(str(reason))
-            continue
-        except AssertionError as mismatch:
-            raise Failure(f"layer {layer!r}: {mismatch}.") from None
-        with about(f"layer {layer!r}"):
-            expect_rotation(rope(positions, x)[0], x if want is None else want, _SOURCE)
-        compared += 1
-    return compared
-
-
-def _compare_positions(sample: Sample) -> int:
-    from ropecore_tools.kit.transformers_positions import reference_positions
-
-    model, compared = sample.load(), 0
+def _compare(sample: Sample) -> list[str]:
+    """Why transformers has no answer, if it has none."""
+    model = sample.load()
     for case in sample.cases:
-        arguments = case.arguments()
-        want = reference_positions(sample.config, arguments.pop("input_ids"), arguments)
-        if want is not None:
+        if want := reference_positions(sample.config, case.input_ids, case.inputs, takes_all=True):
             with about(f"case {case.name}"):
-                expect_positions(model.positions(**case.arguments()).ids, want[0], _SOURCE)
-            compared += 1
-    return compared
+                expect_positions(
+                    model.positions(**case.arguments()).ids, want[0], "transformers has"
+                )
+    try:
+        live = sample_of(sample, answers_of(from_transformers, sample.config, 0))
+    except (NoReference, ConfigError) as reason:
+        return [str(reason)]
+    # transformers may count modules in place of attentions, and has no rule for the context.
+    if len(model.layers or ()) != live.layer_count and len(set(live.specs.values())) == 1:
+        live = replace(live, specs={None: live.specs[0]}, steps={})
+    expect_layout(model, replace(live, context_length=None))
+    expect_steps(model, live.steps)
+    return []

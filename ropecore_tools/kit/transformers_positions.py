@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import json
 from collections.abc import Callable, Mapping
@@ -13,30 +12,29 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ropecore_tools.kit.transformers_model import NoReference, modeling_module, parsed_config
+
 RopeIndex = Callable[..., tuple[torch.Tensor, torch.Tensor]]
 
 _PER_TOKEN = ("input_ids", "attention_mask", "mm_token_type_ids")
 
 
 def reference_positions(
-    config: Mapping[str, Any], input_ids: Any, inputs: Mapping[str, Any]
+    config: Mapping[str, Any], input_ids: Any, inputs: Mapping[str, Any], takes_all: bool = False
 ) -> tuple[NDArray[Any], int | float] | None:
     """`(positions [axes, T], delta)` of one unpadded sequence, given its processor outputs.
 
     None where transformers has no `get_rope_index` for this config, or where that requires an
-    output that `inputs` lacks. Releases before 5.27 disagree on some videos: check the version.
+    output that `inputs` lacks. With `takes_all`, also where it has no parameter for one of them,
+    since the model's forward pass may convert that one first.
     """
     if (get_rope_index := rope_index(config)) is None:
         return None
     given = {"attention_mask": [1] * np.size(input_ids), **inputs, "input_ids": input_ids}
     arguments = {name: _tensor(name, value) for name, value in given.items() if value is not None}
-    # What a model's forward pass makes of these outputs before it asks for positions.
-    if "video_second_per_grid" in arguments:
-        arguments["second_per_grids"] = arguments["video_second_per_grid"]
-    if "feature_attention_mask" in arguments:
-        arguments.setdefault("audio_seqlens", arguments["feature_attention_mask"].sum(-1))
-
     signature = inspect.signature(get_rope_index)
+    if takes_all and arguments.keys() - {*signature.parameters, *_PER_TOKEN}:
+        return None
     try:
         call = signature.bind(**{k: v for k, v in arguments.items() if k in signature.parameters})
     except TypeError:
@@ -52,19 +50,11 @@ def rope_index(config: Mapping[str, Any]) -> RopeIndex | None:
 
 @lru_cache(maxsize=64)
 def _rope_index(config_text: str) -> RopeIndex | None:
-    from transformers import CONFIG_MAPPING
-
-    data = json.loads(config_text)
-    if data.get("model_type") not in CONFIG_MAPPING:
-        return None
-    config = CONFIG_MAPPING[data["model_type"]].from_dict(data)
-    module_name = type(config).__module__.replace(".configuration_", ".modeling_")
     try:
-        module = importlib.import_module(module_name)
-    except ModuleNotFoundError as error:
-        if error.name != module_name:
-            raise
-        return _built(_auto_class(config), config)
+        config = parsed_config(json.loads(config_text))
+        module, config_class = modeling_module(config)
+    except NoReference:
+        return None
     classes = [
         value
         for name, value in vars(module).items()
@@ -73,21 +63,12 @@ def _rope_index(config_text: str) -> RopeIndex | None:
     # A model of several stages keeps the method in the first, which has a section of its own.
     for section in (config, *(getattr(config, key) for key in config.sub_configs)):
         for model_class in classes:
-            if model_class.config_class is type(section):
+            if model_class.config_class is (config_class if section is config else type(section)):
                 return _built(model_class, section)
     return None
 
 
-def _auto_class(config: Any) -> Any:
-    """The class of a model type that has a config of its own but borrows another's code."""
-    from transformers import MODEL_MAPPING
-
-    return MODEL_MAPPING.get(type(config), None)
-
-
-def _built(model_class: Any, config: Any) -> RopeIndex | None:
-    if not hasattr(model_class, "get_rope_index"):
-        return None
+def _built(model_class: Any, config: Any) -> RopeIndex:
     try:
         with torch.device("meta"):
             model = model_class(config)

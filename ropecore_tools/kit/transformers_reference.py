@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -12,9 +13,9 @@ from ropecore_tools.kit.attention_fit import fingerprint
 from ropecore_tools.kit.inputs import grid_prompts
 from ropecore_tools.kit.measure import measured
 from ropecore_tools.kit.reference import Layer, LayerStep, Reference
-from ropecore_tools.kit.transformers_model import parsed_config
+from ropecore_tools.kit.transformers_model import NoReference, parsed_config
 from ropecore_tools.kit.transformers_positions import reference_positions, rope_index
-from ropecore_tools.kit.transformers_rotary import Driver, NoReference
+from ropecore_tools.kit.transformers_rotary import Driver
 from ropecore_tools.kit.variants import has_scaling
 
 
@@ -66,7 +67,20 @@ def _layer(driver: Driver, layer: int | str, axes: int, kinds: dict[object, Laye
 
     factor = driver.softmax_factor(layer)
     key = probe.numpy().tobytes(), factor
-    return kinds.setdefault(key, measured(rotate, size, axes=axes, softmax_factor=factor))
+    live = measured(rotate, size, axes=axes, softmax_factor=factor)
+    if _permutes(driver.config.model_type):  # A plugin describes the weights as they are stored.
+        return kinds.setdefault(key, lambda length: replace(live(length), pairing="adjacent"))
+    return kinds.setdefault(key, live)
+
+
+@cache
+def _permutes(model_type: str) -> bool:
+    """Whether transformers turns adjacent pairs into halves as it loads this language model."""
+    from transformers.conversion_mapping import get_checkpoint_conversion_mapping
+
+    converters = get_checkpoint_conversion_mapping(model_type) or ()
+    steps = (step for each in converters for step in getattr(each, "operations", ()))
+    return any(type(s).__name__ == "PermuteForRope" and not s.subconfig_key for s in steps)
 
 
 def _steps(driver: Driver, layers: Iterable[int | str], axes: int) -> list[LayerStep]:

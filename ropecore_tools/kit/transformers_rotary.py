@@ -28,25 +28,10 @@ from ropecore_tools.kit.transformers_model import (
     language_config,
 )
 
-__all__ = ["Driver", "NoReference", "reference_rotation"]
-
 _APPLY = re.compile("^apply_rotary(?!.*vision)")
 _ATTEND = re.compile("ALL_ATTENTION_FUNCTIONS")
 _TABLE = re.compile("cos|sin|freq")
 _HEAD_SIZES: tuple[str, ...] = ("qk_rope_head_dim", "head_dim", "head_size", "attention_head_size")
-
-
-def reference_rotation(
-    config: Mapping[str, Any], layer: int | str | None, positions: Tensor, x: Tensor
-) -> Tensor:
-    """`x [T, head_dim]` as transformers rotates it at `positions [axes, T]`, in float32.
-
-    `layer` is an index, a layer type, "indexer", or None for the first layer that rotates. A layer
-    with no rotary returns `x` as it is. Raises `NoReference` where the model cannot be driven, and
-    `AssertionError` where its heads are not as wide as `x`.
-    """
-    rotated = Driver(config).rotate(layer, positions, x)
-    return x.float() if rotated is None else rotated
 
 
 class _Reached(BaseException):
@@ -103,7 +88,11 @@ class Driver:
         return float(attention.scaling * size**0.5) if size else 1.0
 
     def rotate(self, layer: int | str | None, positions: Tensor, x: Tensor) -> Tensor | None:
-        """As `reference_rotation`, but None for a layer with no rotary. `x` may have heads."""
+        """`x [T, ..., head_dim]` at `positions [axes, T]`, or None for a layer with no rotary.
+
+        `layer` is an index, a layer type, "indexer", or None for the first layer that rotates.
+        Raises `AssertionError` where the model's heads are not as wide as `x`.
+        """
         for index, attention in self._attentions(layer):
             # Position 0 shows where channels move. A length that no other dimension has shows
             # which dimension holds the tokens.

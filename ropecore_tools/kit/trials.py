@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from ropecore.config.log import Read, ReadLog
 from ropecore.errors import ConfigError, RopeError
 from ropecore.model import Model
 from ropecore_tools.kit import axial_checks, position_checks, rotation_checks
 from ropecore_tools.kit.compare import Failure
-from ropecore_tools.kit.reads import Watch, watching
-from ropecore_tools.kit.step import expect_steps
+from ropecore_tools.kit.step import described, expect_steps
 from ropecore_tools.kit.variants import Json
-from ropecore_tools.kit.vectors import Sample, load_as
+from ropecore_tools.kit.vectors import Sample, load_as, logging_to
 
 
 class Gap(NamedTuple):
@@ -29,28 +31,38 @@ class Gap(NamedTuple):
 class Trial:
     sample: Sample
     config: Json
-    watch: Watch
+    reads: list[Read]
+    """Those of the typed getters, in all hooks."""
     model: Model | None
     outcome: Any
     """All that the plugin answered, or None if it refused the config."""
 
     @classmethod
     def run(cls, sample: Sample, config: Json, defaults: dict[str, Any] | None = None) -> Trial:
+        """`defaults` stand in for the plugin's own."""
         model: Model | None = None
         outcome: Any = None
-        with watching(defaults) as watch:
-            try:
-                model = load_as(sample.architecture, config)
-                outcome = model._layout, _placed(model, sample)
-            except ConfigError:
-                pass
-            except RopeError as error:
-                outcome = model and (model._layout, type(error))
-        return cls(sample, config, watch, model, outcome)
+        log = ReadLog(stand_ins=defaults or {})
+        try:
+            with np.errstate(all="ignore" if defaults else None):  # A wrong default may be zero.
+                model = logging_to(log, load_as(sample.architecture, config, log=log))
+                outcome = _layout(model, sample), _placed(model, sample)
+        except ConfigError:
+            pass
+        except RopeError as error:
+            outcome = model and (_layout(model, sample), type(error))
+        reads = [read for read in log.reads if read.getter not in ("item", "get")]
+        return cls(sample, config, reads, model, outcome)
 
     @property
     def refuses_inputs(self) -> bool:
         return self.outcome is not None and isinstance(self.outcome[1], type)
+
+    @property
+    def steps(self) -> int:
+        """How many kinds of the sample's layers get a step before attention."""
+        found = described(self.model, self.sample.steps) if self.model else ()
+        return sum(got is not None for _, got, _ in found)
 
     @property
     def passes(self) -> bool:
@@ -58,16 +70,22 @@ class Trial:
         if (model := self.model) is None or self.outcome is None:
             return False
         try:
-            with watching(self.watch.defaults):
-                rotation_checks.expect_layout(model, self.sample)
-                expect_steps(model, self.sample.steps)
-                for case in self.sample.cases:
-                    position_checks.expect_case(model, case)
-                for call in axial_checks.calls(model, self.sample):
-                    axial_checks.expect_angles(model, *call)
+            rotation_checks.expect_layout(model, self.sample)
+            expect_steps(model, self.sample.steps)
+            for case in self.sample.cases:
+                position_checks.expect_case(model, case)
+            for call in axial_checks.calls(model, self.sample):
+                axial_checks.expect_angles(model, *call)
         except (Failure, RopeError):
             return False
         return True
+
+
+def _layout(model: Model, sample: Sample) -> object:
+    """Where a sample holds no steps, one gap says so, and their keys need none of their own."""
+    steps = model._layout.attention.items() if sample.steps else ()
+    refused_alike = {place: "" if isinstance(step, str) else step for place, step in steps}
+    return replace(model._layout, attention=refused_alike)
 
 
 def _placed(model: Model, sample: Sample) -> list[Any]:

@@ -12,17 +12,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ropecore.config.jsontext import parse_json
+from ropecore.config.log import ReadLog
 from ropecore.config.source import read_source
 from ropecore.config.view import Config, Origin
-from ropecore.errors import ConfigError, did_you_mean, show
+from ropecore.errors import ConfigError, RopeError, did_you_mean, show
 from ropecore.limits import MAX_HEAD_DIM
 from ropecore.loading import read_model
 from ropecore.model import Model
-from ropecore.plugin_system import resolver
 from ropecore.positions.arrays import Array
 from ropecore_tools.kit.measure import Sums
 from ropecore_tools.kit.rotation import SHORT, Rotation
 from ropecore_tools.kit.step import FIELDS, Step, Steps
+from ropecore_tools.names import name_and_part
 
 FORMAT = 3
 TOKEN_TYPES = "mm_token_type_ids"
@@ -126,11 +127,14 @@ def load_as(name: str, config: Mapping[str, Any], **options: Any) -> Model:
 
     No key is refused, since a sample with an unread key proves that the model ignores it.
     """
-    data, source = read_source(config)
-    model, _, part = name.rpartition(".")
-    if model and any(claim.capability == "axial" for claim in resolver.winners(name)):
-        return read_model(data, source, architecture=model, part=part, ignore=None, **options)
-    return read_model(data, source, architecture=name, ignore=None, **options)
+    name, part = name_and_part(name)
+    return read_model(*read_source(config), architecture=name, part=part, ignore=None, **options)
+
+
+def logging_to(log: ReadLog, model: Model) -> Model:
+    """The same model, whose position hooks note what they read of the config."""
+    config = Config(model._config._data, model._config._origin._replace(log=log))
+    return type(model)(model._plugin, config, model._layout, model.defaults)
 
 
 def read_vectors(*sources: Path) -> Vectors:
@@ -157,8 +161,9 @@ def parse_vectors(data: Mapping[str, Any], source: str) -> Vectors:
     steps = [_step(entry) for entry in _entries(file, "steps", {*FIELDS, "inexpressible"})]
     samples = _entries(file, "samples", _SAMPLE_KEYS[version])
     declared = _entries(file, "unproven", set(Unproven._fields))
+    read = [_sample(entry, specs, steps) for entry in samples]
     return Vectors(
-        [_sample(entry, specs, steps) for entry in samples],
+        read if version > 2 else [*map(_without_assumed_outputs, read)],
         [Unproven(*map(entry.string, Unproven._fields)) for entry in declared],
     )
 
@@ -177,6 +182,19 @@ def _sample(entry: Config, specs: list[Spec], steps: list[Step | str]) -> Sample
         steps=_by_layer(entry, steps, *TABLES["steps"]),
         query_scales=scales if "query_scales" in entry else None,
     )
+
+
+def _without_assumed_outputs(sample: Sample) -> Sample:
+    """Before format 3, a case could leave an output to its usual value. That now raises."""
+
+    def is_whole(case: Case) -> bool:
+        try:
+            sample.load().positions(**case.arguments())
+        except RopeError as error:
+            return "Its usual value is" not in str(error)
+        return True
+
+    return dataclasses.replace(sample, cases=[*filter(is_whole, sample.cases)])
 
 
 def _by_layer(entry: Config, table: list[Any], key: str, named: str) -> dict[Any, Any]:

@@ -6,7 +6,16 @@ import numpy as np
 import torch
 
 import ropecore
-from ropecore import AxialBuilder, GridModel, LayerPattern, QueryScale, RopeLayout, TextModel
+from ropecore import (
+    Attention,
+    AttentionSpec,
+    AxialBuilder,
+    GridModel,
+    LayerPattern,
+    QueryScale,
+    RopeLayout,
+    TextModel,
+)
 from ropecore.testing import Axial, Reference, Rotation, grid_inputs, grid_prompts, measured
 
 SIZES = {"head_dim": 16, "num_hidden_layers": 5, "max_position_embeddings": 256}
@@ -22,6 +31,10 @@ AXIAL_EXAMPLE = {"dims": [4, 8, 12], "theta": 50.0, "depth": 3}
 
 def ladder(base, width):
     return base ** -(np.arange(0, width, 2) / width)
+
+
+def plain_step(size):
+    return AttentionSpec(head_dim=size, softmax_scale=size**-0.5)
 
 
 def text_reference(config):
@@ -47,7 +60,9 @@ def text_reference(config):
 
     layer = measured(rotate, size)
     layers = [layer if name == "rope" else None for name in types]
-    return Reference(layers, context_length=longest, query_scale=query_scale)
+    return Reference(
+        layers, attention=plain_step(size), context_length=longest, query_scale=query_scale
+    )
 
 
 def _with_query_scale(text, layout):
@@ -63,6 +78,7 @@ TEXT = TextModel(
     pairing="adjacent",
     layer_types={"rope": True, "full_attention": False},
     pattern=LayerPattern(usual="rope", period=4, period_key="nope_every"),
+    attention=Attention(),
     finish=_with_query_scale,
 )
 
@@ -86,6 +102,7 @@ def grid_reference(config):
     return Reference(
         [Rotation(size, inv_freq, axes=axes)] * config.get("num_hidden_layers", 8),
         context_length=config.get("max_position_embeddings", 1024),
+        attention=plain_step(size),
         inputs=grid_prompts(merge=merge, **ids),
         positions=positions,
     )
@@ -99,6 +116,7 @@ GRID = GridModel(
         base=500.0,
         axes=ropecore.chunked_axes,
         sections=[4, 6, 6],
+        attention=Attention(),
     ),
     image_token_id=7,
     video_token_id=8,
@@ -119,7 +137,9 @@ def axial_reference(config):
         return torch.cat([first * cos - second * sin, second * cos + first * sin], dim=-1)
 
     layers = [Axial(rotate, sum(dims))] * config.get("depth", 6)
-    return Reference(layers, inputs=grid_inputs(text_length=[3, 5]))
+    return Reference(
+        layers, attention=plain_step(sum(dims)), inputs=grid_inputs(text_length=[3, 5])
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -136,7 +156,8 @@ class AxialPlugin:
         dims = config.integers("dims", default=self.dims)
         theta = config.number("theta", default=self.theta)
         spec = ropecore.axial_spec(sum(dims), dims, theta, pairing=self.pairing)
-        return RopeLayout.uniform(self.change(spec), config.integer("depth", default=6))
+        layout = RopeLayout.uniform(self.change(spec), config.integer("depth", default=6))
+        return ropecore.with_attention(config, layout, Attention())
 
     @ropecore.hookimpl
     def axial_input_positions(self, inputs):

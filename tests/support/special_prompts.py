@@ -43,6 +43,14 @@ class Draft:
         return {**self.outputs, "mm_token_type_ids": self.types}
 
 
+def forwarded(inputs):
+    """What the Omni models' forward pass makes of these outputs before it asks for positions."""
+    found = {"second_per_grids": inputs.get("video_second_per_grid")}
+    if inputs.get("feature_attention_mask") is not None:
+        found["audio_seqlens"] = np.sum(inputs["feature_attention_mask"], axis=-1)
+    return found | inputs
+
+
 def padded(drafts, left):
     """The drafts as a batch, with flat media lists."""
     width = max(len(draft.ids) for draft in drafts)

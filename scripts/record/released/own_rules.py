@@ -68,7 +68,7 @@ def prompt(name: str, draft: Any, ids: dict[str, int], parsed: Any, **changes: A
 
 def with_prompts(config: Json, prompts: list[Json], **options: Any) -> Reference:
     def positions(input_ids: list[int], **inputs: Any) -> Any:
-        return reference_positions(config, input_ids, inputs)
+        return reference_positions(config, input_ids, special_prompts.forwarded(inputs))
 
     found = from_transformers(config, image=0, **options)
     return dataclasses.replace(found, inputs=prompts, positions=positions)

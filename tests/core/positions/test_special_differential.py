@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support.special_prompts import CONFIGS, drafts, padded
+from support.special_prompts import CONFIGS, drafts, forwarded, padded
 
 import ropecore
 from ropecore_tools.kit.transformers_positions import reference_positions, rope_index
@@ -28,7 +28,7 @@ def test_random_prompts(family, sound):
     model = ropecore.load(config)
     for draft in drafts(family, 1, 150, sound):
         inputs = draft.inputs() | {"use_audio_in_video": sound}
-        want, delta = reference_positions(config, draft.ids, inputs)
+        want, delta = reference_positions(config, draft.ids, forwarded(inputs))
         got = model.positions(draft.ids, **inputs)
         np.testing.assert_array_equal(got.ids, want)
         if family == "glm_image":  # It keeps the generated tokens' positions in place of a delta.
@@ -39,7 +39,7 @@ def test_random_prompts(family, sound):
             assert got.delta == pytest.approx(delta, abs=1e-3)
         else:
             longer = inputs | {"mm_token_type_ids": [*draft.types, 0]}
-            want, _ = reference_positions(config, [*draft.ids, 1000], longer)
+            want, _ = reference_positions(config, [*draft.ids, 1000], forwarded(longer))
             np.testing.assert_allclose(got.slice(0, len(got) + 1), want, rtol=1e-6)
 
 

@@ -1,7 +1,6 @@
 import shutil
 
 from ropecore.testing import CheckResult, declare_unproven, write_vectors
-from ropecore_tools.kit.subject import find_subject
 
 
 def test_a_right_plugin_passes_by_either_name(cli, scaffold):
@@ -16,7 +15,7 @@ def test_a_wrong_plugin_fails_with_the_place(cli, scaffold):
     scaffold("wrong", ('pairing="half"', 'pairing="adjacent"'), mrope=False)
     result = cli("check", "wrong")
     [failure] = [row for row in result.rows if row.startswith("FAILED")]
-    assert result.status == 1 and failure.startswith("FAILED rotations") and "channel" in failure
+    assert result.status == 1 and failure.startswith("FAILED rotations") and "pairing" in failure
     assert "1 failed" in result.rows[-1]
     assert cli("check", "wrong", "--json").json["passed"] is False
 
@@ -35,7 +34,7 @@ def test_gaps_follow_the_results_and_fail_only_if_strict(cli, scaffold):
         "Gaps in the vectors:",
         f"{cli('check', 'new', '--json').json['gaps'][0]}",
         "",
-        "new: 7 passed, 0 failed, 0 skipped; NOT PROVEN, with 1 gap",
+        "new: 8 passed, 0 failed, 0 skipped; NOT PROVEN, with 1 gap",
     ]
     assert "FAILED vectors the vectors have gaps" in strict.rows
 
@@ -46,11 +45,6 @@ def test_what_is_declared_unproven_is_shown_and_passes(cli, scaffold):
     result = cli("check", "new", "--strict")
     assert result.status == 0 and "new: everything: Its code is not public." in result.rows
     assert result.rows[-1].endswith("1 declared as unproven")
-
-
-def test_a_retired_distribution_means_its_successors():
-    subject = find_subject("ropecore-variants", None)
-    assert {"nanochat", "hunyuan_v1_dense"} <= {sample.architecture for sample in subject.samples}
 
 
 def test_an_unknown_target_is_an_error(cli):

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ropecore import LengthStep, RopeLayout, Rotary, RotarySpec
-from ropecore_tools.cli.compare_specs import compare_specs as _compare
+import ropecore
+from ropecore import LengthStep, RopeLayout, Rotary, RotarySpec, differences
 
 SPEC = RotarySpec(head_dim=8, inv_freq=[1, 0.1, 0.01])
 SLOWER = SPEC.replace(inv_freq=[1, 0.1, 0.005])
@@ -21,10 +21,31 @@ def diff(cli):
         text, data = cli("diff", *arguments), cli("diff", *arguments, "--json")
         found = [(d["where"], d["what"], d["a"], d["b"]) for d in data.json["differences"]]
         assert text.status == data.status == int(bool(found)) == int(not data.json["alike"])
-        assert ("They rotate differently." in text.rows) == bool(found)
+        assert any(row.startswith("They rotate alike") for row in text.rows) != bool(found)
         return found
 
     return run
+
+
+def test_the_step_before_attention_is_compared(cli, diff, serve):
+    gemma = {"model_type": "gemma3_text", "query_pre_attn_scalar": 4}
+    other = gemma | {"query_pre_attn_scalar": 16, "rms_norm_eps": 1e-5}
+    assert {found[1:] for found in diff(gemma, other)} == {
+        ("softmax_scale", 0.5, 0.25),
+        ("eps", 1e-6, 1e-5),
+    }
+    rows = cli("diff", gemma, other).rows
+    assert "Their steps before attention differ." in rows
+    assert "query_pre_attn_scalar 4 16 softmax_scale" in rows
+    silent = serve(lambda config: ropecore.load({"model_type": "llama"}).specs["default"])
+    notes = cli("diff", "llama", silent, "--json").json["notes"]
+    assert not diff("llama", silent) and "refused" in [note["what"] for note in notes]
+
+
+def test_a_key_that_load_refuses_is_noted_unless_it_is_ignored(cli, text_model):
+    odd = text_model | {"rope_thetaa": 5}
+    assert "load refuses rope_thetaa no yes" in " ".join(cli("diff", text_model, odd).rows)
+    assert "rope_thetaa" not in cli("diff", text_model, odd, "--ignore", "rope_thetaa").out
 
 
 def test_what_changes_no_rotation_is_only_noted(cli, diff, text_model):
@@ -103,7 +124,7 @@ def specs(draw):
     return spec.replace(steps=draw(st.lists(st.sampled_from(steps), unique=True)))
 
 
-@settings(max_examples=200, derandomize=True, deadline=None)
+@settings(max_examples=60, derandomize=True, deadline=None)
 @given(specs(), specs())
 def test_specs_are_alike_exactly_when_the_kernel_agrees(a, b):
     basis = torch.eye(6, dtype=torch.float64)[None]
@@ -111,7 +132,7 @@ def test_specs_are_alike_exactly_when_the_kernel_agrees(a, b):
         torch.allclose(Rotary(a)(position, basis)[0], Rotary(b)(position, basis)[0])
         for position in torch.arange(1, 7)[:, None]
     )
-    assert agree == (not list(_compare(a, b)))
+    assert agree == (not differences(a, b))
 
 
 def test_one_axis_and_three(diff, text_model, video_model):

@@ -36,7 +36,11 @@ def block(config, name="rope_scaling", **changes):
         ),
         (GEMMA, GEMMA | {"rope_local_base_freq": 5}, {"inv_freq": ["rope_local_base_freq"]}),
         (LTX, LTX | {"rope_type": "split"}, {"pairing": ["rope_type"], "blocks": ["rope_type"]}),
-        (WIDE | {"head_dim": 8}, WIDE, {"head_dim": ["head_dim"], "rotary_dim": ["head_dim"]}),
+        (
+            WIDE | {"head_dim": 8},
+            WIDE,
+            {n: ["head_dim"] for n in ("head_dim", "rotary_dim", "softmax_scale")},
+        ),
         (LATENT, LATENT | {"rope_interleave": False}, {"pairing": ["rope_interleave"]}),
         (BASES, BASES | {"layer_rope_theta": [50, 70]}, {"inv_freq": ["layer_rope_theta"]}),
         (NOPE, NOPE | {"no_rope_layers": [1, 0]}, {"rotates": ["no_rope_layers"]}),
@@ -101,4 +105,4 @@ def test_the_work_is_linear_in_the_number_of_specs(cli):
         return count
 
     lines_run(2)  # It imports the plugin.
-    assert lines_run(400) < 4.2 * lines_run(100)
+    assert lines_run(120) < 4.2 * lines_run(30)

@@ -136,7 +136,10 @@ def test_transformers_is_not_blamed_for_the_type_that_a_second_block_replaced(cl
     saved = without(TEXT, "rope_theta") | {"rope_parameters": {"rope_type": "default"}}
     saved["rope_parameters"]["rope_theta"] = 1e6
     result = cli("inspect", saved | {"rope_scaling": YARN}, "--json", "--transformers")
-    assert [each["key"] for each in result.json["findings"]] == ["rope_parameters.rope_theta"]
+    blamed = [
+        each["key"] for each in result.json["findings"] if "transformers 5" in each["message"]
+    ]
+    assert blamed == ["rope_parameters.rope_theta"]
 
 
 def test_a_scaling_that_transformers_lacks_is_a_finding(cli):

@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 
@@ -16,6 +17,7 @@ def test_json_holds_the_scaled_spec(cli, text_model):
         "num_axes": 1,
         "context_length": 4096,
         "layers": ["default"] * 3,
+        "attention": [{"layers": [0, 1, 2], "softmax_scale": 8**-0.5}],
         "findings": [],
     }
     assert spec["inv_freq"] == pytest.approx([1 / 4, 1 / 40, 1 / 400, 1 / 4000], rel=1e-14)
@@ -45,7 +47,7 @@ def test_json_is_the_same_for_every_spelling(cli):
     )
     assert len({result.out.partition('"findings"')[0] for result in results}) == 1
     assert results[0].json["context_length"] == 131072
-    assert "unknown_key" in results[2].err
+    assert "unknown_key" in results[2].out
 
 
 def test_defaults_are_shown_and_are_in_the_json_on_request(cli, text_model):
@@ -107,3 +109,32 @@ def test_it_imports_nothing_slow(process, video_model, tmp_path):
     imported = {line.rpartition("|")[2].strip().split(".")[0] for line in err.splitlines()}
     assert "M-RoPE, 3 axes" in out and "pluggy" in imported
     assert not imported & {"torch", "matplotlib", "transformers", "huggingface_hub"}
+
+
+def test_a_familys_name_shows_its_defaults_and_asks_no_hub(cli, monkeypatch, tmp_path, text_model):
+    monkeypatch.setattr("ropecore.config.hub.Repo.fetch", lambda *_: pytest.fail("It asked."))
+    for name in ("qwen2_vl", "Qwen2VLForConditionalGeneration"):
+        result = cli("inspect", name)
+        assert "mrope_section [16, 24, 24]" in result.rows and "findings" not in result.out
+    assert "positions axial, 2 axes" in cli("inspect", "qwen2_vl.vision").rows
+    (tmp_path / "qwen2_vl").write_text(json.dumps(text_model))
+    assert "layers 3" in cli("inspect", "qwen2_vl").rows
+
+
+def test_the_step_before_attention_is_shown(cli):
+    config = {"model_type": "qwen3_next", "num_hidden_layers": 4, "head_dim": 16}
+    norm = {"norm": "rms", "weight_offset": 1, "eps": 1e-6, "q_weight": [16], "k_weight": [16]}
+    assert cli("inspect", config, "--json").json["attention"] == [
+        {"layers": [0, 1, 2], "softmax": False},
+        {"layers": [3], "softmax_scale": 0.25, **norm},
+    ]
+    assert {"attention of layers 3", "weight_offset 1"} <= {*cli("inspect", config).rows}
+
+
+def test_a_refused_key_is_a_finding_here_and_an_error_elsewhere(cli, text_model):
+    odd, prompt = text_model | {"rope_thetaa": 5, "rope_kind": "x"}, {"input_ids": [1]}
+    assert {"rope_thetaa", "rope_kind"} <= {
+        f["key"] for f in cli("inspect", odd, "--json").json["findings"]
+    }
+    remedy = cli("positions", odd, prompt).error.rpartition(", pass ")[2].rstrip(".\n")
+    assert cli("positions", odd, prompt, *shlex.split(remedy)).status == 0

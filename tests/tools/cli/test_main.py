@@ -61,12 +61,13 @@ def test_an_unexpected_error_is_not_taken_for_a_difference(cli, text_model, monk
 def test_warnings_and_a_plugins_prints_stay_out_of_the_json(cli, serve):
     def chatty(config):
         print("hello")
+        config.warn("head_dim", "is slow.")
         return ropecore.rotary_spec(config)
 
-    config = serve(chatty) | {"head_dim": 4, "rope_scaling": {"factr": 2}}
+    config = serve(chatty) | {"head_dim": 4}
     result = cli("inspect", config, "--json")
     assert result.json["specs"]["default"]["inv_freq"] == [1, 0.01]
-    assert result.err.startswith("hello\nropecore: warning: ") and "factr" in result.err
+    assert result.err.startswith("hello\nropecore: warning: ") and "is slow" in result.err
 
 
 def test_config_text_never_reaches_the_terminal_raw(cli, serve):

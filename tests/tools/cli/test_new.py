@@ -50,6 +50,8 @@ def test_the_scaffold_is_proven_once_its_reference_is_the_models(cli, install, t
     folder = tmp_path / "ropecore-x"
     assert "Replace them" in result.out
     assert "Replace the sample vectors" in (folder / "README.md").read_text()
+    workflow = (folder / ".github/workflows/conformance.yml").read_text()
+    assert "ropecore check ropecore-x --strict" in workflow and "${{ vars." in workflow
     package = install("ropecore-x", f"[ropecore.{group}]\nX = ropecore_x\n")
     package.symlink_to(folder / "ropecore_x")
 

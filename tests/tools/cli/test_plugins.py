@@ -24,6 +24,13 @@ def test_a_plugin_and_where_it_is_from(cli, install):
     assert "Did you mean 'fine'" in cli("plugins", "fin").error
 
 
+def test_one_name_shows_its_plugins_whole_count_and_near_names(cli, install):
+    install("fine", "[ropecore.rope]\nzeta = fine\nzeta_2_vl = fine\nOther = fine\n", WORKING)
+    rows = cli("plugins", "zeta").rows
+    assert rows[1].startswith("fine 1.2 3 rope active") and "near names: zeta_2_vl" in rows
+    assert "Did you mean 'zeta_2_vl'?" in cli("plugins", "Zeta2-V").error
+
+
 def test_a_conflict_and_its_remedy(cli, install, monkeypatch):
     for name in ("left", "right"):
         install(name, f"[ropecore.rope]\nShared = {name}\nown_{name} = {name}\n", WORKING)

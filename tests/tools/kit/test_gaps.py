@@ -18,7 +18,7 @@ def weakened(tmp_path):
     """The stored vectors, after a change to the samples."""
 
     def write(change, **more):
-        file = json.loads((STORED / "vectors-2.json").read_text())
+        file = json.loads((STORED / "vectors-3.json").read_text())
         file["samples"] = [sample for sample in file["samples"] if change(sample) is not False]
         (path := tmp_path / "weak.json").write_text(json.dumps(file | more))
         return path
@@ -94,7 +94,7 @@ def test_a_spec_that_no_layer_uses_needs_a_sample(acme):
         layout = TEXT.finish(config, layout)
         return replace(layout, specs={**layout.specs, "indexer": layout.specs["rope"]})
 
-    gaps = acme("AcmeText", STORED / "vectors-2.json", replace(TEXT, finish=finish))["vectors"].gaps
+    gaps = acme("AcmeText", STORED / "vectors-3.json", replace(TEXT, finish=finish))["vectors"].gaps
     assert len(gaps) == 1 and "No sample holds the spec 'indexer'" in gaps[0]
 
 
@@ -109,7 +109,7 @@ def test_a_declared_gap_is_listed_and_no_other_is_excused(acme, weakened):
 
 def test_names_that_share_hooks_share_samples(acme):
     registry.register(TEXT, "AcmeAlias")
-    results = acme("AcmeAlias", STORED / "vectors-2.json", strict=True)
+    results = acme("AcmeAlias", STORED / "vectors-3.json", strict=True)
     assert {result.status for result in results.values()} == {"passed"}
 
 
@@ -128,7 +128,7 @@ def test_an_optional_input_that_every_call_gives_is_a_gap(acme):
             given = {"grid_thw": inputs.grids(), "text_length": inputs.integer("text_length", 7)}
             return super().axial_input_positions(AxialInputs(given))
 
-    (gap,) = acme("acme.vision", STORED / "vectors-2.json", Lenient())["vectors"].gaps
+    (gap,) = acme("acme.vision", STORED / "vectors-3.json", Lenient())["vectors"].gaps
     assert "text_length is optional" in gap
 
 
@@ -139,5 +139,5 @@ def test_a_key_that_turns_an_axial_rotation_off_needs_a_sample(acme):
             is_on = config.flag("rotates", default=True)
             return super().rope_config(config) if is_on else RopeLayout({"default": None})
 
-    (gap,) = acme("acme.vision", STORED / "vectors-2.json", Switched())["vectors"].gaps
+    (gap,) = acme("acme.vision", STORED / "vectors-3.json", Switched())["vectors"].gaps
     assert "if rotates is ignored" in gap

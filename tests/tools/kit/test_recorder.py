@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.acme import GRID, MODELS, TEXT, TEXT_EXAMPLE, AxialPlugin, recorded, text_reference
 
@@ -12,7 +13,7 @@ import ropecore
 from ropecore import ConfigError, PluginError, registry
 from ropecore.testing import Reference, record, write_vectors
 
-STORED = Path(__file__).parents[2] / "stored" / "vectors-2.json"
+STORED = Path(__file__).parents[2] / "stored" / "vectors-3.json"
 
 
 def failures(results):
@@ -24,6 +25,13 @@ def test_a_new_recording_and_the_stored_one_pass_strictly(name, acme, tmp_path):
     write_vectors(path := tmp_path / "new.json", recorded(name))
     assert not failures(acme(name, path, strict=True))
     assert not failures(acme(name, STORED, strict=True))
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_format_2_passes_and_proves_no_attention(name, acme):
+    results = acme(name, STORED.with_name("vectors-2.json"))
+    assert not failures(results)
+    assert "No sample holds the step before attention" in "".join(results["vectors"].gaps)
 
 
 def text(**changes):
@@ -52,19 +60,19 @@ def slowest_off(spec):
 
 
 MISTAKES = {
-    "default base": (text(base=501.0), "defaults: layer 0: the frequency of channel"),
+    "default base": (text(base=501.0), "defaults: layer 0: inv_freq of pair 1"),
     "default depth": (text(layers=9), "the number of layers is 9, but the vectors have 8"),
     "default length": (text(max_position=1000), "context_length is 1000"),
-    "pairing": (text(pairing="half"), "the partner of channel 0 is 8, but the vectors have 1"),
+    "pairing": (text(pairing="half"), "pairing is 'half', but the vectors have 'adjacent'"),
     "reads a fraction": (text(fraction=1.0), "with partial_rotary_factor"),
     "pattern": (text(pattern=replace(TEXT.pattern, phase=0)), "layer 0: it has no rotary"),
     "no query scale": (text(finish=None), "the query scale at position 50 is 1.0, but"),
-    "slowest pair": (with_spec(slowest_off), "frequency of channel 14"),
-    "scale": (with_spec(lambda s: s.replace(scale=1.01)), "the scale of channel 0"),
+    "slowest pair": (with_spec(slowest_off), "inv_freq of pair 7"),
+    "scale": (with_spec(lambda s: s.replace(scale=1.01)), "scale is 1.01"),
     "softmax": (with_spec(lambda s: s.replace(softmax_factor=1.1)), "softmax_factor is 1.1"),
     "fixed length": (with_spec(lambda s: s.at_length(1)), "at a length of 257"),
-    "interleaved": (grid(axes=ropecore.interleaved_axes), "the axis of channel 1"),
-    "default sections": (grid(sections=[6, 6, 4]), "defaults: layer 0: the axis"),
+    "interleaved": (grid(axes=ropecore.interleaved_axes), "axes of pair 1"),
+    "default sections": (grid(sections=[6, 6, 4]), "defaults: layer 0: axes"),
     "default merge": (grid(merge=1), "defaults: case mixed"),
     "default video id": (grid(video_token_id=9), "without mm_token_type_ids"),
     "frames as images": (grid(per_frame=True), "case mixed: token 15, axis 0"),
@@ -155,3 +163,15 @@ def test_a_null_that_the_plugin_can_tell_from_an_absent_key_is_recorded(acme):
 
     registry.register(replace(TEXT, prepare=prepare), "AcmeText")
     assert TEXT_EXAMPLE | {"window": None} in [s["config"] for s in recorded("AcmeText").samples]
+
+
+@pytest.mark.parametrize(("version", "passes"), [(2, True), (3, False)])
+def test_only_an_old_case_may_leave_an_output_to_its_usual_value(version, passes, acme, tmp_path):
+    def times(config, prompt):
+        seconds = prompt.numbers("seconds", item="video")
+        return lambda frames, at: np.arange(frames) * int(seconds.pop(at, default=1))
+
+    file = json.loads(STORED.with_name("vectors-2.json").read_text()) | {"format": version}
+    (path := tmp_path / "old.json").write_text(json.dumps(file))
+    result = acme("AcmeGrid", path, replace(GRID, times=times))["positions"]
+    assert (result.status == "passed") == passes and (passes or "seconds" in result.detail)

@@ -6,12 +6,18 @@ import pytest
 import torch
 from support.differential import needs_transformers
 
-from ropecore_tools.kit.transformers_rotary import NoReference, reference_rotation
+from ropecore.testing import from_transformers
+from ropecore_tools.kit.transformers_model import NoReference
+from ropecore_tools.kit.transformers_rotary import Driver
 
 pytestmark = needs_transformers
 
 ONE = torch.tensor([[1]])
 SMALL = {"hidden_size": 32, "num_attention_heads": 4, "num_hidden_layers": 4}
+
+
+def reference_rotation(config, layer, positions, x):
+    return Driver(config).rotate(layer, positions, x)
 
 
 @pytest.mark.parametrize(
@@ -32,8 +38,13 @@ def test_the_first_channel_turns_towards_its_partner(config, partner):
 
 def test_a_layer_without_rotary_changes_nothing():
     config, x = SMALL | {"model_type": "smollm3"}, torch.ones(1, 8)
-    assert torch.equal(reference_rotation(config, 3, ONE, x), x)
+    assert reference_rotation(config, 3, ONE, x) is None
     assert not torch.equal(reference_rotation(config, 2, ONE, x), x)
+
+
+def test_weights_that_transformers_permutes_are_described_as_stored():
+    (layer, *_) = from_transformers({"model_type": "gradium_phonon_tts"}).layers
+    assert layer(2).pairing == "adjacent"
 
 
 def test_a_wrong_head_size_fails():

@@ -204,12 +204,12 @@ def results():
 
 def test_the_right_plugin_passes_every_check(results):
     got = results(Right())
-    assert len(got) == 13 and [r for r in got.values() if r.status != "passed"] == []
+    assert len(got) == 14 and [r for r in got.values() if r.status != "passed"] == []
 
 
 def test_format_1_leaves_gaps(results):
     result = results(Right(), strict=True)["vectors"]
-    assert result.status == "failed" and "Record them again, in format 2" in result.detail
+    assert result.status == "failed" and "Record them again" in result.detail
 
 
 @pytest.mark.parametrize("name", WRONG)
@@ -241,7 +241,7 @@ def test_a_plugin_with_no_vectors_does_not_pass(results):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda file: file.update(format=3), "format is 3.*Upgrade"),
+        (lambda file: file.update(format=4), "format is 4.*Upgrade"),
         (lambda file: file["samples"][0].update(rotation=[]), "Did you mean 'rotations'"),
         (lambda file: file["samples"][0]["cases"][0]["input_ids"].pop(), "3 columns for 2 tokens"),
         (lambda file: file["samples"][0]["rotations"][0].pop("out"), r"rotations\[0\].out is"),

@@ -59,12 +59,12 @@ def _gaps(rule: Rule, declared: set[str]) -> Iterator[Gap]:
     yield from key_gaps(trials)
     yield from _spec_gaps(trials)
     yield from _attention_gaps(trials)
-    if rule.claim.capability == "axial":
+    yield from size_gaps(trials, is_axial := rule.claim.capability == "axial")
+    if is_axial:
         yield from _axial_gaps(trials)
         yield from _input_gaps(inputs, [each for sample in samples for each in sample.calls])
     else:
         yield from _scaling_gaps(trials)
-        yield from size_gaps(trials)
     if rule.claim.capability == "mrope" and "positions" not in declared:
         yield from _prompt_gaps(trials, sorted(modalities))
         yield from _input_gaps(inputs, [case.inputs for s in samples for case in s.cases])

@@ -10,6 +10,7 @@ from ropecore_tools.kit.variants import (
     HEADS,
     HIDDEN,
     Json,
+    KeyPath,
     edited,
     leaves,
     section_at,
@@ -19,18 +20,20 @@ from ropecore_tools.kit.variants import (
 _FRACTION = "partial_rotary_factor"
 
 
-def size_gaps(trials: list[Trial]) -> Iterator[Gap]:
+def size_gaps(trials: list[Trial], is_axial: bool) -> Iterator[Gap]:
     """Each candidate keeps the number of rotated pairs, for a model that follows the key or not."""
     first = trials[0]
-    path = text_section(first.config)
+    path = _sizes_path(first, is_axial)
     text = section_at(first.config, path)
-    counts = [key for key, value in text.items() if type(value) is int]
+    # A tower's section often holds the language model's width too.
+    asked = {key for read in first.reads for key in read.keys} if is_axial else text
+    counts = [key for key, value in text.items() if type(value) is int and key in asked]
     hidden = next((key for key in counts if HIDDEN.search(key)), None)
     all_heads = sorted(filter(HEADS.search, counts), key=lambda key: key != "num_attention_heads")
     if not (hidden and all_heads and first.model and first.model.specs):
         return
     heads, size = all_heads[0], next(iter(first.model.specs.values())).head_dim
-    sections = [section_at(trial.config, text_section(trial.config)) for trial in trials]
+    sections = [section_at(trial.config, _sizes_path(trial, is_axial)) for trial in trials]
 
     def gap(what: str, problem: str, *edits: Json) -> Iterator[Gap]:
         configs = [edited(first.config, {(*path, k): v for k, v in e.items()}) for e in edits]
@@ -45,7 +48,7 @@ def size_gaps(trials: list[Trial]) -> Iterator[Gap]:
         problem = f"a head_dim other than {hidden} / {heads}"
         yield from gap("head_dim", problem, wider | {"head_dim": size}, {"head_dim": 2 * size})
     fractions = (v for each in sections for path, v in leaves(each) if path[-1] == _FRACTION)
-    if first.model.num_axes > 1 and all(value in (1, None) for value in fractions):
+    if first.model.supports_mrope and all(value in (1, None) for value in fractions):
         wider |= {"head_dim": 2 * size} if "head_dim" in text else {}
         yield from gap(_FRACTION, f"a {_FRACTION}", wider | {_FRACTION: 0.5}, {_FRACTION: 0.5})
     # Where both are left out, a sample proves only their ratio.
@@ -57,6 +60,13 @@ def size_gaps(trials: list[Trial]) -> Iterator[Gap]:
                 problem = f"{hidden} without {heads}, to prove the default of {read.value}"
                 yield from gap(heads, problem, removed | {hidden: size * read.value})
                 return
+
+
+def _sizes_path(trial: Trial, is_axial: bool) -> KeyPath:
+    if not is_axial:
+        return text_section(trial.config)
+    paths = (read.path.split(".") for read in trial.reads if HEADS.search(read.keys[0]))
+    return tuple(next(paths, [])[:-1])
 
 
 def _has_own_size(section: dict[str, Any], hidden: str, heads: str) -> bool:

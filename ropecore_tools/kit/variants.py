@@ -203,5 +203,5 @@ def text_section(config: Json) -> KeyPath:
 
 def section_at(config: Json, path: KeyPath) -> Json:
     for key in path:
-        config = config[key]
+        config = config.get(key) or {}
     return config

@@ -11,6 +11,7 @@ from .blocks.layers import LayerPattern as LayerPattern
 from .blocks.layers import LayerRope as LayerRope
 from .blocks.names import Names as Names
 from .blocks.refusal import Refusal as Refusal
+from .blocks.streams import with_streams as with_streams
 from .blocks.text import TextModel as TextModel
 from .blocks.tower import VisionTower as VisionTower
 from .blocks.wrapper import Wrapper as Wrapper

@@ -18,6 +18,7 @@ from ropecore.config.view import Config, Origin, raise_refusals
 from ropecore.errors import ConfigError, show
 from ropecore.forking import importing
 from ropecore.frequencies.axes import chunked_axes, interleaved_axes
+from ropecore.frequencies.axial import axis_blocks, scale_axes
 from ropecore.frequencies.factory import AxisMap, rotary_spec, says_interleaved
 from ropecore.frequencies.scalings import SCALING_KEYS
 from ropecore.layout import RopeLayout
@@ -30,6 +31,8 @@ from ropecore.spec import Pairing, RotarySpec, whole
 
 if TYPE_CHECKING:
     from ropecore.rotary import Rotary
+
+_NAME_AXES = ' Name the axes to scale, as in {"rope_type": "linear", "factor": 2, "axes": [0, 1]}.'
 
 
 def load(
@@ -49,6 +52,7 @@ def load(
     is "owner/model", with "/subfolder" or "@revision" after it, or in the arguments of those
     names. The plugin is found by `architecture`, then the config's `architectures`, then its
     `model_type`, then its format. `rope_scaling` is merged over the config's own block.
+    For a vision or diffusion model, it names the `axes` that it scales.
     `fixed_length` fixes length-dependent scalings at their values for that many tokens, as a KV
     cache needs; without it they follow each call's largest position. `part` picks another part of
     the model than its language model, such as "vision". A key that states a rotation which the
@@ -85,22 +89,32 @@ def read_model(
             raise ConfigError(f"{argument} is {show(value)}; it must be a name.")
     override = plain_copy(rope_scaling, OVERRIDE) or None
     plugin = identify.find_plugin(Config(data, Origin(name)), architecture, part)
+    log, is_axial = log or ReadLog(), plugin.claim.capability == "axial"
+    by_axis = (
+        axis_blocks(Config(override or {}, Origin(name, log=log), f"{OVERRIDE}."))
+        if is_axial
+        else []
+    )
+    override = None if by_axis else override
     origin = Origin(name, plugin.claim.name, override, None, identify.part_of(plugin, part), ignore)
 
-    log = log or ReadLog()
     config = Config(data, origin._replace(log=log))
     layout = _layout(plugin, config, log)
     if override and OVERRIDE not in log.read:
-        raise ConfigError(f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.")
+        remedy = _NAME_AXES * is_axial
+        raise ConfigError(
+            f"{name}: the plugin {plugin.claim.describe()} cannot apply {OVERRIDE}.{remedy}"
+        )
     if architecture is None and "model_type" not in log.read:
         layout = compare_names(config, plugin, layout, part)
         refuse_unknown_vision_model(config, plugin, log)
     in_layers = dict.fromkeys(layout.layers or layout.specs)
     used = [spec for key in in_layers if key and (spec := layout.specs[key])]
     review(Reading(config, log, used, SCALING_KEYS, pairs_adjacent))
+    specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
+    specs = scale_axes(specs, by_axis)
     raise_refusals(log.refusals, origin)
 
-    specs = {key: spec and fix_length(spec, fixed_length) for key, spec in layout.specs.items()}
     fixed = dataclasses.replace(layout, specs=specs)
     model = create_model(plugin, Config(data, origin), fixed, log.defaults)
     vars(model)["_log"] = log

@@ -121,10 +121,11 @@ class VisionTower:
         return size
 
     def theta(self, tower: Config) -> float:
-        """The base, in the rope block or beside it. Towers take no scaling."""
+        """The base, in the rope block or beside it. A tower's own code takes no scaling."""
         block = rope_block(tower, base_keys=["rope_theta"])
         if (kind := block.string("rope_type", default=None)) not in (None, "default", "axial"):
-            raise block.error("rope_type", f"is {show(kind)}, but this tower takes no scaling.")
+            only = 'takes no scaling, except a rope_scaling argument that names its "axes"'
+            raise block.error("rope_type", f"is {show(kind)}, but this tower {only}.")
         return block.number("rope_theta", default=self.base)
 
     def layer_count(self, tower: Config) -> int:

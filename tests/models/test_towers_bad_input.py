@@ -119,6 +119,8 @@ def test_sizes_are_read_where_the_original_checkpoints_write_them(config):
 
 
 def test_an_outer_base_does_not_reach_the_grounding_head_of_molmo3():
+    config = {"model_type": "molmo3", "rope_theta": 33}
     with pytest.raises(ropecore.ConfigError, match="rope_theta"):
-        model = ropecore.load({"model_type": "molmo3", "rope_theta": 33}, part="vision")
+        ropecore.load(config, part="vision")
+    model = ropecore.load(config, part="vision", ignore=["rope_theta"])
     assert model.specs["grounding"].scaling.base == 50_000

@@ -24,6 +24,7 @@ from ropecore.testing import Axial, Reference, record, write_vectors
 ROOT = Path(__file__).parents[2]
 sys.path.insert(0, str(ROOT / "tests"))
 support = importlib.import_module("support.diffusion")
+steps = importlib.import_module("support.diffusion.attention")
 
 Json = dict[str, Any]
 # Keys that divide a width into heads. The tiny models' value would hide the class's default.
@@ -33,6 +34,9 @@ TILED = {"attention_type": "nabla"}
 # Configs that make a key matter, which the drawn ones do not.
 FURTHER = {
     "Ideogram4Transformer2DModel": {"rope_theta": 3},
+    "Ideogram46Transformer2DModel": {"rope_theta": 3},
+    "HunyuanImageTransformer2DModel": {"qk_norm": "layer_norm"},
+    "HunyuanVideoTransformer3DModel": {"qk_norm": "layer_norm"},
     "Kandinsky5Transformer3DModel": {"axes_dims": [4, 8, 6], "patch_size": [1, 8, 4]},
 }
 # Inputs with which every key and default matters.
@@ -88,6 +92,8 @@ def build(name: str, config: Json, scaffold: Json) -> Any:
         given["cross_attention_dim"] = full["num_attention_heads"] * full["attention_head_dim"]
     if "linear_head_dim" in full:
         given["hidden_size"] = 2 * full["linear_head_dim"]
+    if "HunyuanDiT" in name:
+        given["hidden_size"] = 2 * full["attention_head_dim"]
     if "HunyuanImage" in name:
         given["patch_size"] = [1] * len(full["rope_axes_dim"])
     with no_init_weights():
@@ -166,10 +172,13 @@ def recording(name: str) -> Any:
     def reference(config: Json) -> Reference:
         model = build(name, {k: v for k, v in config.items() if k != "_class_name"}, scaffold)
 
+        own = {
+            layer: steps.step_of(model, layer, head_size(model, layer)) for layer in family.layers
+        }
         if not all(
             model.config.get(k, True) for k in ("use_rotary_positional_embeddings", "use_pe")
         ):
-            return Reference(None)
+            return Reference(None, attention=own[family.layers[0]])
 
         def axial(layer: str | None) -> Axial:
             def rotate(q: torch.Tensor, **given: Any) -> torch.Tensor:
@@ -177,9 +186,18 @@ def recording(name: str) -> Any:
 
             return Axial(rotate, head_size(model, layer), inputs=inputs[layer])
 
-        if family.layers == (None,):
-            return Reference(axial(None))
-        return Reference([], named={str(layer): axial(layer) for layer in family.layers})
+        if family.layers != (None,):
+            named = {layer: axial(layer) for layer in family.layers}
+            return Reference([], named=named, named_attention=own)
+        layer, step = axial(None), own[None]
+        if isinstance(step, str | None) or not steps.text_norms(steps.attention_of(model, None)):
+            return Reference(layer, attention=step)
+        return Reference(
+            layer,
+            named={"stream": layer},
+            attention=steps.TWO_STREAMS,
+            named_attention={"stream": step},
+        )
 
     named = {"_class_name": name}
     others += [FURTHER[name]] if name in FURTHER else []

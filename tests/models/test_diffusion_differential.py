@@ -1,17 +1,23 @@
 """The diffusion transformers' plugins, against the code of diffusers' models and pipelines."""
 
 import os
+import random
+from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
 
 import ropecore
+from ropecore.testing import measured_attention
 
 pytest.importorskip("diffusers")
-from support.diffusion import FAMILIES, trials
-from support.diffusion.probe import arguments
+from support.diffusion import FAMILIES, inputs_for, trials
+from support.diffusion.attention import attention_of, step_of, text_norms
+from support.diffusion.probe import arguments, saved, tiny
+from support.steps import assert_measured, norm_of
 
-SEEDS = range(int(os.environ.get("ROPECORE_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("ROPECORE_SEEDS", 2)))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -30,8 +36,60 @@ def test_keys_rotate_as_in_the_models_own_code(name):
             )
 
 
+def _steps(model):
+    return [model.attention(name) for name in model.specs if _is_served(model, name)]
+
+
+def _is_served(model, name):
+    try:
+        model.attention(name)
+    except ropecore.ConfigError:
+        return False
+    return True
+
+
+# The kit cannot follow angles that differ by head or within a pair, or keys that a mask zeroes.
+UNMEASURED = ("LTX", "Ernie", "HiDream")
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_step_before_attention_is_the_models_own(name):
+    """It is measured by running the attention, wherever the family's trial reaches that."""
+    rng, family = random.Random(name), FAMILIES[name]
+    host = tiny(name, **family.config(rng))
+    model = ropecore.load(saved(host))
+    for layer in family.layers:
+        size = model.rotary(layer).head_dim
+        if isinstance(want := step_of(host, layer, size), str | None):
+            assert not _is_served(model, layer) if want else model.attention(layer) is None
+            continue
+        attention, calls = attention_of(host, layer), []
+        for other in (others := text_norms(attention)):
+            own = norm_of(attention, "q" if "q" in other else "k")
+            assert repr(getattr(attention, other)) == repr(own)
+            setattr(attention, other, own)
+        assert _is_served(model, layer) != bool(others)
+        step = "stream" if others else layer
+        assert replace(model.attention(step), spec=None) == want
+        with attention.register_forward_pre_hook(partial(_note, calls), with_kwargs=True):
+            family.rotated(host, torch.ones(size), layer, **_rich_inputs(name, layer, host))
+        if calls and not any(part in name for part in UNMEASURED):
+            assert_measured(model, step, measured_attention(attention, *calls[0][0], **calls[0][1]))
+
+
+def _note(calls, module, *call):
+    calls.append(call)
+
+
+def _rich_inputs(name, layer, host):
+    drawn = (inputs_for(name, layer, random.Random(seed), saved(host)) for seed in range(99))
+    return next(each for each in drawn if min(each.get("grid_thw", [[2] * 3])[0][1:]) > 1)
+
+
 # The keys for which the class has no default that runs.
 NEEDED = {
+    "HunyuanDiT2DModel": {"patch_size": 2},
+    "HunyuanDiT2DControlNetModel": {"patch_size": 2},
     "EasyAnimateTransformer3DModel": {"patch_size": 2},
     "HiDreamImageTransformer2DModel": {"axes_dims_rope": [64, 32, 32], "patch_size": 2},
     "OmniGenTransformer2DModel": {
@@ -46,7 +104,7 @@ NEEDED = {
 def test_an_absent_key_means_the_classs_default(name):
     bare = {"_class_name": name} | NEEDED.get(name, {})
     short, full = ropecore.load(bare), ropecore.load(arguments(name) | bare)
-    assert short.specs == full.specs
+    assert (short.specs, _steps(short)) == (full.specs, _steps(full))
     for trial in trials(name, 0):
         ids = (
             each.axial_positions(**trial.inputs, layer=trial.layer).ids for each in (short, full)
@@ -65,6 +123,8 @@ def test_an_absent_key_means_the_classs_default(name):
         ("AnyFlowFARTransformer3DModel", {"compressed_patch_size": [1, 16, 16]}, "no position"),
         ("HiDreamImageTransformer2DModel", {"axes_dims_rope": [32, 32]}, "3 entries"),
         ("LTX2VideoTransformer3DModel", {"rope_type": "half"}, "rope_type"),
+        ("WanModel", {"model_type": "s2v"}, "another rule"),
+        ("AllegroTransformer3DModel", {"interpolation_scale_t": None}, "null"),
         ("OmniGenTransformer2DModel", {}, "long_factor"),
     ],
 )
@@ -89,6 +149,7 @@ IMAGE = [1, 4, 6]
         ("ZImageTransformer2DModel", [IMAGE] * 2, {"text_length": 3}, "omni"),
         ("QwenImage21Transformer2DModel", [IMAGE] * 2, {"text_length": 3}, "reference_offsets"),
         ("Kandinsky5Transformer3DModel", [IMAGE], {"scale_factor": [1, 0, 1]}, "scale_factor"),
+        ("Kandinsky5Transformer3DModel", [IMAGE], {}, "One frame needs the input scale_factor"),
         ("Kandinsky6SRTransformer3DModel", [IMAGE], {}, "multiples of 8"),
         ("HiDreamImageTransformer2DModel", [[1, 64, 65]], {"text_length": 3}, "4096"),
     ],

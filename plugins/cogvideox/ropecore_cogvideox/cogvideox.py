@@ -3,9 +3,9 @@
 The 2B models add sinusoids to their input, and do not rotate.
 """
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl, with_attention
 
-from .common import base_size, layout, text_then_video
+from .common import STEP, base_size, layout, text_then_video
 
 NAMES = Names(__name__, "CogVideoXTransformer3DModel", "ConsisIDTransformer3DModel", verified="run")
 
@@ -13,9 +13,11 @@ NAMES = Names(__name__, "CogVideoXTransformer3DModel", "ConsisIDTransformer3DMod
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     if not config.flag("use_rotary_positional_embeddings", default=False):
-        return RopeLayout({"default": None})
+        head_dim = config.integer("attention_head_dim", default=64)
+        sized = config.with_values(head_dim=head_dim)
+        return with_attention(sized, RopeLayout({"default": None}), STEP)
     _base(config)
-    return layout(config)
+    return with_attention(config, layout(config), STEP)
 
 
 @hookimpl

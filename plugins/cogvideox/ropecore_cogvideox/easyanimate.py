@@ -1,8 +1,8 @@
 """EasyAnimate 5.1: as CogVideoX, but the base size is 60 x 90 whatever the config says."""
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl, with_streams
 
-from .common import base_size, layout, text_then_video
+from .common import STEP, base_size, layout, text_then_video
 
 NAMES = Names(__name__, "EasyAnimateTransformer3DModel", verified="run")
 
@@ -11,7 +11,7 @@ NAMES = Names(__name__, "EasyAnimateTransformer3DModel", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     config.ignore("time_position_encoding_type")  # The model rotates without reading it.
     _base(config)
-    return layout(config)
+    return with_streams(config, layout(config), STEP)
 
 
 @hookimpl

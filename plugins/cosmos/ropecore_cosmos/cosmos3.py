@@ -18,11 +18,13 @@ from ropecore import (
     axial_spec,
     hookimpl,
     interleaved_axes,
+    with_attention,
 )
 
 NAMES = Names(__name__, "Cosmos3OmniTransformer", verified="run")
 
 _FRAMES_PER_LATENT = 4  # the VAE's, which this config lacks
+_TOWERS = "text and video have their own projections, norms and attention calls in each layer."
 
 
 @hookimpl
@@ -39,7 +41,8 @@ def rope_config(config: Config) -> RopeLayout:
     spec = axial_spec(head_dim, [head_dim], base, pairing="half")
     # Time takes every pair that rows and columns leave, whatever its own section says.
     axes = interleaved_axes((head_dim, *sections[1:]))[: head_dim // 2]
-    return RopeLayout.uniform(spec.replace(axes=axes, num_axes=3))
+    rotation = RopeLayout.uniform(spec.replace(axes=axes, num_axes=3))
+    return with_attention(config, rotation, _TOWERS)
 
 
 @hookimpl

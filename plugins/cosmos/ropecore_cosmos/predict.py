@@ -1,9 +1,10 @@
 """Cosmos Predict and Transfer: half pairs, and a base for each axis, raised as NTK scaling does.
 
-With `fps`, frames are placed as if at 24 a second.
+Give `fps` if your pipeline gives it to the model, which then places frames as if at 24 a second.
 """
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -12,9 +13,10 @@ from ropecore import (
     RopeLayout,
     axial_spec,
     hookimpl,
+    with_attention,
 )
 
-NAMES = Names(__name__, "CosmosTransformer3DModel", verified="run")
+NAMES = Names(__name__, "CosmosTransformer3DModel", "CosmosControlNetModel", verified="run")
 
 _BASE_FPS = 24
 
@@ -28,7 +30,8 @@ def rope_config(config: Config) -> RopeLayout:
     if len(scales) != 3 or max(scales) > 1e100:
         raise config.error("rope_scale", "must be 3 factors: for frames, rows and columns.")
     bases = [10_000 * scale ** (dim / (dim - 2)) for scale, dim in zip(scales, dims, strict=True)]
-    return RopeLayout.uniform(axial_spec(head_dim, dims, bases, pairing="half"))
+    rotation = RopeLayout.uniform(axial_spec(head_dim, dims, bases, pairing="half"))
+    return with_attention(config, rotation, Attention(norm="rms", eps=1e-05, eps_key=None))
 
 
 @hookimpl

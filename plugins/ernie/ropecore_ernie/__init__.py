@@ -1,1 +1,1 @@
-"""ERNIE's text models. ERNIE-4.5-VL has a plugin of its own."""
+"""ERNIE's text models, and ERNIE-Image. ERNIE-4.5-VL has a plugin of its own."""

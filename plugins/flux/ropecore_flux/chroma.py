@@ -1,15 +1,15 @@
 """Chroma: FLUX.1's rotation, with no references."""
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl, with_streams
 
-from .common import layout, text_then_images
+from .common import STEP, layout, text_then_images
 
 NAMES = Names(__name__, "ChromaTransformer2DModel", verified="run")
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, 10_000)
+    return with_streams(config, layout(config, 10_000), STEP)
 
 
 @hookimpl

@@ -1,6 +1,8 @@
 """What the models of this lineage share."""
 
-from ropecore import AxialBuilder, AxialInputs, Config, Positions, RopeLayout, axial_spec
+from ropecore import Attention, AxialBuilder, AxialInputs, Config, Positions, RopeLayout, axial_spec
+
+STEP = Attention(norm="rms", eps_key=None)
 
 
 def layout(config: Config, base: float, dims: tuple[int, ...] = (16, 56, 56)) -> RopeLayout:

@@ -1,15 +1,18 @@
-"""FLUX.1: text at 0, the image at (0, row, column), and Kontext's references on plane 1."""
+"""FLUX.1: text at 0, the image at (0, row, column), and Kontext's references on plane 1.
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+A union ControlNet puts a token for its mode before the text: count it in `text_length`.
+"""
 
-from .common import layout, text_then_images
+from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl, with_streams
 
-NAMES = Names(__name__, "FluxTransformer2DModel", verified="run")
+from .common import STEP, layout, text_then_images
+
+NAMES = Names(__name__, "FluxTransformer2DModel", "FluxControlNetModel", verified="run")
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, 10_000)
+    return with_streams(config, layout(config, 10_000), STEP)
 
 
 @hookimpl

@@ -1,6 +1,16 @@
 """FLUX.2: text counts along a fourth axis, and reference k lies on plane 10k."""
 
-from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    RopeLayout,
+    hookimpl,
+    with_streams,
+)
 
 from .common import layout
 
@@ -11,7 +21,8 @@ _PLANES_APART = 10
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, config.number("rope_theta", default=2000), (32, 32, 32, 32))
+    rotation = layout(config, config.number("rope_theta", default=2000), (32, 32, 32, 32))
+    return with_streams(config, rotation, Attention(norm="rms", eps_key="eps"))
 
 
 @hookimpl

@@ -1,6 +1,15 @@
 """Krea 2: FLUX.1's positions, with other widths and a base of 1,000."""
 
-from ropecore import AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
+from ropecore import (
+    Attention,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    RopeLayout,
+    hookimpl,
+    with_attention,
+)
 
 from .common import layout, text_then_images
 
@@ -9,7 +18,10 @@ NAMES = Names(__name__, "Krea2Transformer2DModel", verified="run")
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, config.number("rope_theta", default=1000), (32, 48, 48))
+    rotation = layout(config, config.number("rope_theta", default=1000), (32, 48, 48))
+    return with_attention(
+        config, rotation, Attention(norm="rms", eps=1e-05, eps_key="norm_eps", weight_offset=1.0)
+    )
 
 
 @hookimpl

@@ -1,18 +1,36 @@
 """What the models of this lineage share."""
 
-from ropecore import AxialBuilder, AxialInputs, Config, Positions, RopeLayout, axial_spec
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Positions,
+    RopeLayout,
+    axial_spec,
+    with_streams,
+)
+
+_STEPS = {
+    "rms_norm": Attention(norm="rms", eps_key=None),
+    "layer_norm": Attention(norm="layer", bias=True, eps_key=None),
+    "None": Attention(),
+}
 
 
-def layout(config: Config, dims: tuple[int, ...]) -> RopeLayout:
+def layout(config: Config, dims: tuple[int, ...], kind: object) -> RopeLayout:
+    """`kind` is the model's `qk_norm`."""
     head_dim = config.integer("attention_head_dim", default=128)
     base = config.number("rope_theta", default=256)
-    return RopeLayout.uniform(axial_spec(head_dim, dims, base, pairing="adjacent", partial=False))
+    spec = axial_spec(head_dim, dims, base, pairing="adjacent", partial=False)
+    step = _STEPS.get(str(kind), f"its qk_norm is none of {', '.join(_STEPS)}.")
+    return with_streams(config, RopeLayout.uniform(spec), step)
 
 
-def three_dims(config: Config, key: str = "rope_axes_dim") -> tuple[int, ...]:
-    dims = config.integers(key, default=(16, 56, 56))
+def three_dims(config: Config) -> tuple[int, ...]:
+    dims = config.integers("rope_axes_dim", default=(16, 56, 56))
     if len(dims) != 3:
-        raise config.error(key, f"has {len(dims)} entries; it needs 3.")
+        raise config.error("rope_axes_dim", f"has {len(dims)} entries; it needs 3.")
     return dims
 
 

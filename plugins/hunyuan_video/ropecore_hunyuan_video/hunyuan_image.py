@@ -9,7 +9,7 @@ NAMES = Names(__name__, "HunyuanImageTransformer2DModel", verified="run")
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, _dims(config))
+    return layout(config, _dims(config), config.get("qk_norm", "rms_norm"))
 
 
 @hookimpl

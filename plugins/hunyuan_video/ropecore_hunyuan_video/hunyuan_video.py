@@ -18,7 +18,7 @@ NAMES = Names(
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return layout(config, three_dims(config))
+    return layout(config, three_dims(config), config.get("qk_norm", "rms_norm"))
 
 
 @hookimpl

@@ -10,7 +10,7 @@ NAMES = Names(__name__, "PAN2Transformer3DModel", verified="run")
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     _time_scale(config)
-    return layout(config, three_dims(config))
+    return layout(config, three_dims(config), "rms_norm")
 
 
 @hookimpl

@@ -6,13 +6,16 @@ from typing import TypeVar
 import numpy as np
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
     Positions,
     PromptError,
+    RopeLayout,
     RotarySpec,
     axial_spec,
+    with_attention,
 )
 
 T = TypeVar("T")
@@ -20,6 +23,11 @@ T = TypeVar("T")
 _BASE = 10_000
 # Sparse attention takes each frame in squares of this many rows and columns.
 _TILE = 8
+
+
+def layout(config: Config, **specs: RotarySpec) -> RopeLayout:
+    step = Attention(norm="rms", eps=2.0**-23, eps_key=None)  # torch's default for float32
+    return with_attention(config, RopeLayout(specs), dict.fromkeys(specs, step))
 
 
 def video_spec(config: Config, default: tuple[int, ...], key: str = "axes_dims") -> RotarySpec:

@@ -14,7 +14,7 @@ from ropecore import (
     hookimpl,
 )
 
-from .common import add_scaled, config_scale, line, line_spec, video_spec
+from .common import add_scaled, config_scale, layout, line, line_spec, video_spec
 
 NAMES = Names(__name__, "Kandinsky6Transformer3DModel", verified="run")
 
@@ -28,7 +28,7 @@ def rope_config(config: Config) -> RopeLayout:
     speed = config.number("audio_freqs_scaling", default=1.0)
     audio = audio_text.replace(inv_freq=[speed * each for each in audio_text.inv_freq])
     text = line_spec(video.head_dim)
-    return RopeLayout({"video": video, "text": text, "audio": audio, "audio_text": audio_text})
+    return layout(config, video=video, text=text, audio=audio, audio_text=audio_text)
 
 
 @hookimpl

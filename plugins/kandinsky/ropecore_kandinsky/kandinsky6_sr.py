@@ -2,7 +2,7 @@
 
 from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
-from .common import add_scaled, config_scale, video_spec
+from .common import add_scaled, config_scale, layout, video_spec
 
 NAMES = Names(__name__, "Kandinsky6SRTransformer3DModel", verified="run")
 
@@ -10,7 +10,7 @@ NAMES = Names(__name__, "Kandinsky6SRTransformer3DModel", verified="run")
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     config_scale(config)
-    return RopeLayout({"video": video_spec(config, (16, 24, 24))})
+    return layout(config, video=video_spec(config, (16, 24, 24)))
 
 
 @hookimpl

@@ -19,7 +19,7 @@ from ropecore import (
     hookimpl,
 )
 
-from .common import add_scaled, input_scale, line, line_spec, three, video_spec
+from .common import add_scaled, input_scale, layout, line, line_spec, three, video_spec
 
 NAMES = Names(__name__, "KandinskyS2VTransformer3DModel", verified="run")
 
@@ -29,7 +29,7 @@ def rope_config(config: Config) -> RopeLayout:
     config.ignore("text_rope_max_pos", "index_rope_ref_image")  # a table's length, and a position
     video = video_spec(config, (16, 24, 24))
     one_axis = line_spec(video.head_dim)
-    return RopeLayout({"video": video, "text": one_axis, "audio": one_axis})
+    return layout(config, video=video, text=one_axis, audio=one_axis)
 
 
 @hookimpl

@@ -2,7 +2,7 @@
 
 import math
 
-from ropecore import Config, ConfigError, RotarySpec
+from ropecore import Attention, AttentionSpec, Config, ConfigError, RotarySpec
 
 _MAX_WIDTH = 65_536  # the widest head that a spec can have
 
@@ -23,6 +23,13 @@ def row_spec(width: int, axes: int, base: float, split_heads: int | None = None)
         pairing="half" if split_heads else "adjacent",
         blocks=split_heads or 1,
     )
+
+
+def row_step(eps: float, config: Config, spec: RotarySpec, prefix: str = "") -> AttentionSpec:
+    """The norm spans the row, which is the spec's one head. The softmax takes the real heads."""
+    heads = config.integer(f"{prefix}num_attention_heads", default=32)
+    step = Attention(norm="rms", eps=eps, eps_key=None, scale=(spec.head_dim / heads) ** -0.5)
+    return step.spec(config, spec)
 
 
 def row_width(config: Config, head_dim: int, prefix: str = "") -> int:

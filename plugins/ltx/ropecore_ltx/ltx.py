@@ -6,7 +6,7 @@ condition pipeline, whose first latent covers one frame.
 
 from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
-from .common import row_spec, row_width
+from .common import row_spec, row_step, row_width
 
 NAMES = Names(__name__, "LTXVideoTransformer3DModel", verified="run")
 
@@ -15,7 +15,8 @@ _SECONDS, _PIXELS = 20, 2048
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    return RopeLayout.uniform(row_spec(row_width(config, head_dim=64), 3, 10_000))
+    spec = row_spec(row_width(config, head_dim=64), 3, 10_000)
+    return RopeLayout({"default": spec}, attention={"default": row_step(1e-5, config, spec)})
 
 
 @hookimpl

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ropecore import (
+    AttentionSpec,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -20,7 +21,7 @@ from ropecore import (
     hookimpl,
 )
 
-from .common import row_spec, row_width
+from .common import row_spec, row_step, row_width
 
 NAMES = Names(
     __name__, "LTX2VideoTransformer3DModel", "SanaWMLTX2RefinerTransformer3DModel", verified="run"
@@ -40,14 +41,18 @@ def rope_config(config: Config) -> RopeLayout:
         heads = config.integer(f"{prefix}num_attention_heads", default=32)
         return row_spec(width, axes, base, heads if kind == "split" else None)
 
-    return RopeLayout(
-        {
-            "video": spec(row_width(config, 128), 3, ""),
-            "audio": spec(row_width(config, 64, "audio_"), 1, "audio_"),
-            "video_cross": spec(cross, 1, ""),
-            "audio_cross": spec(cross, 1, "audio_"),
-        }
-    )
+    specs = {
+        "video": spec(row_width(config, 128), 3, ""),
+        "audio": spec(row_width(config, 64, "audio_"), 1, "audio_"),
+        "video_cross": spec(cross, 1, ""),
+        "audio_cross": spec(cross, 1, "audio_"),
+    }
+    steps: dict[int | str | None, AttentionSpec | str] = {
+        "video": row_step(1e-6, config, specs["video"]),
+        "audio": row_step(1e-6, config, specs["audio"], "audio_"),
+        **dict.fromkeys(("video_cross", "audio_cross"), "q and k rotate by different specs."),
+    }
+    return RopeLayout(specs, attention=steps)
 
 
 @hookimpl

@@ -1,1 +1,1 @@
-"""Lumina, and the image models whose first axis counts text as Lumina 2's does."""
+"""Lumina's image models."""

@@ -5,6 +5,7 @@ The model drops a sample's masked text. So in a batch, each sample gives its own
 """
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -13,9 +14,8 @@ from ropecore import (
     RopeLayout,
     axial_spec,
     hookimpl,
+    with_attention,
 )
-
-from .common import three_dims
 
 NAMES = Names(__name__, "Lumina2Transformer2DModel", verified="run")
 
@@ -25,8 +25,13 @@ def rope_config(config: Config) -> RopeLayout:
     heads = config.integer("num_attention_heads", default=24)
     head_dim = config.integer("hidden_size", default=2304) // heads
     config.ignore("scaling_factor")  # The model does not read it.
-    dims = three_dims(config, "axes_dim_rope", (32, 32, 32))
-    return RopeLayout.uniform(axial_spec(head_dim, dims, 10_000, pairing="adjacent", partial=False))
+    dims = config.integers("axes_dim_rope", default=(32, 32, 32))
+    if len(dims) != 3:
+        raise config.error("axes_dim_rope", f"has {len(dims)} entries; it needs 3.")
+    rotation = RopeLayout.uniform(
+        axial_spec(head_dim, dims, 10_000, pairing="adjacent", partial=False)
+    )
+    return with_attention(config, rotation, Attention(norm="rms", eps=1e-05, eps_key=None))
 
 
 @hookimpl

@@ -16,6 +16,7 @@ from ropecore import (
     RopeLayout,
     axial_spec,
     hookimpl,
+    with_attention,
 )
 
 NAMES = Names(__name__, "LuminaNextDiT2DModel", verified="run")
@@ -29,7 +30,14 @@ def rope_config(config: Config) -> RopeLayout:
     runs = axial_spec(head_dim, [head_dim // 2] * 2, 10_000, pairing="adjacent", partial=False)
     pairs = range(head_dim // 2)
     inv_freq = [runs.inv_freq[pair // 2] for pair in pairs]
-    return RopeLayout.uniform(runs.replace(inv_freq=inv_freq, axes=[pair % 2 for pair in pairs]))
+    rotation = RopeLayout.uniform(
+        runs.replace(inv_freq=inv_freq, axes=[pair % 2 for pair in pairs])
+    )
+    return with_attention(
+        config,
+        rotation,
+        "its softmax scale follows the image's size, by the pipeline's proportional attention.",
+    )
 
 
 @hookimpl

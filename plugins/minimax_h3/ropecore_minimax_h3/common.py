@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ropecore import Config, RopeLayout, axial_spec, hookimpl
+from ropecore import Attention, Config, RopeLayout, axial_spec, hookimpl, with_attention
 
 _SIDE = 32
 
@@ -17,7 +17,8 @@ def rope_config(config: Config) -> RopeLayout:
     head_dim = config.integer("attention_head_dim", default=128)
     dims = [2 * config.integer("rope_freq_dim", default=16)] * 3
     base = config.number("rope_theta", default=10_000)
-    return RopeLayout.uniform(axial_spec(head_dim, dims, base, pairing="half"))
+    rotation = RopeLayout.uniform(axial_spec(head_dim, dims, base, pairing="half"))
+    return with_attention(config, rotation, Attention(norm="rms", eps=1e-05, eps_key="qk_norm_eps"))
 
 
 def frame(config: Config, grid: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:

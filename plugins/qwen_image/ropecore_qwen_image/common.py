@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ropecore import AxialBuilder, Config, RopeLayout, axial_spec, hookimpl
+from ropecore import Attention, AxialBuilder, Config, RopeLayout, axial_spec
+
+STEP = Attention(norm="rms", eps_key=None)
 
 
-@hookimpl
-def rope_config(config: Config) -> RopeLayout:
+def layout(config: Config) -> RopeLayout:
     dims = config.integers("axes_dims_rope", default=(16, 56, 56))
     if len(dims) != 3:
         raise config.error("axes_dims_rope", f"has {len(dims)} entries; it needs 3.")

@@ -1,12 +1,24 @@
 """Nucleus-Image: as Qwen-Image, but text has keys only, and they follow the image's."""
 
-from ropecore import AxialBuilder, AxialInputs, Names, Positions, hookimpl
+from ropecore import (
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    RopeLayout,
+    hookimpl,
+    with_streams,
+)
 
-from .common import add_centred, reach, rope_config
-
-__all__ = ["axial_input_positions", "rope_config"]
+from .common import STEP, add_centred, layout, reach
 
 NAMES = Names(__name__, "NucleusMoEImageTransformer2DModel", verified="run")
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    return with_streams(config, layout(config), STEP)
 
 
 @hookimpl

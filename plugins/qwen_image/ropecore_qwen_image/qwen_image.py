@@ -9,17 +9,18 @@ from ropecore import (
     PromptError,
     RopeLayout,
     hookimpl,
+    with_streams,
 )
 
 from . import common
 
-NAMES = Names(__name__, "QwenImageTransformer2DModel", verified="run")
+NAMES = Names(__name__, "QwenImageTransformer2DModel", "QwenImageControlNetModel", verified="run")
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     _is_layered(config)
-    return common.rope_config(config)
+    return with_streams(config, common.layout(config), common.STEP)
 
 
 @hookimpl

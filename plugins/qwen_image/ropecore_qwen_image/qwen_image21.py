@@ -5,13 +5,27 @@
 
 from itertools import pairwise
 
-from ropecore import AxialBuilder, AxialInputs, Names, Positions, PromptError, hookimpl
+from ropecore import (
+    Attention,
+    AxialBuilder,
+    AxialInputs,
+    Config,
+    Names,
+    Positions,
+    PromptError,
+    RopeLayout,
+    hookimpl,
+    with_attention,
+)
 
-from .common import add_centred, rope_config
-
-__all__ = ["axial_input_positions", "rope_config"]
+from .common import add_centred, layout
 
 NAMES = Names(__name__, "QwenImage21Transformer2DModel", verified="run")
+
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    return with_attention(config, layout(config), Attention(norm="rms", eps_key="eps"))
 
 
 @hookimpl

@@ -2,7 +2,7 @@
 
 from ropecore import AxialBuilder, AxialInputs, Config, Names, Positions, RopeLayout, hookimpl
 
-from .common import spec
+from .common import normalised
 
 NAMES = Names(__name__, "WanAnimate2Transformer3DModel", verified="run")
 
@@ -10,7 +10,7 @@ NAMES = Names(__name__, "WanAnimate2Transformer3DModel", verified="run")
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     width, heads = config.integer("dim", default=5120), config.integer("num_heads", default=40)
-    return RopeLayout.uniform(spec(width // heads))
+    return normalised(config, heads, width // heads)
 
 
 @hookimpl

@@ -1,6 +1,7 @@
 """What the models of this lineage share."""
 
 from ropecore import (
+    Attention,
     AxialBuilder,
     AxialInputs,
     Config,
@@ -9,22 +10,28 @@ from ropecore import (
     RotarySpec,
     axial_spec,
     hookimpl,
+    with_attention,
 )
 
-
-def dims(head_dim: int) -> tuple[int, int, int]:
-    """Rows and columns each get a third of the pairs, rounded down. Time gets the rest."""
-    side = 2 * (head_dim // 6)
-    return head_dim - 2 * side, side, side
+STEP = Attention(norm="rms", eps_key="eps", across_heads=True)
 
 
 def spec(head_dim: int) -> RotarySpec:
-    return axial_spec(head_dim, dims(head_dim), 10_000, pairing="adjacent")
+    """Rows and columns each get a third of the pairs, rounded down. Time gets the rest."""
+    side = 2 * (head_dim // 6)
+    return axial_spec(head_dim, (head_dim - 2 * side, side, side), 10_000, pairing="adjacent")
 
 
-def layout(config: Config, default_head_dim: int = 128) -> RopeLayout:
+def layout(config: Config, heads: int = 40) -> RopeLayout:
+    """`heads` is the model's default."""
     config.ignore("rope_max_seq_len")  # the length of the model's table
-    return RopeLayout.uniform(spec(config.integer("attention_head_dim", default=default_head_dim)))
+    heads = config.integer("num_attention_heads", default=heads)
+    return normalised(config, heads, config.integer("attention_head_dim", default=128))
+
+
+def normalised(config: Config, heads: int, head_dim: int, step: Attention = STEP) -> RopeLayout:
+    sized = config.with_values(num_attention_heads=heads, num_key_value_heads=heads)
+    return with_attention(sized, RopeLayout.uniform(spec(head_dim)), step)
 
 
 def patch_size(config: Config, key: str, default: tuple[int, ...]) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Wan 2.1 and 2.2, with VACE and Animate. SkyReels V2 and AnyFlow rotate just as they do."""
+"""Wan 2.1 and 2.2, with VACE and Animate. AnyFlow rotates just as they do."""
 
 from ropecore import Config, Names, RopeLayout, hookimpl
 
@@ -11,7 +11,6 @@ NAMES = Names(
     "WanTransformer3DModel",
     "WanVACETransformer3DModel",
     "WanAnimateTransformer3DModel",
-    "SkyReelsV2Transformer3DModel",
     "AnyFlowTransformer3DModel",
     verified="run",
 )

@@ -4,12 +4,12 @@ import random
 from typing import NamedTuple
 
 import torch
-from support.diffusion import audio, images, videos
+from support.diffusion import audio, controlnets, images, videos
 from support.diffusion.probe import saved, tiny
 
 import ropecore
 
-FAMILIES = {**images.FAMILIES, **videos.FAMILIES, **audio.FAMILIES}
+FAMILIES = {**images.FAMILIES, **videos.FAMILIES, **audio.FAMILIES, **controlnets.FAMILIES}
 
 
 class Trial(NamedTuple):

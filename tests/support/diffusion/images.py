@@ -4,9 +4,10 @@ import math
 
 import diffusers
 import torch
-from diffusers.models.embeddings import get_2d_rotary_pos_embed_lumina
+from diffusers.models.embeddings import get_2d_rotary_pos_embed, get_2d_rotary_pos_embed_lumina
 from diffusers.modular_pipelines.flux3 import before_denoise as flux3_steps
 from diffusers.modular_pipelines.minimax_h3_image import before_denoise as h3_steps
+from diffusers.pipelines.hunyuandit.pipeline_hunyuandit import get_resize_crop_region_for_grid
 from diffusers.pipelines.longcat_image.pipeline_longcat_image import prepare_pos_ids
 from support.diffusion.probe import (
     POOLED,
@@ -204,6 +205,31 @@ def glm_image(model, head, layer, grid_thw, text_length):
     return keys(model, head, *inputs, torch.ones(1, 2), torch.ones(1, 2))
 
 
+def cogview4(model, head, layer, grid_thw, text_length):
+    sizes = [torch.ones(1, 2)] * 3
+    return keys(model, head, image(grid_thw[0]), text(text_length), STEP, *sizes)
+
+
+def cogview4_config(rng):
+    spans = [rng.randint(3, 40), rng.randint(3, 40)]
+    return {"attention_head_dim": rng.choice([12, 32]), "rope_axes_dim": spans}
+
+
+def hunyuan_dit(model, head, layer, grid_thw, is_controlled=False):
+    sides, x = grid_thw[0][1:], latents(grid_thw[0], patch_of(model))[:, :, 0]
+    crop = get_resize_crop_region_for_grid(sides, 512 // 8 // model.config.patch_size)
+    tables = get_2d_rotary_pos_embed(len(head), crop, sides)
+    inputs = (x, STEP, x, 1.0) if is_controlled else (x, STEP)
+    return keys(model, head, *inputs, *[text(2), mask(2)] * 2, image_rotary_emb=tables)
+
+
+def hunyuan_dit_config(rng):
+    size = rng.choice([12, 16])
+    sizes = {"attention_head_dim": size, "hidden_size": 2 * size, "patch_size": rng.choice([2, 4])}
+    sizes |= dict.fromkeys(["cross_attention_dim", "cross_attention_dim_t5"], WIDTH)
+    return sizes | {"text_len": 2, "text_len_t5": 2, "use_style_cond_and_image_meta_size": False}
+
+
 def prx(model, head, layer, grid_thw, text_length):
     return keys(model, head, image(grid_thw[0]), STEP, text(text_length))
 
@@ -227,6 +253,20 @@ def ideogram(model, head, layer, grid_thw, text_length, unpadded_text_length=Non
     ids = make([unpadded_text_length or text_length], *grid_thw[0][1:], text_length, CPU)
     length = ids[0].shape[1]
     return keys(model, head, torch.zeros(1, length, 4), STEP, text(length), *ids)
+
+
+def ideogram46(model, head, layer, grid_thw, text_length, unpadded_text_length=None):
+    target, *references = (each[1:] for each in grid_thw)
+    before = text_length + sum(map(math.prod, references))
+    make = diffusers.Ideogram46Pipeline._prepare_ids
+    ids = make([unpadded_text_length or text_length], [references], *target, before, CPU)
+    length = ids[0].shape[1]
+    return keys(model, head, torch.zeros(1, length, 4), STEP, text(length), *ids)
+
+
+def ideogram46_inputs(rng, config):
+    inputs = ideogram_inputs(rng, config)
+    return inputs | {"grid_thw": inputs["grid_thw"] + [grid(rng) for _ in range(rng.randint(0, 3))]}
 
 
 def ideogram_config(rng):
@@ -352,4 +392,12 @@ FAMILIES = {
     ),
     "MiniMaxH3ImageTransformer2DModel": Family(h3_config, prompt(grids=3), h3_image),
     "OmniGenTransformer2DModel": Family(omnigen_config, with_text(2), omnigen),
+    "CogView4Transformer2DModel": Family(cogview4_config, prompt(), cogview4),
+    "HunyuanDiT2DModel": Family(
+        hunyuan_dit_config, lambda rng, config: {"grid_thw": [grid(rng)]}, hunyuan_dit
+    ),
 }
+if hasattr(diffusers, "Ideogram46Transformer2DModel"):  # since diffusers 0.44
+    FAMILIES["Ideogram46Transformer2DModel"] = Family(
+        ideogram_config, ideogram46_inputs, ideogram46, tolerance=1e-2
+    )

@@ -45,8 +45,8 @@ def five(model, head, layer, grid_thw=([1, 8, 8],), text_length=3, scale_factor=
 def five_inputs(rng, config):
     sides = [8, 16, 32, 40] if config["attention_type"] == "nabla" else [2, 29, 30, 53, 54]
     frames, *size = rng.randint(1, 2), rng.choice(sides), rng.choice(sides)
-    # One large frame might be an image model's, which warns.
-    return {"grid_thw": [[2 if min(size) >= 20 else frames, *size]]}
+    scale = {"scale_factor": _SCALES[0]} if frames == 1 else {}  # It might be an image model's.
+    return {"grid_thw": [[frames, *size]]} | scale
 
 
 def six(model, head, layer, grid_thw=([1, 2, 2],), text_length=3, audio_length=3):

@@ -32,7 +32,8 @@ _SMALL = {
     "text_encoder_dim moe_intermediate_dim dit_text_dim ff_inner_dim time_embed_hidden_dim "
     "vocab_size cond_token_dim global_cond_dim in_audio_dim",
 }
-_BLOCKS = "transformer_blocks blocks layers double_stream_blocks double_blocks"
+_BLOCKS = "transformer_blocks blocks layers double_stream_blocks double_blocks control_blocks"
+_BLOCKS += " control_layers"
 _KEY_NORM = re.compile(r"norm_(added_)?k|(\w+_)?k(ey)?_(rms_)?norm(_t)?")
 
 
@@ -46,9 +47,26 @@ class Family(NamedTuple):
     tolerance: float = 5e-5
 
 
+class WanModel(diffusers.ModelMixin, diffusers.ConfigMixin):
+    """diffusers' port of Wan, under the keys and defaults of Wan's own repositories."""
+
+    @diffusers.configuration_utils.register_to_config
+    def __init__(self, dim=2048, num_heads=16, eps=1e-6, qk_norm=True):
+        super().__init__()
+        sizes = {"num_attention_heads": num_heads, "attention_head_dim": dim // num_heads}
+        self.port = tiny("WanTransformer3DModel", eps=eps, **sizes)
+        self.blocks, attention = self.port.blocks, self.port.blocks[0].attn1
+        if not qk_norm:
+            attention.norm_q, attention.norm_k = torch.nn.Identity(), torch.nn.Identity()
+
+
+def _class(name):
+    return WanModel if name == "WanModel" else getattr(diffusers, name)
+
+
 def arguments(name):
     """The class's own defaults."""
-    parameters = inspect.signature(getattr(diffusers, name).__init__).parameters.values()
+    parameters = inspect.signature(_class(name).__init__).parameters.values()
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
@@ -56,7 +74,7 @@ def tiny(name, **config):
     small = {key: size for size, keys in _SMALL.items() for key in keys.split()}
     small = {key: small[key] for key in arguments(name) if key in small}
     torch.manual_seed(0)
-    return getattr(diffusers, name)(**small | config).eval()
+    return _class(name)(**small | config).eval()
 
 
 def saved(model):
@@ -80,9 +98,13 @@ class _StopAtAttention(TorchFunctionMode):
         return function(*args, **kwargs or {})
 
 
+def first_block(model):
+    return next(f"{name}.0" for name in _BLOCKS.split() if hasattr(model, name))
+
+
 def keys(model, head, *args, at=None, source=_KEY_NORM, operand="key", **kwargs):
     """The first sample's keys in the block `at`, when every key was `head` before its rotation."""
-    at = at or next(f"{name}.0" for name in _BLOCKS.split() if hasattr(model, name))
+    at = first_block(model) if at is None else at
     block, mode = model.get_submodule(at), _StopAtAttention()
     mode.operand = operand
 

@@ -168,6 +168,19 @@ def easyanimate(model, head, layer, grid_thw, text_length):
     return keys(model, head, x, STEP, None, text(text_length))
 
 
+def allegro(model, head, layer, grid_thw):
+    x = latents(grid_thw[0])
+    host = SimpleNamespace(transformer=model, vae_scale_factor_spatial=1)
+    make = diffusers.AllegroPipeline._prepare_rotary_positional_embeddings
+    tables = make(host, 1, *x.shape[3:], x.shape[2], CPU)
+    return keys(model, head, x, text(3), STEP, image_rotary_emb=tables, source="to_k")
+
+
+def allegro_config(rng):
+    scales = {f"interpolation_scale_{axis}": rng.choice([0.7, 1.5, 3.0]) for axis in "thw"}
+    return scales | {"attention_head_dim": rng.choice([12, 24]), "cross_attention_dim": WIDTH}
+
+
 def hunyuan_config(**more):
     return lambda rng: axes(rng, "rope_axes_dim", base="rope_theta") | more
 
@@ -239,6 +252,10 @@ FAMILIES = {
         sized("patch_size", 2, 4, attention_head_dim=16, out_channels=4),
         video_prompt(),
         easyanimate,
+    ),
+    "AllegroTransformer3DModel": Family(allegro_config, clip, allegro),
+    "WanModel": Family(
+        sized("dim", 24, 40), clip, lambda model, *args, **inputs: wan(model.port, *args, **inputs)
     ),
     **timed.FAMILIES,
     **kandinsky.FAMILIES,

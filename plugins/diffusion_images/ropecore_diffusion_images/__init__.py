@@ -1,1 +1,0 @@
-"""Image and video generators that belong to no lineage."""

@@ -1,0 +1,1 @@
+"""LongCat's image and audio generators."""

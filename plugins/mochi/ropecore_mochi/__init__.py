@@ -1,0 +1,1 @@
+"""Mochi, whose angles are learned."""

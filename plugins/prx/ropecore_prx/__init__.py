@@ -1,0 +1,1 @@
+"""Photoroom's PRX."""

@@ -1,0 +1,1 @@
+"""SANA's video and world models, which rotate as Wan does."""

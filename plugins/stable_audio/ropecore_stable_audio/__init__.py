@@ -1,0 +1,1 @@
+"""Stable Audio. One axis counts the tokens, in half pairs."""

@@ -1,0 +1,1 @@
+"""Z-Image, and its ControlNet."""

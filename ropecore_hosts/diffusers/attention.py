@@ -97,6 +97,12 @@ class Gate(Stored):
             return dict.fromkeys(self.site.routes, "the attention has another processor")
         return {n: r.obstacle(attention._modules.get(n)) for n, r in self.site.routes.items()}
 
+    def turns_every_token(self, attention: nn.Module) -> bool:
+        """Whether all of q and k go through the rotation, if any do, and so take its scale."""
+        routes = self.site.routes if self.site else {}
+        norms = {name for name, _ in attention.named_children() if "norm" in name and routes}
+        return norms <= routes.keys() and all(r.span != "all, then 0" for r in routes.values())
+
 
 def _is_proven(site: Site, attention: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     processor = attention.processor

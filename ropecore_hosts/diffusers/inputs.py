@@ -1,8 +1,10 @@
-"""Small inputs for a trial run, from the names that diffusers' models have in common."""
+"""Small inputs for a trial run, guessed from the conventions of diffusers' signatures."""
 
 import inspect
 import math
+import re
 from collections.abc import Iterator, Mapping
+from itertools import product
 from typing import Any
 
 import torch
@@ -10,10 +12,9 @@ from torch import Tensor
 
 # No two sizes are equal, so a tensor's length tells whose tokens it has.
 _GRIDS = {"tokens": (1, 3, 4), "video": (2, 3, 4), "image": (1, 3, 4)}
-# Some models take all but the last 512 tokens of their text to be an image's.
+# A model may count on a prompt as long as its pipeline's.
 _TEXT_LENGTHS = (5, 517)
-_TEXT_WIDTHS = ("joint_attention_dim", "text_dim", "text_embed_dim", "caption_channels")
-_PACKED = {"img_ids", "img_shapes", "position_ids"}
+_TEXT_WIDTH = re.compile(r"(joint|text|caption)_\w*(dim|channels)")
 
 
 def patch_size(config: Mapping[str, Any]) -> tuple[int, int, int]:
@@ -25,14 +26,24 @@ def patch_size(config: Mapping[str, Any]) -> tuple[int, int, int]:
 
 def guesses(model: Any, axes: int) -> Iterator[dict[str, Any]]:
     """Keyword arguments that `model` may accept, the likeliest first."""
-    names = inspect.signature(type(model).forward).parameters.keys()
-    for text in _TEXT_LENGTHS:
-        for layout in ["tokens"] if _PACKED & names else ["video", "image"]:
-            known = _inputs(model, axes, layout, text)
-            yield {name: value for name, value in known.items() if name in names}
+    names = inspect.signature(type(model).forward).parameters
+    is_flat = any(name.endswith(("_ids", "_shapes")) for name in names)
+    layouts = ["tokens"] if is_flat else ["video", "image"]
+    widths = [x for key, x in model.config.items() if _TEXT_WIDTH.fullmatch(key) and type(x) is int]
+    for text, layout, width in product(_TEXT_LENGTHS, layouts, dict.fromkeys(widths or [1])):
+        known = _inputs(model, axes, layout, text, width)
+        inputs = {name: value for name, value in known.items() if name in names}
+        yield inputs
+        # A config may ask for one more condition: a number, such as a guidance, or more latents.
+        latents = known["hidden_states"]
+        for name, value in product(names, (latents.new_zeros(1, dtype=torch.long), latents)):
+            kind = names[name].annotation
+            may_be_tensor = kind is inspect.Parameter.empty or "Tensor" in str(kind)
+            if may_be_tensor and name not in (*inputs, "self"):
+                yield inputs | {name: value}
 
 
-def _inputs(model: Any, axes: int, layout: str, text: int) -> dict[str, Any]:
+def _inputs(model: Any, axes: int, layout: str, text: int, width: int) -> dict[str, Any]:
     config, grid = model.config, _GRIDS[layout]
     # Weights on the meta device are offloaded, and hooks take the inputs to where they run.
     device = torch.device("cpu") if model.device.type == "meta" else model.device
@@ -49,7 +60,6 @@ def _inputs(model: Any, axes: int, layout: str, text: int) -> dict[str, Any]:
         "video": (channels, *sizes),
         "image": (channels, *sizes[1:]),
     }
-    width = next((config[key] for key in _TEXT_WIDTHS if isinstance(config.get(key), int)), 1)
     ids = (random(text + tokens, axes) * 32).round()
     mask = torch.ones(1, text, dtype=torch.bool, device=device)
     return {
@@ -59,8 +69,6 @@ def _inputs(model: Any, axes: int, layout: str, text: int) -> dict[str, Any]:
         "encoder_hidden_states_mask": mask,
         "pooled_projections": random(1, config.get("pooled_projection_dim") or 1),
         "timestep": random(1),
-        "guidance": random(1) if config.get("guidance_embeds") else None,
-        "additional_t_cond": (~mask[:, 0]).long() if config.get("use_additional_t_cond") else None,
         "txt_ids": ids[:text],
         "img_ids": ids[text:],
         "position_ids": ids,

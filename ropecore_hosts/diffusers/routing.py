@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from ropecore import ConfigError, RopeError, Rotary
+from ropecore import AttentionSpec, ConfigError, RopeError, Rotary
 from ropecore_hosts.diffusers import attention, packed
 from ropecore_hosts.diffusers.attention import Route, Site, Span
 from ropecore_hosts.patching import edits
-from ropecore_hosts.patching.norms import recognise
+from ropecore_hosts.patching.norms import verified
 
 # Of a tensor's length. bfloat16 rounds by 0.4% at each step, and a wrong position gives about 100%.
 _ERROR = 0.03
@@ -30,6 +30,8 @@ class Call(NamedTuple):
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     key: int | str
+    rotary: Rotary
+    step: AttentionSpec | str  # the plugin's, or why it has none
 
     def outcome(self, value: object) -> list[Any]:
         """With `value` as that argument: each q, k and v that attends, and what else it returns."""
@@ -60,18 +62,16 @@ def parameters(module: nn.Module) -> tuple[str, ...]:
     return tuple(inspect.signature(type(module).forward).parameters)[1:]
 
 
-def prove(call: Call, rotary: Rotary, kinds: Sequence[packed.Kind], known: Iterable[Site]) -> Site:
+def prove(call: Call, kinds: Sequence[packed.Kind], known: Iterable[Site]) -> Site:
     """The routes with which the attention gets the same q and k as from tables."""
     processor = call.module.processor
     # The processor attends through torch, where we can see it.
     writes = [attention.fusing(processor), (vars(processor), "_attention_backend", "native")]
-    return edits.meanwhile(writes, lambda: _search(call, rotary, kinds, known))
+    return edits.meanwhile(writes, lambda: _search(call, kinds, known))
 
 
-def _search(
-    call: Call, rotary: Rotary, kinds: Sequence[packed.Kind], known: Iterable[Site]
-) -> Site:
-    module, names = call.module, parameters(call.module)
+def _search(call: Call, kinds: Sequence[packed.Kind], known: Iterable[Site]) -> Site:
+    module, rotary, names = call.module, call.rotary, parameters(call.module)
     value = _scattered(
         call.kwargs[call.key] if isinstance(call.key, str) else call.args[call.key], kinds
     )
@@ -88,7 +88,7 @@ def _search(
     cause = None
     for option in sorted(_options(shapes, counts), key=lambda option: option not in likely):
         routes = {
-            name: _route(getattr(module, name), shapes[name], rotary.head_dim, *choice)
+            name: _route(getattr(module, name), shapes[name], call.step, *choice)
             for name, choice in option.items()
         }
         try:
@@ -151,11 +151,17 @@ def _spans(tokens: int, counts: Sequence[int]) -> Iterator[tuple[int, Span]]:
 
 
 def _route(
-    module: nn.Module, shape: torch.Size, head_dim: int, part: int, span: Span, heads_first: bool
+    module: nn.Module,
+    shape: torch.Size,
+    step: AttentionSpec | str,
+    part: int,
+    span: Span,
+    heads_first: bool,
 ) -> Route:
     tail = (shape[1], shape[3]) if heads_first else shape[2:]
-    norm = recognise(module, tail, head_dim)
-    return Route(part, span, heads_first, norm)
+    return Route(
+        part, span, heads_first, step if isinstance(step, str) else verified(module, tail, step)
+    )
 
 
 def is_close(ours: Any, theirs: Any) -> bool:

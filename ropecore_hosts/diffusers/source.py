@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -13,7 +13,10 @@ from torch import Tensor, nn
 
 from ropecore import Model, RopeError, load
 from ropecore_hosts.diffusers import packed
+from ropecore_hosts.diffusers.pristine import Pristine, is_hooked
+from ropecore_hosts.patching.edits import Write
 from ropecore_hosts.patching.modules import StandIn
+from ropecore_hosts.patching.stored import Stored
 
 
 class Output(NamedTuple):
@@ -83,9 +86,13 @@ def _grids(shapes: Any) -> list[list[int]]:
     return [list(grid) for grid in grids] if is_plain else []
 
 
-@lru_cache(maxsize=16)
-def loaded(config: str) -> Model:
-    return load(json.loads(config))
+def reloaded(config: str, rope_scaling: Mapping[str, Any] | None = None) -> Model:
+    """`patch` has accepted this config under the caller's waivers, so all its keys are waived."""
+    data = json.loads(config)
+    return load(data, rope_scaling=rope_scaling, ignore=data.keys() - {"rope_scaling"})
+
+
+_loaded = lru_cache(maxsize=16)(reloaded)
 
 
 # An operator, so that torch.compile need not trace a plugin, and sizes may stay symbolic.
@@ -95,7 +102,7 @@ def grid_positions(
 ) -> Tensor:
     """`[tokens, axes]` on the CPU: the grids' tokens, and then the text's."""
     grid_thw = [grids[start : start + 3] for start in range(0, len(grids), 3)]
-    positions = loaded(config).axial_positions(grid_thw, text_length=text_length, fps=fps)
+    positions = _loaded(config).axial_positions(grid_thw, text_length=text_length, fps=fps)
     segments = sorted(positions.segments, key=lambda segment: segment.modality == "text")
     ids = torch.cat([positions.ids[:, each.start : each.stop].T for each in segments]).float()
     if len(ids) != sum(map(math.prod, grid_thw)) + (text_length or 0):
@@ -124,13 +131,17 @@ def form(arguments: Mapping[str, Any]) -> dict[str, int]:
 class PositionSource(StandIn):
     """Gives packed positions where the stock module gave tables.
 
-    The stock module stays on as a child, so that it follows `.to()`, and it answers any call of a
-    form that the trial did not see. `is_tuple` says whether it returned its tables in a tuple.
+    The stock module answers a call of a form that the trial did not see, and every call once
+    someone has changed it. `is_tuple` says whether it returned its tables in a tuple.
     """
+
+    _is_scaled = False
+    _is_displaced = False
 
     def __init__(
         self,
         stock: nn.Module,
+        pristine: Pristine,
         reader: Reader,
         proven: dict[str, int],
         outputs: Sequence[Output],
@@ -138,24 +149,84 @@ class PositionSource(StandIn):
     ) -> None:
         super().__init__(stock)
         vars(self).update(_reader=reader, _proven=proven, _outputs=outputs, _is_tuple=is_tuple)
+        self._pristine = pristine
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        arguments = self._reader.arguments(args, kwargs)
-        found = self._reader.read(arguments) if form(arguments) == self._proven else None
+        arguments, why = self._reader.arguments(args, kwargs), self.obstacle()
+        found = None if why or form(arguments) != self._proven else self._reader.read(arguments)
         if found is None:
+            self.refuse_if_scaled(why or "it was called in a way that the trial did not see")
             return self.stock(*args, **kwargs)
         outputs = tuple(output.of(*found) for output in self._outputs)
         return outputs if self._is_tuple else outputs[0]
 
+    def obstacle(self) -> str | None:
+        """Why the stock module has to make its tables after all, or None."""
+        return self.interception() or self._pristine.change(self.stock)
+
+    def interception(self) -> str | None:
+        """How other code has come between this module and the model, or None."""
+        if self._is_displaced:
+            return "it has been wrapped or replaced"
+        is_own = type(self).forward is _FORWARD and not is_hooked(self)
+        return None if is_own else "it has hooks, or another forward"
+
+    def refuse_if_scaled(self, why: str) -> None:
+        if self._is_scaled:
+            raise RopeError(
+                f"The rope_scaling of this patched model cannot reach its rope module: {why}. "
+                "Undo that, or remove the scaling with rescale(model, None)."
+            )
+
+    def handing_back(self) -> Iterator[Write]:
+        """Move the forward hooks that were put on this module to the stock one."""
+        for table, hooks in vars(self).items():
+            if table.startswith("_forward"):
+                yield from ((vars(self.stock)[table], *hook) for hook in hooks.items())
+
+    def upgraded(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if version < 3:
+            stock = state["_modules"]["stock"]
+            state["_pristine"] = Pristine(stock, type(stock).__module__.split(".")[0])
+        return state
+
     def __getattr__(self, name: str) -> Any:
-        if name == "stock" or name.startswith("_"):
+        # Of the private names, only methods: a library's hook must stay its own module's.
+        if name == "stock" or (name[0] == "_" and not self._is_method(name)):
             return super().__getattr__(name)
         return getattr(self.stock, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        is_own = name.startswith("_") or hasattr(nn.Module, name) or name in ("stock", "training")
-        if not is_own and hasattr(self.stock, name):
-            raise RopeError(
-                f"Cannot change {name!r}: a patched model rotates as its config says. Unpatch it."
-            )
-        super().__setattr__(name, value)
+        is_own = name in ("stock", "training") or hasattr(nn.Module, name)
+        if not is_own and (self._is_method(name) if name[0] == "_" else hasattr(self.stock, name)):
+            setattr(self.stock, name, value)
+        else:
+            super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        self.stock.register_buffer(name, tensor, persistent)
+
+    def _is_method(self, name: str) -> bool:
+        stock = self.__dict__.get("_modules", {}).get("stock")
+        return not name.startswith("__") and hasattr(type(stock), name)
+
+
+_FORWARD = PositionSource.forward
+
+
+class Places(Stored):
+    """A parent's pre-hook. Packed positions must not reach a wrapper that takes them for tables."""
+
+    def __init__(self, sources: Mapping[str, PositionSource]) -> None:
+        self.sources = sources
+
+    def __call__(self, parent: nn.Module, args: Any, kwargs: Any) -> None:
+        self.look(parent)
+        for source in self.sources.values():
+            if why := source.interception():  # That code may never call the source.
+                source.refuse_if_scaled(why)
+
+    def look(self, parent: nn.Module) -> None:
+        for name, source in self.sources.items():
+            if source._is_displaced != (parent._modules.get(name) is not source):
+                source._is_displaced = not source._is_displaced

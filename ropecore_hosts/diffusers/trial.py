@@ -10,8 +10,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from ropecore import ConfigError, RopeError, Rotary
-from ropecore_hosts.diffusers import attention, packed, routing
+from ropecore import AttentionSpec, ConfigError, RopeError, Rotary
+from ropecore_hosts.diffusers import attention, packed, pristine, routing
 from ropecore_hosts.diffusers.source import Output, PositionSource, Reader, form
 from ropecore_hosts.patching import edits
 
@@ -49,19 +49,26 @@ def observe(model: nn.Module, candidates: Iterable[Mapping[str, Any]]) -> Run:
         except Exception as error:  # The model's own code may raise anything.
             errors.append(error)
     raise ConfigError(
-        f"a trial run raised {type(errors[0]).__name__}: {errors[0]}. If the model needs other "
-        "inputs, give those of one small call as trial_inputs."
+        f"a trial run raised {type(errors[0]).__name__}: {str(errors[0]).rstrip('.')}. If the "
+        "model needs other inputs, give those of one small call as trial_inputs."
     ) from errors[0]
 
 
-def sources(run: Run, reader: Reader, rotary: Rotary) -> dict[nn.Module, PositionSource]:
+def sources(
+    model: Any, kind: type, run: Run, reader: Reader, rotary: Rotary
+) -> dict[nn.Module, PositionSource]:
     """A stand-in for each module whose outputs are the tables of the plugin's positions."""
-    found = {
-        module: source
-        for module, calls in run.calls.items()
-        if not hasattr(module, "processor")
-        and (source := _source(module, calls[0], reader, rotary))
-    }
+    found, fresh = {}, dict(pristine.weightless(kind, model.config).named_modules())
+    for path, module in model.named_modules():
+        is_leaf = module in run.calls and not hasattr(module, "processor")
+        if is_leaf and (parts := _source(module, run.calls[module][0], reader, rotary)):
+            new = pristine.Pristine(fresh.get(path, nn.Identity()), kind.__module__.split(".")[0])
+            if change := new.change(module):
+                raise ConfigError(
+                    f"its {path} was changed after the model was built: {change}. For a longer "
+                    "video or a larger image, patch the stock model with a rope_scaling."
+                )
+            found[module] = PositionSource(module, new, *parts)
     if not found:
         raise ConfigError(
             "no module of it turns ids, latents or grids into the cos and sin that its plugin "
@@ -71,7 +78,8 @@ def sources(run: Run, reader: Reader, rotary: Rotary) -> dict[nn.Module, Positio
     return found
 
 
-def _source(module: nn.Module, call: Any, reader: Reader, rotary: Rotary) -> PositionSource | None:
+def _source(module: nn.Module, call: Any, reader: Reader, rotary: Rotary) -> tuple[Any, ...] | None:
+    """The last arguments of the module's `PositionSource`, or None if it makes no such tables."""
     args, kwargs, output = call
     reader = reader._replace(names=routing.parameters(module))
     if len(args) > len(reader.names):
@@ -81,15 +89,16 @@ def _source(module: nn.Module, call: Any, reader: Reader, rotary: Rotary) -> Pos
     if not outputs:
         return None
     # A small input hardly turns the slow pairs.
-    larger = {name: _larger(value, reader.patch) for name, value in arguments.items()}
+    args = [_larger(value, reader.patch) for value in args]
+    kwargs = {name: _larger(value, reader.patch) for name, value in kwargs.items()}
     try:
-        output = module(**larger)
+        output = module(*args, **kwargs)
     except (RuntimeError, IndexError):  # Its tables are shorter than that.
         pass
     else:
-        if _outputs(reader, rotary, larger, output) != outputs:
+        if _outputs(reader, rotary, reader.arguments(args, kwargs), output) != outputs:
             return None
-    return PositionSource(module, reader, form(arguments), outputs, not isinstance(output, Tensor))
+    return reader, form(arguments), outputs, not isinstance(output, Tensor)
 
 
 def _larger(value: Any, patch: tuple[int, int, int]) -> Any:
@@ -132,7 +141,11 @@ def _kind(rotary: Rotary, positions: Tensor, theirs: Any) -> packed.Kind | None:
 
 
 def gates(
-    model: nn.Module, run: Run, stand_ins: Mapping[nn.Module, PositionSource], rotary: Rotary
+    model: nn.Module,
+    run: Run,
+    stand_ins: Mapping[nn.Module, PositionSource],
+    rotary: Rotary,
+    step: AttentionSpec | str,
 ) -> dict[nn.Module, attention.Gate]:
     """A gate for every attention, with a proven site for each that the positions reached."""
     sites: dict[nn.Module, attention.Site] = {}
@@ -151,8 +164,8 @@ def gates(
         seen.add(kinds)
         if len(kinds) != len(pairs) or len(seen) > 1:
             raise ConfigError("it changes its cos and sin on their way to the attention.")
-        call = routing.Call(module, args, kwargs, key)
-        site = routing.prove(call, rotary, kinds, sites.values())
+        call = routing.Call(module, args, kwargs, key, rotary, step)
+        site = routing.prove(call, kinds, sites.values())
         if sites.setdefault(module, site) != site:
             raise ConfigError(f"it calls one {type(module).__name__} in several ways.")
         # With its own tables, the model must end as it did. Else something else uses them too.

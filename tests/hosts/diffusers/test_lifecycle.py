@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import pickle
 import threading
 import weakref
@@ -13,6 +14,7 @@ import torch
 from support.diffusion.hosts import batch, host, results
 
 from ropecore.integrations.diffusers import patch, unpatch
+from ropecore_hosts.patching import edits
 
 MAIN = ["flux", "wan", "qwen_image"]
 
@@ -211,3 +213,32 @@ def test_two_threads_leave_the_compiler_on():
         first_runs.wait()
         pool.submit(patch, models[1]).result(), first.result()
     assert torch.compile(lambda: torch.compiler.is_compiling(), backend="eager")()
+
+
+@pytest.mark.parametrize("call", [patch, unpatch])
+def test_an_interrupt_leaves_the_model_as_it_was(call, monkeypatch):
+    def state():
+        return [
+            (m, m.training, dict(m._forward_pre_hooks), type(getattr(m, "processor", None)))
+            for m in model.modules()
+        ]
+
+    def interrupted(writes):
+        """Ctrl-C arrives halfway through the `turn`-th list of writes."""
+        if next(turns) != turn:
+            return write(writes)
+        write(writes[: len(writes) // 2])
+        raise KeyboardInterrupt
+
+    model, write = host("wan", num_layers=1).train(), edits._write
+    before = (patch(model) if call is unpatch else model) and state()
+    monkeypatch.setattr(edits, "_write", interrupted)
+    for turn in itertools.count():  # noqa: B007
+        turns = itertools.count()
+        try:
+            call(model)
+        except KeyboardInterrupt:
+            assert state() == before and torch.is_grad_enabled()
+        else:
+            break
+    assert turn and state() != before

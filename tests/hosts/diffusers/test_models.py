@@ -1,5 +1,7 @@
 """A patched model computes what the stock one does, with our kernel."""
 
+from types import SimpleNamespace
+
 import pytest
 import torch
 from support.diffusion.hosts import HOSTS, batch, host, results
@@ -7,7 +9,7 @@ from support.diffusion.probe import WIDTH, tiny
 from support.kernel_runs import recorded_launches
 
 import ropecore
-from ropecore.integrations.diffusers import patch, unpatch
+from ropecore.integrations.diffusers import describe, patch, unpatch
 
 # The norms of q and k that are followed by a rotation.
 FUSED = {
@@ -108,13 +110,13 @@ def test_wans_image_to_video_model_is_patched(kernel_runs):
 
 def test_a_model_with_unusual_inputs_is_patched_with_trial_inputs(kernel_runs):
     model = tiny(
-        "WanVACETransformer3DModel", attention_head_dim=12, vace_layers=[0], vace_in_channels=4
+        "WanVACETransformer3DModel", attention_head_dim=12, vace_layers=[0], vace_in_channels=8
     )
     with pytest.raises(ropecore.ConfigError, match="trial_inputs"):
         patch(model)
     small, inputs = batch("wan", (1, 2, 2)), batch("wan")
     for each in (small, inputs):
-        each["control_hidden_states"] = torch.randn_like(each["hidden_states"])
+        each["control_hidden_states"] = each["hidden_states"].repeat(1, 2, 1, 1, 1).cos()
     stock = model(**inputs).sample
     patch(model, trial_inputs=small)
     kernel_runs.clear()
@@ -211,5 +213,57 @@ def test_misuse_is_named():
     with pytest.raises(ropecore.ConfigError, match=r"pipe\.transformer"):
         patch(object())
     assert model.rope.max_seq_len == 1024
-    with pytest.raises(ropecore.RopeError, match="Unpatch"):
-        model.rope.freqs_cos = model.rope.freqs_cos * 2
+
+
+def test_a_norm_that_is_not_the_plugins_stays_unfused_and_right():
+    model, inputs = host("wan"), batch("wan")
+    model.blocks[1].attn1.norm_k.eps = 0.5
+    stock = results(model, inputs)
+    states = describe(patch(model))
+    assert "does not compute the norm" in states.pop("blocks.1.attn1.norm_k")
+    assert list(states.values()) == ["patched", "fused", "fused", "fused"]
+    torch.testing.assert_close(results(model, inputs), stock, atol=1e-4, rtol=1e-4)
+
+
+def test_an_undescribed_attention_stays_unfused_and_right(kernel_runs):
+    model, inputs = host("wan"), batch("wan")
+    model.__class__ = type("AcmeTransformer", (type(model),), {"__module__": "diffusers"})
+    spec = ropecore.axial_spec(16, (8, 4, 4), 1e4, pairing="adjacent")
+
+    def positions(inputs):
+        builder = ropecore.AxialBuilder(inputs, axes=3)
+        builder.grid(inputs.grid(), inputs.grid().indices())
+        return builder.build()
+
+    plugin = SimpleNamespace(
+        rope_config=ropecore.hookimpl(lambda config: ropecore.RopeLayout.uniform(spec)),
+        axial_input_positions=ropecore.hookimpl(positions),
+    )
+    stock = results(model, inputs)
+    ropecore.registry.register(plugin, "AcmeTransformer")
+    try:
+        patch(model, ignore=["rope_max_seq_len"])
+        kernel_runs.clear()
+        torch.testing.assert_close(results(model, inputs), stock, atol=1e-4, rtol=1e-4)
+    finally:
+        ropecore.registry.unregister("AcmeTransformer")
+    assert kernel_runs == [False] * 4
+    assert "does not describe" in describe(model)["blocks.0.attn1.norm_q"]
+
+
+def test_a_controlnet_is_patched(kernel_runs):
+    model = tiny("FluxControlNetModel", attention_head_dim=24, axes_dims_rope=[4, 8, 12])
+    torch.nn.init.normal_(model.controlnet_single_blocks[0].weight)
+    inputs = batch("flux") | {"guidance": None, "joint_attention_kwargs": None}
+    inputs["controlnet_cond"] = inputs["hidden_states"]
+    stock = model(**inputs)[1]
+    patch(model)
+    kernel_runs.clear()
+    torch.testing.assert_close(model(**inputs)[1], stock, atol=1e-4, rtol=1e-4)
+    assert kernel_runs == [True] * 6
+
+
+def test_a_refusal_names_an_untested_release(monkeypatch):
+    monkeypatch.setattr("diffusers.__version__", "7.1.0")
+    with pytest.raises(ropecore.ConfigError, match=r"diffusers 7\.1\.0, and ropecore was tested"):
+        patch(_changed_base())

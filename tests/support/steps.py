@@ -47,7 +47,10 @@ def stated(attention, head_dim, scale):
 def assert_measured(model, layer, probe):
     """The model's step is the one that the kit measures by running the module."""
     step = model.attention(layer)
-    reference = Reference(Rotation(step.head_dim, [1.0]), attention=probe)
+    scale = step.rotary.spec.scale
+    reference = Reference(
+        Rotation(step.head_dim, [1.0] * (step.head_dim // 2), scale=scale), attention=probe
+    )
     found = answers(reference, 0)["attention"]
     assert found and "inexpressible" not in found, found
     expect_steps(model, {layer: Step(**found)})

@@ -85,7 +85,7 @@ def anyflow_far_inputs(rng, config):
 def animate2(model, head, layer, grid_thw):
     """The attention takes the reference's tables and stride from the block that holds it."""
     x = [latents(grid_thw[1], channels=2)[0]]
-    cache = SimpleNamespace(get=lambda index: None)
+    cache = SimpleNamespace(get=lambda index: SimpleNamespace(store=lambda key, value: None))
     inputs = x, STEP, text(3), x, cache, "extract", math.prod(grid_thw[1])
     grids = torch.tensor(grid_thw)
     attention = model.blocks[0].self_attn

@@ -1,4 +1,4 @@
-"""`patch`, and the calls that rescale, describe and undo it. A patch is proven before it is made."""
+"""`patch`, and the calls that rescale, describe and undo it. A patch is proven, then made."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence

@@ -92,5 +92,5 @@ class TensorLayout(NamedTuple):
     shape: Sequence[int]
     strides: Sequence[int]
     dtype: torch.dtype
-    device: torch.device
+    device: torch.device | None
     aligned: bool = True  # to 16 bytes, the widest access on a GPU

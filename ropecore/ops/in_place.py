@@ -11,9 +11,9 @@ from ropecore.errors import TensorError
 from ropecore.kernels import launch_cache, memory
 from ropecore.kernels.operands import Operands, Options, TensorLayout
 from ropecore.kernels.shapes import check_are_tensors, check_call, is_number
-from ropecore.ops import autograd, operators, torch_private, views
+from ropecore.ops import aliasing, autograd, operators, torch_private, views
 from ropecore.ops.operators import is_sharded
-from ropecore.ops.torch_private import base_of, is_functional, may_get_a_symbolic_offset
+from ropecore.ops.torch_private import base_of, is_functional, may_be_copied_wrongly
 from ropecore.spec import RotarySpec, decode
 
 
@@ -30,7 +30,7 @@ def update(spec: RotarySpec, options: Options, x: Operands) -> None:
     if is_compiling() and not _needs_functional_operator(tensors):
         operators.mutating(options, x)[0](options, x)
         if is_dynamo_compiling():
-            torch_private.pin_aliased_inputs()
+            aliasing.guard_inputs()
     else:
         _update(spec, options, x)
 
@@ -82,7 +82,10 @@ def _update(spec: RotarySpec, options: Options, x: Operands) -> None:
         # A norm's backward needs the values that are about to be overwritten.
         kept = [y if y is None or options.norm is None else y.clone() for y in (x.q, x.k)]
         outs = autograd.outputs(spec, options, x._replace(q=kept[0], k=kept[1]))
-        for (_, target), out in zip(x.written(), outs, strict=False):
+        pairs = [(target, out) for (_, target), out in zip(x.written(), outs, strict=False)]
+        if torch_private.in_transform() and not is_compiling():
+            _try_copies(pairs)
+        for target, out in pairs:
             target.copy_(out)
     else:
         raise TensorError(
@@ -96,8 +99,7 @@ def _mutate(options: Options, x: Operands) -> None:
         name: y.resolve_neg() for name, y in x.present() if isinstance(y, Tensor) and y.is_neg()
     }
     for name, y in x.written():
-        # Where Inductor has to copy a base, it takes that base's symbolic offset for 0.
-        if is_functional(y) and may_get_a_symbolic_offset(base_of(y)):
+        if is_functional(y) and may_be_copied_wrongly(base_of(y)):
             copies[name] = operators.opaque_clone(y)
     bases, numbers = views.as_bases(x._replace(**copies))
     operators.mutating(options, x)[1](options, bases, numbers)
@@ -106,11 +108,27 @@ def _mutate(options: Options, x: Operands) -> None:
             y.copy_(copies[name])
 
 
+def _try_copies(pairs: list[tuple[Tensor, Tensor]]) -> None:
+    """Copy no channels: a transform refuses a target that lacks a dimension which it maps."""
+    try:
+        for target, out in pairs:
+            target[..., :0].copy_(out[..., :0])
+    except RuntimeError as error:
+        raise TensorError(f"q or k cannot change in place here: {error} Call the layer.") from None
+
+
 def _check_writable(x: Operands) -> None:
     """Raise now what copying into k would raise only after q has been written."""
     if is_compiling():
         return
     local = {}
+    # Once one view of a tensor has taken values with a gradient, all its views have one.
+    tracked = [
+        base_of(y)
+        for name, y in x.written()
+        for source in (y, getattr(x, f"{name}_weight"), getattr(x, f"{name}_bias"))
+        if source is not None and source.requires_grad
+    ]
     for name, y in x.written():
         if is_sharded(y):
             from ropecore.ops import sharding
@@ -118,8 +136,7 @@ def _check_writable(x: Operands) -> None:
             sharding.check_writable(name, y)
         if y.is_inference() and not torch.is_inference_mode_enabled():
             raise TensorError(f"{name} was made in inference mode, so only there can it change.")
-        sources = (y, getattr(x, f"{name}_weight"), getattr(x, f"{name}_bias"))
-        needs_grad = any(each is not None and each.requires_grad for each in sources)
+        needs_grad = any(base is base_of(y) for base in tracked)
         if needs_grad and torch.is_grad_enabled() and not torch_private.autograd_allows_writes(y):
             raise TensorError(
                 f"autograd forbids changing {name} in place: it is a leaf, a view of one or one "

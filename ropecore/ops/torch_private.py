@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -25,6 +25,7 @@ __all__ = ["SingleLevelFunction", "enable_single_level_autograd_function"]
 
 # This and _is_tracing have public wrappers, which would add a tenth to a one-token call.
 increment_version = _increment_version
+storage_address = torch._C._storage_address  # type: ignore[attr-defined]
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -95,6 +96,10 @@ def autograd_allows_writes(x: Tensor) -> bool:
     return x is base or autograd._get_creation_meta(x) == autograd.CreationMeta.DEFAULT
 
 
+def autograd_base(x: Tensor) -> Tensor | None:
+    return x._base
+
+
 def is_functional(x: Tensor) -> bool:
     """Whether a compiler is removing the mutations from the graph that holds `x`."""
     return isinstance(x, FunctionalTensor)
@@ -108,10 +113,10 @@ def base_of(x: Tensor) -> Tensor:
     return x if base is None else base
 
 
-def may_get_a_symbolic_offset(x: Any) -> bool:
-    """Whether `x` has one, or is made from a tensor that has one and could take its place.
+def may_be_copied_wrongly(x: Any) -> bool:
+    """Whether Inductor could lose the offset of `x`, or of a tensor that may take its place.
 
-    Inductor drops a clone, or a product with 1, whose input has the same shape and strides.
+    It drops a clone, or a product with 1, whose input has the same shape and strides.
     """
     from torch.fx.experimental.proxy_tensor import get_proxy_mode, get_proxy_slot
 
@@ -127,11 +132,17 @@ def may_get_a_symbolic_offset(x: Any) -> bool:
             or _traced_layout(value) != _traced_layout(x)
         ):
             continue
-        if not isinstance(value.storage_offset(), int):
+        if _has_fragile_offset(value):
             return True
         seen.add(node)
         nodes += node.all_input_nodes
-    return not isinstance(x.storage_offset(), int)
+    return _has_fragile_offset(x)
+
+
+def _has_fragile_offset(x: Tensor) -> bool:
+    """Inductor's copy of an input takes a symbolic offset for 0, and before 2.13, every offset."""
+    offset = x.storage_offset()
+    return not isinstance(offset, int) or (offset > 0 and torch.__version__ < "2.13")
 
 
 def _traced_layout(x: Tensor) -> list[int | None]:
@@ -149,42 +160,46 @@ def run_while_tracing(function: F) -> F:
     return function
 
 
-@run_while_tracing
-def pin_aliased_inputs() -> None:
-    """Guard the offsets of a graph's inputs that share memory with what its last call writes.
+def guard_when_traced(make_test: Callable[..., Any]) -> None:
+    """Guard the inputs that share a storage with an operand of the operator just traced.
 
-    torch merges such inputs into their base, and makes them again at the offsets that it traced,
-    with no guard: the next layer's views of one cache would write into the first layer's. The
-    offsets also become the call's first argument, and so a part of the compiler's cache key.
+    `make_test(examples, written)` gives a function of those inputs, whose answer must stay the
+    same. Inputs join a graph on their first use, so this waits until the graph is complete.
     """
-    from torch._dynamo.guards import GuardBuilder, install_guard
-    from torch._dynamo.source import TensorProperty, TensorPropertySource
     from torch._dynamo.symbolic_convert import InstructionTranslator
 
     output: Any = InstructionTranslator.current_tx().output
-    call = next(node for node in reversed(output.graph.nodes) if node.op == "call_function")
-    offsets = []
-    for declared, given in zip(call.target._schema.arguments, call.args, strict=True):
-        if given is None or not (declared.alias_info and declared.alias_info.is_write):
-            continue
-        storage = given.meta["example_value"].untyped_storage()
-        inputs = [x for x in output.graphargs if isinstance(x.fake_tensor, Tensor)]
-        inputs = [x for x in inputs if x.fake_tensor.untyped_storage() is storage]
-        if not _interleave([x.fake_tensor for x in inputs]):
-            continue
-        for each in inputs:
-            if isinstance(offset := each.fake_tensor.storage_offset(), int):
-                source = TensorPropertySource(each.source, TensorProperty.STORAGE_OFFSET)
-                install_guard(source.make_guard(GuardBuilder.EQUALS_MATCH))
-                offsets.append(offset)
-    call.update_arg(0, offsets)
+    calls = vars(output).setdefault("ropecore_calls", [])
+    if not calls:
+        output.add_graph_finalizer(partial(_install_guard, output, calls, make_test))
+    calls.append(next(node for node in reversed(output.graph.nodes) if node.op == "call_function"))
 
 
-def _interleave(views: list[Tensor]) -> bool:
-    """Whether any of these views of one storage begins before another ends."""
-    spans = []
-    for x in views:
-        reach = sum((size - 1) * stride for size, stride in zip(x.shape, x.stride(), strict=True))
-        start, stop = example_values([x.storage_offset(), x.storage_offset() + reach + 1])
-        spans.append(((start or 0) * x.itemsize, (stop or 0) * x.itemsize))
-    return any(later[0] < earlier[1] for earlier, later in pairwise(sorted(spans)))
+def _install_guard(output: Any, calls: list[Any], make_test: Any, module: Any) -> None:
+    from torch._dynamo.guards import _get_closure_vars, install_guard
+
+    is_written: dict[int, bool] = {}
+    for call in calls:
+        for declared, given in zip(call.target._schema.arguments, call.args, strict=True):
+            example = getattr(given, "meta", {}).get("example_value")
+            if isinstance(example, Tensor):
+                address = storage_address(example)
+                is_written[address] = is_written.get(address) or declared.alias_info is not None
+    inputs = [x for x in output.graphargs if isinstance(x.fake_tensor, Tensor)]
+    inputs = [x for x in inputs if _has_storage(x.fake_tensor)]
+    inputs = [x for x in inputs if storage_address(x.fake_tensor) in is_written]
+    written = {i for i, x in enumerate(inputs) if is_written[storage_address(x.fake_tensor)]}
+    if not written:
+        return
+    test = make_test([x.fake_tensor for x in inputs], written)
+    answer = test(*(x.example for x in inputs))
+    # As an argument, the answer is also a part of the key of the compiler's caches.
+    calls[0].update_arg(0, answer)
+    calls[0].graph.owning_module.recompile()
+    code = [f"ropecore_sharing({', '.join(x.source.name for x in inputs)}) == {answer}"]
+
+    def shares_memory_as_traced(builder: Any, guard: Any) -> None:
+        names = {**_get_closure_vars(), "ropecore_sharing": test}
+        builder.add_python_lambda_leaf_guard_to_root(code, code, closure_vars=names)
+
+    install_guard(inputs[0].source.make_guard(shares_memory_as_traced))

@@ -1,20 +1,23 @@
 #!/bin/sh
-# Runs the kernel tests on conda-forge's CPU build of the torch that the engines pin, with
-# micromamba. Arguments go to pytest in place of the default folders. The C extension is the one
-# that .venv built, so this also shows that one binary serves another Python and another torch.
+# Runs the kernel tests on another release of torch, TORCH, and if it is set, of Triton, TRITON.
+# Arguments go to pytest in place of the default folders. All else comes from .venv, so this also
+# shows that one build of the C extension serves every torch.
 set -eu
-root=$(cd "$(dirname "$0")/.." && pwd)
-env=${NEW_TORCH_ENV:-$root/.venv-new-torch}
+cd "$(dirname "$0")/.."
+python=.venv/bin/python
+torch=$PWD/.venv-torch-${TORCH:=2.16}
+triton=$PWD/.venv-triton-${TRITON:=}
 
-if [ ! -e "$env/installed" ]; then
-    [ -x "$env/bin/python" ] || micromamba create -q -y -p "$env" --override-channels \
-        -c conda-forge python=3.13 "pytorch=2.14.1=cpu*" numpy pip
-    "$env/bin/python" -m pip install -q "pluggy>=1.7" importlib-metadata lazy-loader pytest pytest-xdist hypothesis
-    touch "$env/installed"
+if [ ! -e "$torch/installed" ]; then
+    $python scripts/install_cpu_torch.py "$TORCH" "$torch"
+    touch "$torch/installed"
+fi
+if [ -n "$TRITON" ] && [ ! -e "$triton/installed" ]; then
+    $python -m pip install -q --no-deps --no-compile --upgrade --target "$triton" "triton==$TRITON.*"
+    touch "$triton/installed"
 fi
 
-cd "$root"
-[ $# -gt 0 ] || set -- tests/core/kernels tests/core/ops 
-export PYTHONPATH="$root" OMP_NUM_THREADS=1
-"$env/bin/python" -c "import torch, ropecore._native; print('torch', torch.__version__)"
-"$env/bin/python" -m pytest -q -n auto --maxprocesses 8 --dist loadfile "$@"
+[ $# -gt 0 ] || set -- -n auto --maxprocesses 8 --dist loadfile tests/core/kernels tests/core/ops
+export PYTHONPATH="$torch${TRITON:+:$triton}" OMP_NUM_THREADS=1
+$python -c "import torch, ropecore._native; print('torch', torch.__version__)"
+$python -m pytest -q "$@"

@@ -78,7 +78,7 @@ setup(
             depends=sorted(path.as_posix() for path in sources.glob("*.h")),
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if limited_api else [],
             # The source says where to fuse a multiply and an add, so that results do not vary.
-            extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+            extra_compile_args=["-O2", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
             libraries=["m"],
             py_limited_api=limited_api,
             optional=True,

@@ -15,7 +15,7 @@ typedef struct {
  * which then stands in the low bits. That holds below 2^51. */
 static const double ROUNDER = 0x1.8p52;
 
-INLINE Doubles without_whole_turns(Doubles quarters) {
+static NOINLINE Doubles without_whole_turns(Doubles quarters) {
     for (int lane = 0; lane < LANES / 2; lane++) quarters[lane] = fmod(quarters[lane], 4);
     return quarters;
 }
@@ -49,44 +49,46 @@ INLINE CosSin cos_sin_of(Doubles low, Doubles high, float scale) {
     };
 }
 
-/* What token_matrices needs to know. Where these are constants, their branches go. */
+/* What fill_matrices needs to know. Where these are constants, their branches go. */
 typedef struct {
     enum { ONE_AXIS, AXES_IN_A_VECTOR, MANY_AXES } axes;
     bool split_pairs, huge;
 } Token;
 
+typedef struct {
+    const double *quarters, *positions;
+    const int64_t *axes;
+    Doubles first; /* the first positions: for one axis, that position in every lane */
+    float scale;
+} Angles;
+
 /* The angles of LANES / 2 lanes, in quarter turns. */
-INLINE Doubles lane_angles(const Job *job, Token token, const double *positions, Doubles first,
-                           int64_t lane) {
-    Doubles position = first, quarters;
+INLINE Doubles lane_angles(Token token, const Angles *angles, int64_t lane) {
+    Doubles position = angles->first, quarters;
     DoubleBits axes;
-    memcpy(&axes, job->axes + lane, sizeof axes);
-    memcpy(&quarters, job->quarters + lane, sizeof quarters);
-    if (token.axes == AXES_IN_A_VECTOR) position = pick_doubles(first, axes);
-    for (int i = 0; i < LANES / 2 && token.axes == MANY_AXES; i++)
-        position[i] = positions[job->axes[lane + i]];
+    memcpy(&axes, angles->axes + lane, sizeof axes);
+    memcpy(&quarters, angles->quarters + lane, sizeof quarters);
+    if (token.axes == AXES_IN_A_VECTOR) position = pick_doubles(position, axes);
+#pragma GCC unroll 8
+    for (int i = 0; i < LANES / 2; i++)
+        if (token.axes == MANY_AXES) position[i] = angles->positions[angles->axes[lane + i]];
     quarters *= position;
     return token.huge ? without_whole_turns(quarters) : quarters;
 }
 
-INLINE CosSin lane_cos_sin(const Job *job, Token token, const double *positions, Doubles first,
-                           int64_t lane) {
-    return cos_sin_of(lane_angles(job, token, positions, first, lane),
-                      lane_angles(job, token, positions, first, lane + LANES / 2),
-                      (float)job->shape.scale);
+INLINE CosSin lane_cos_sin(Token token, const Angles *angles, int64_t lane) {
+    return cos_sin_of(lane_angles(token, angles, lane),
+                      lane_angles(token, angles, lane + LANES / 2), angles->scale);
 }
 
-/* `first` holds the first positions: for one axis, that position in every lane. */
-INLINE void fill_matrices(const Job *restrict job, Token token, const double *restrict positions,
-                          Doubles first, Matrices *restrict out) {
+INLINE void fill_matrices(const Job *job, Token token, const Angles *angles, Matrices *out) {
     const bool by_channel = job->shape.adjacent && job->shape.data_type != BFLOAT16;
-    for (int64_t lane = 0; lane < job->pair_lanes; lane += LANES, out++) {
-        const CosSin one = lane_cos_sin(job, token, positions, first, lane);
-        const CosSin two = token.split_pairs
-                               ? lane_cos_sin(job, token, positions, first, job->pair_lanes + lane)
-                               : one;
-        const Floats into_1 = job->shape.transpose ? two.sin : -one.sin;
-        const Floats into_2 = job->shape.transpose ? -one.sin : two.sin;
+    const bool transpose = job->shape.transpose;
+    for (int64_t lane = 0, lanes = job->pair_lanes; lane < lanes; lane += LANES, out++) {
+        const CosSin one = lane_cos_sin(token, angles, lane);
+        const CosSin two = token.split_pairs ? lane_cos_sin(token, angles, lanes + lane) : one;
+        const Floats into_1 = transpose ? two.sin : -one.sin;
+        const Floats into_2 = transpose ? -one.sin : two.sin;
         /* Such data is rotated where it lies, so its factors are interleaved instead: the first
          * two then serve one vector of channels, and the last two the next. */
         if (by_channel)
@@ -97,41 +99,51 @@ INLINE void fill_matrices(const Job *restrict job, Token token, const double *re
     }
 }
 
-INLINE double read_position(const Shape *shape, const Argument *arguments, int operand, Dims at) {
-    const View *view = &shape->views[operand];
-    return read_number(arguments[operand].address + at.batch * view->stride.batch +
-                           at.token * view->stride.token + at.head * view->stride.head,
-                       view->type);
+INLINE double read_at(const Place *place, Dims at) {
+    return read_number(address_of(place, at), place->type);
 }
 
-static __attribute__((noinline)) void token_matrices(const Job *restrict job, const Share *share,
-                                                     int64_t batch, int64_t index,
-                                                     Matrices *restrict out) {
+/* The frequencies for a sequence of this length. `stretched` keeps those of dynamic NTK for the
+ * last length, which is its `above`, since a sequence's tokens mostly lie together. */
+static const Stage *stage_for(const Job *job, double length, Stage *stretched) {
     const Shape *shape = &job->shape;
-    const View *old = &shape->views[OLD_POSITIONS];
-    const int64_t axes = shape->views[POSITIONS].stride.head || old->stride.head ? shape->axes : 1;
-    double *positions = (double *)(share->scratch + job->scratch.positions);
+    const Stage *stage = job->stages + shape->stages - 1;
+    while (stage > job->stages && length <= stage->above) stage--;
+    if (length <= shape->trained_length) return stage;
+    if (length != stretched->above) {
+        *stretched = (Stage){length, stage->scale, stage->inv_freq, stretched->quarters, 0};
+        stretch_stage(job, stretched, shape->ntk_factor * (length / shape->trained_length - 1) + 1);
+    }
+    return stretched;
+}
+
+static NOINLINE void token_matrices(const Call *call, const Share *share, Stage *stretched, Dims at,
+                                    Matrices *out) {
+    const Job *job = call->job;
+    const Place *old = &call->old_positions;
+    const Stage *stage =
+        call->lengths.type ? stage_for(job, read_at(&call->lengths, at), stretched) : job->stages;
+    const int64_t axes = call->positions.stride.head || old->stride.head ? job->shape.axes : 1;
+    double *positions = (double *)(share->scratch + call->scratch.positions);
     Token token = {axes == 1 ? ONE_AXIS : axes <= LANES / 2 ? AXES_IN_A_VECTOR : MANY_AXES,
                    job->split_pairs, false};
     /* Built in a register: a vector that is loaded from single stores has to wait for them. */
-    Doubles first = {0};
-    DoubleBits numbers;
-    for (int lane = 0; lane < LANES / 2; lane++) numbers[lane] = (uint64_t)lane;
-    for (int64_t axis = 0; axis < axes; axis++) {
-        const Dims at = {batch, index, axis, 0};
-        double position = read_position(shape, share->arguments, POSITIONS, at);
-        if (old->type) position -= read_position(shape, share->arguments, OLD_POSITIONS, at);
-        token.huge |= fabs(position) * job->most_quarters > 0x1p50;
-        const Words later = (Words)(numbers >= (uint64_t)axis);
-        first = (Doubles)select_words(later, (Words)(position - (Doubles){0}), (Words)first);
-        positions[axis] = position;
+    Words first = {0};
+    for (at.head = 0; at.head < axes; at.head++) {
+        const double position = read_at(&call->positions, at) - (old->type ? read_at(old, at) : 0);
+        token.huge |= fabs(position) * stage->most_quarters > 0x1p50;
+        const Words later = (Words)(lane_numbers() >= 2 * (int32_t)at.head);
+        first = select_words(later, (Words)(position - (Doubles){0}), first);
+        positions[at.head] = position;
     }
+    const Angles angles = {stage->quarters, positions, job->axes, (Doubles)first,
+                           (float)stage->scale};
     if (token.huge || token.split_pairs)
-        fill_matrices(job, token, positions, first, out);
+        fill_matrices(job, token, &angles, out);
+    else if (token.axes == MANY_AXES)
+        fill_matrices(job, (Token){.axes = MANY_AXES}, &angles, out);
     else if (token.axes == ONE_AXIS)
-        fill_matrices(job, (Token){.axes = ONE_AXIS}, positions, first, out);
-    else if (token.axes == AXES_IN_A_VECTOR)
-        fill_matrices(job, (Token){.axes = AXES_IN_A_VECTOR}, positions, first, out);
+        fill_matrices(job, (Token){.axes = ONE_AXIS}, &angles, out);
     else
-        fill_matrices(job, (Token){.axes = MANY_AXES}, positions, first, out);
+        fill_matrices(job, (Token){.axes = AXES_IN_A_VECTOR}, &angles, out);
 }

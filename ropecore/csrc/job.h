@@ -10,17 +10,18 @@
 #error "The native kernel needs gcc or clang and a little-endian target."
 #endif
 
-/* The fields of `Operands` in kernels/operands.py. k's follows q's, and v's follows k's cache. */
+/* The fields of `Operands` in kernels/operands.py. */
 enum {
     POSITIONS, Q, K, Q_OUT, K_OUT, Q_WEIGHT, K_WEIGHT, Q_BIAS, K_BIAS,
     SLOTS, K_CACHE, V, V_CACHE, K_SCALE, V_SCALE, V_NORM_EPS, V_WEIGHT,
     Q_SCALE, LENGTHS, PEAK, OLD_POSITIONS,
     Q_GRAD, K_GRAD, Q_WEIGHT_GRAD, K_WEIGHT_GRAD, Q_BIAS_GRAD, K_BIAS_GRAD,
-    OPERANDS
+    OPERANDS, NO_OPERAND = OPERANDS
 };
 
 typedef enum {
-    ABSENT, FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT64, INT32, FLOAT8_E4M3, FLOAT8_E5M2, NUMBER
+    ABSENT, FLOAT32, FLOAT16, BFLOAT16, FLOAT64, INT64, INT32,
+    FLOAT8_E4M3, FLOAT8_E5M2, FLOAT8_E4M3_UZ, NUMBER
 } DataType;
 
 enum { NO_NORM, RMS_NORM, LAYER_NORM };
@@ -29,106 +30,101 @@ typedef struct {
     int64_t batch, token, head, channel;
 } Dims;
 
-/* As `View` in kernels/geometry.py, with strides in bytes. */
+/* As `View` in kernels/geometry.py. Strides are in bytes, and 0 where each call gives its own. */
 typedef struct {
-    int64_t type;
+    int64_t type, item_bytes;
     Dims size, stride;
 } View;
 
 /* Every field has eight bytes, in the order in which kernels/cpu packs them. */
 typedef struct {
-    View views[OPERANDS];
-    int64_t batch, tokens, data_type, in_place, transpose;
-    int64_t head_dim, offset, pairs, blocks, adjacent, axes;
-    int64_t norm, across_heads, after_rotation;
-    double scale, eps, weight_offset;
+    View views[OPERANDS + 1]; /* NO_OPERAND is absent */
+    int64_t data_type, in_place, transpose;
+    int64_t head_dim, offset, pairs, blocks, adjacent, axes, stages;
+    int64_t norms[2], across_heads, after_rotation;
+    double eps, weight_offset;
+    double trained_length, ntk_factor; /* the length is infinite without dynamic NTK */
 } Shape;
 
-typedef union {
-    char *address;
-    double number;
-} Argument;
-
-typedef struct Job Job;
-
-/* One thread's share of a call. Tokens are taken in blocks, numbered through the batch. */
+/* What differs between the calls of one job, as `WORDS` in kernels/geometry.py names it. */
 typedef struct {
-    const Argument *arguments;
-    int64_t first_block, last_block;
-    char *scratch;
-    float *gradients; /* this share's sums for the parameters, in a backward pass */
-} Share;
+    union {
+        char *address;
+        double number;
+    } operands[OPERANDS];
+    int64_t batch, tokens, slot_count;
+    struct {
+        int64_t batch, token, head;
+    } strides[OPERANDS]; /* in elements */
+} Arguments;
+
+typedef struct Call Call;
+typedef struct Share Share;
 
 /* One build of the kernel. */
 typedef struct {
     const char *name;
     int64_t lanes;
-    void (*run_share)(const Job *job, const Share *share);
-    void (*store_gradients)(const Job *job, const Argument *arguments, float *sums, int64_t shares);
+    void (*run_share)(const Call *call, const Share *share);
+    void (*store_gradients)(const Call *call, float *sums, int64_t shares);
 } Kernel;
 
-/* A shape and a spec, laid out for one kernel. Calls only read it, so threads may share it.
+/* Neighbouring channels of a head: one block of pairs, or channels that are not rotated.
  *
- * A pair's angle is computed in a lane. Lanes are ordered as the kernel meets the pairs, and padded
- * to whole vectors. A norm also needs a lane for each channel, rotated or not: see `channel_lanes`.
- */
-struct Job {
+ * A run is taken in parts of two vectors. If channels are left over, a last part ends where the run
+ * ends, and so repeats some channels. Only a run shorter than a part leaves lanes empty. */
+typedef struct {
+    int64_t start, channels, first_part;
+    bool rotated, is_whole_head;
+} Run;
+
+typedef struct {
+    int64_t channels, parts, run_count;
+    Run *runs;              /* the rotated ones come first */
+    int32_t *lane_channels; /* [parts][2][lanes]: the channel that a lane gets, or -1 */
+} Head;
+
+/* The frequencies for sequences longer than `above`. */
+typedef struct {
+    double above, scale;
+    const double *inv_freq; /* [2][pairs]: for the pairs' first channels, and for their second */
+    double *quarters;       /* [2][pair_lanes]: quarter turns per unit of position */
+    double most_quarters;   /* the largest of those, in size */
+} Stage;
+
+/* A shape and a spec, laid out for one kernel. Calls only read it, so threads may share it. */
+typedef struct {
     Shape shape;
     const Kernel *kernel;
-    bool split_pairs; /* a pair's channels have different angles */
-    int64_t pair_lanes, lanes_per_block;
-    double *quarters;     /* [2][pair_lanes]: quarter turns per unit of position, by channel */
-    double most_quarters; /* the largest of those, in size */
-    int64_t *axes;        /* [2][pair_lanes] */
-
-    int64_t row_lanes;      /* a head as floats: its pairs, then the channels before and after */
-    int32_t *channel_lanes; /* [head_dim] */
-    float *is_channel;      /* [row_lanes]: 1, or 0 for padding */
-    int64_t parameter_starts[5]; /* where the weights and biases lie among floats, and their end */
-
-    bool has_bfloat16_dot; /* AVX512-BF16 */
-    bool by_token; /* a norm or a cache needs all of a token's heads together */
-    int64_t block_tokens, blocks_per_row;
-    bool heads_outermost[2];
-    int64_t tokens_ahead[2]; /* how far to prefetch, or 0 */
-    bool prefetch_to_l1[2];  /* otherwise into L2 */
-    bool streams; /* write a KV cache, or a norm's new outputs, past the processor's caches */
-    int64_t bytes, most_threads;
-    struct { /* offsets; the block's matrices come first */
-        int64_t positions, parameters, sums, statistics, staging, end;
-    } scratch;
-};
-
-enum { SCRATCH_ALIGNMENT = 64, STATISTICS = 4 };
-
-typedef enum { JOB_DONE, JOB_OUT_OF_MEMORY, JOB_BAD_VALUE } JobStatus;
+    Head qk, v;
+    bool split_pairs;    /* a pair's channels have different angles */
+    int64_t pair_lanes;  /* each computes one pair's angle */
+    int32_t *lane_pairs; /* [pair_lanes]: that pair, or -1 */
+    int64_t *axes;       /* [2][pair_lanes] */
+    Stage *stages;
+    double *stage_values;
+} Job;
 
 static const double QUARTER_TURN = 1.57079632679489661923;
 
 static inline int64_t element_size(int64_t data_type) { return data_type == FLOAT32 ? 4 : 2; }
 
-static inline int64_t round_up(int64_t count, int64_t step) {
-    return (count + step - 1) / step * step;
-}
-
-/* Whether a norm's rows pass through scratch memory: to be made contiguous, or to be streamed. */
-static inline bool is_staged(const Job *job, int operand) {
-    const View *view = &job->shape.views[operand];
-    const bool is_new = (operand == Q_OUT || operand == K_OUT) && !job->shape.in_place;
-    const bool is_strided = view->stride.channel != element_size(view->type);
-    return view->type && (is_strided || (is_new && job->streams));
+static inline int64_t round_up(int64_t count, int64_t power_of_2) {
+    return (count + power_of_2 - 1) & -power_of_2;
 }
 
 /* The builds that this machine can run, fastest first, ending in NULL. */
 const Kernel *const *available_kernels(void);
 
-/* Returns NULL when out of memory. Both lists hold the first channels' values, then the second's.
- */
-Job *job_create(const Kernel *kernel, const Shape *shape, const double *inv_freq,
+static inline int64_t values_per_stage(const Shape *shape) { return 2 + 2 * shape->pairs; }
+
+/* Each stage's values are its `above`, `scale` and `inv_freq`. `axes` is [2][pairs]. Returns NULL
+ * when out of memory. */
+Job *job_create(const Kernel *kernel, const Shape *shape, const double *stage_values,
                 const int64_t *axes);
 void job_free(Job *job);
 
-/* Takes OPERANDS arguments. Unless it is done, it has written nothing. */
-JobStatus job_run(const Job *job, Argument *arguments, int threads);
+/* Fills a stage's quarters, with the slowest pair slowed by `alpha`, as `ntk_stretch` does. */
+void stretch_stage(const Job *job, Stage *stage, double alpha);
 
 #endif

@@ -12,35 +12,57 @@
 #endif
 
 #define LANES 16
+#define HAS_MASKS
 #include "vectors.h"
 
-INLINE __mmask32 first_halves(int64_t bytes) { return (__mmask32)((1ull << bytes / 2) - 1); }
+INLINE __mmask32 first_halves(int64_t bytes) { return (__mmask32)((1ull << (bytes >> 1)) - 1); }
 
-INLINE Words load_part(const char *from, int64_t bytes) {
+/* A later load waits for a masked store even where they share only masked lanes. That is why only
+ * runs shorter than a part have any. */
+INLINE bool is_always(int64_t bytes, int64_t all) {
+    return __builtin_constant_p(bytes) && bytes == all;
+}
+
+INLINE Words load_some_words(const char *from, int64_t bytes) {
+    if (is_always(bytes, sizeof(Words))) return load_words(from);
     return (Words)_mm512_maskz_loadu_epi16(first_halves(bytes), from);
 }
 
-INLINE void store_part(char *to, Words words, int64_t bytes) {
-    _mm512_mask_storeu_epi16(to, first_halves(bytes), (__m512i)words);
+INLINE Halves load_some_halves(const char *from, int64_t bytes) {
+    if (is_always(bytes, sizeof(Halves))) return load_halves(from);
+    return (Halves)_mm256_maskz_loadu_epi16((__mmask16)first_halves(bytes), from);
+}
+
+INLINE void store_some_words(char *to, Words words, int64_t bytes) {
+    if (is_always(bytes, sizeof words))
+        memcpy(to, &words, sizeof words);
+    else
+        _mm512_mask_storeu_epi16(to, first_halves(bytes), (__m512i)words);
+}
+
+INLINE void store_some_halves(char *to, Halves halves, int64_t bytes) {
+    if (is_always(bytes, sizeof halves))
+        memcpy(to, &halves, sizeof halves);
+    else
+        _mm256_mask_storeu_epi16(to, (__mmask16)first_halves(bytes), (__m256i)halves);
 }
 
 INLINE void stream_words(char *to, Words words) { _mm512_stream_si512((void *)to, (__m512i)words); }
 INLINE void finish_streams(void) { _mm_sfence(); }
 
 INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return _mm512_fmadd_ps(a, b, c); }
-
 INLINE Floats square_root(Floats x) { return _mm512_sqrt_ps(x); }
+
+INLINE Shorts larger_shorts(Shorts a, Shorts b) {
+    return (Shorts)_mm512_max_epi16((__m512i)a, (__m512i)b);
+}
+
+INLINE Shorts smaller_shorts(Shorts a, Shorts b) {
+    return (Shorts)_mm512_min_epi16((__m512i)a, (__m512i)b);
+}
 
 INLINE Doubles pick_doubles(Doubles x, DoubleBits lanes) {
     return _mm512_permutexvar_pd((__m512i)lanes, x);
-}
-
-INLINE Words widen_halves(const char *from) {
-    return (Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)) << 16;
-}
-
-INLINE void narrow_to_bytes(char *to, Words words) {
-    _mm_storeu_si128((void *)to, _mm512_cvtepi32_epi8((__m512i)words));
 }
 
 INLINE Floats swap_neighbours(Floats x) { return _mm512_permute_ps(x, _MM_SHUFFLE(2, 3, 0, 1)); }
@@ -53,17 +75,24 @@ INLINE Floats zip_high(Floats a, Floats b) {
     return _mm512_permutex2var_ps(a, (__m512i)(ZIP + 8), b);
 }
 
-INLINE Floats load_float16(const char *from, int64_t count) {
-    if (count == LANES) return _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
-    return _mm512_cvtph_ps(_mm256_maskz_loadu_epi16((__mmask16)first_halves(2 * count), from));
+INLINE Words join_halves(Words low, Words high) {
+    return (Words)_mm512_mask_blend_epi16(0xaaaaaaaa, (__m512i)low, (__m512i)high);
 }
 
-INLINE void store_float16(char *to, Floats x, int64_t count) {
-    const __m256i halves = _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
-    if (count == LANES)
-        _mm256_storeu_si256((void *)to, halves);
-    else
-        _mm256_mask_storeu_epi16(to, (__mmask16)first_halves(2 * count), halves);
+INLINE Words unzip_halves(Words words) {
+    const Shorts order = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30,
+                          1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31};
+    return (Words)_mm512_permutexvar_epi16((__m512i)order, (__m512i)words);
+}
+
+INLINE Floats widen_bfloat16(Halves halves) {
+    return (Floats)((Words)_mm512_cvtepu16_epi32((__m256i)halves) << 16);
+}
+
+INLINE Floats widen_float16(Halves halves) { return _mm512_cvtph_ps((__m256i)halves); }
+
+INLINE Halves narrow_float16(Floats x) {
+    return (Halves)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
 }
 
 /* Adds half a last place, except to a tie whose kept half is even (and to some exact values). */
@@ -79,11 +108,15 @@ INLINE Words pack_bfloat16(Floats low, Floats high) {
                                            round_bfloat16(low), swap_halves);
 }
 
+INLINE void store_as_bytes(char *to, Shorts x) {
+    _mm256_storeu_si256((void *)to, _mm512_cvtepi16_epi8((__m512i)x));
+}
+
 #define HAS_BFLOAT16_DOT
-/* Only where `Job.has_bfloat16_dot`. As assembly, it needs no build of its own. It flushes
+/* Only where `Call.has_bfloat16_dot`. As assembly, it needs no build of its own. It flushes
  * subnormals, whose squares underflow anyway. */
-INLINE Floats add_bfloat16_squares(Floats sums, Words words) {
-    __asm__ volatile("vdpbf16ps %1, %1, %0" : "+v"(sums) : "v"(words));
+INLINE Floats add_bfloat16_products(Floats sums, Words a, Words b) {
+    __asm__ volatile("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
     return sums;
 }
 

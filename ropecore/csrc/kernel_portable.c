@@ -6,18 +6,6 @@
 #include <arm_neon.h>
 #endif
 
-typedef uint16_t Halves __attribute__((vector_size(VECTOR_BYTES / 2)));
-
-INLINE Words load_part(const char *from, int64_t bytes) {
-    Words words = {0};
-    copy_short((char *)&words, from, bytes);
-    return words;
-}
-
-INLINE void store_part(char *to, Words words, int64_t bytes) {
-    copy_short(to, (const char *)&words, bytes);
-}
-
 /* Arm processors notice runs of whole lines by themselves. */
 INLINE void stream_words(char *to, Words words) { memcpy(to, &words, sizeof words); }
 INLINE void finish_streams(void) {}
@@ -30,14 +18,29 @@ INLINE Doubles pick_doubles(Doubles x, DoubleBits lanes) {
     return (Doubles){x[lanes[0]], x[lanes[1]]};
 }
 
-INLINE Words widen_halves(const char *from) {
-    Halves halves;
-    memcpy(&halves, from, sizeof halves);
-    return __builtin_convertvector(halves, Words) << 16;
+INLINE Shorts larger_shorts(Shorts a, Shorts b) { return a ^ ((a ^ b) & (a < b)); }
+INLINE Shorts smaller_shorts(Shorts a, Shorts b) { return b ^ ((a ^ b) & (a < b)); }
+
+INLINE Words join_halves(Words low, Words high) { return (low & 0xffff) | (high & 0xffff0000); }
+
+#ifdef __clang__
+#define SHUFFLE(x, ...) __builtin_shufflevector(x, x, __VA_ARGS__)
+#else
+#define SHUFFLE(x, ...) __builtin_shuffle(x, (Shorts){__VA_ARGS__})
+#endif
+
+INLINE Words unzip_halves(Words x) { return (Words)SHUFFLE((Shorts)x, 0, 2, 4, 6, 1, 3, 5, 7); }
+
+/* gcc 12 converts such a short vector lane by lane, and can crash on that code. */
+INLINE Floats widen_bfloat16(Halves halves) {
+    const Shorts low = (Shorts)(DoubleBits){(uint64_t)halves};
+    return (Floats)((Words)SHUFFLE(low, 0, 0, 1, 1, 2, 2, 3, 3) << 16);
 }
 
-INLINE void narrow_to_bytes(char *to, Words words) {
-    for (int lane = 0; lane < LANES; lane++) to[lane] = (char)words[lane];
+INLINE void store_as_bytes(char *to, Shorts x) {
+    typedef uint8_t Bytes __attribute__((vector_size(VECTOR_BYTES / 2)));
+    const Bytes bytes = __builtin_convertvector(x, Bytes);
+    memcpy(to, &bytes, sizeof bytes);
 }
 
 INLINE Floats swap_neighbours(Floats x) { return (Floats){x[1], x[0], x[3], x[2]}; }
@@ -54,7 +57,7 @@ INLINE Floats multiply_add(Floats a, Floats b, Floats c) { return a * b + c; }
 enum { REBIAS = (127 - 15) << 23 }; /* from float16's exponent to float32's */
 
 INLINE Floats widen_float16(Halves halves) {
-    const Words bits = __builtin_convertvector(halves, Words);
+    const Words bits = (Words)widen_bfloat16(halves) >> 16;
     const Ints size = (Ints)(bits & 0x7fff);
     const Words normal = ((Words)size << 13) + REBIAS + ((Words)(size >= 0x7c00) & REBIAS);
     const Floats subnormal = __builtin_convertvector(size, Floats) * 0x1p-24f;
@@ -70,20 +73,9 @@ INLINE Halves narrow_float16(Floats x) {
     const Words beyond = 0x7c00 | ((Words)((Ints)size > 0x7f800000) & 0x200);
     const Words finite = select_words((Words)((Floats)size < 0x1p-14f), subnormal, normal);
     const Words bits = select_words((Words)((Floats)size < 0x1p16f), finite, beyond);
-    return __builtin_convertvector(bits | ((Words)x >> 16 & 0x8000), Halves);
+    return (Halves)((DoubleBits)unzip_halves(bits | ((Words)x >> 16 & 0x8000)))[0];
 }
 #endif
-
-INLINE Floats load_float16(const char *from, int64_t count) {
-    Halves halves = {0};
-    copy_short((char *)&halves, from, 2 * count);
-    return widen_float16(halves);
-}
-
-INLINE void store_float16(char *to, Floats x, int64_t count) {
-    const Halves halves = narrow_float16(x);
-    copy_short(to, (const char *)&halves, 2 * count);
-}
 
 INLINE Words pack_bfloat16(Floats low, Floats high) {
     const Words a = (Words)low, b = (Words)high;

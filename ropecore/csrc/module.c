@@ -8,14 +8,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "job.h"
+#include "call.h"
 #include "placeholders.h"
 #include "positions.h"
 #include "signature.h"
 
 static const char JOB_CAPSULE[] = "ropecore._native.Job";
+static const char WRONG_BUILD[] = "the call does not suit this build; reinstall ropecore";
 
-enum { BYTES_WORTH_RELEASING_THE_GIL = 1 << 17 };
+enum { WORD = 8, BYTES_WORTH_RELEASING_THE_GIL = 1 << 17 };
 
 static void free_job_capsule(PyObject *capsule) {
     job_free(PyCapsule_GetPointer(capsule, JOB_CAPSULE));
@@ -33,28 +34,29 @@ static PyObject *kernel_names(PyObject *module, PyObject *unused) {
 
 static PyObject *prepare(PyObject *module, PyObject *args) {
     const char *name;
-    Py_buffer shape, inv_freq, axes;
-    if (!PyArg_ParseTuple(args, "sy*y*y*", &name, &shape, &inv_freq, &axes)) return NULL;
+    Py_buffer shape, stages, axes;
+    if (!PyArg_ParseTuple(args, "sy*y*y*", &name, &shape, &stages, &axes)) return NULL;
     const Kernel *const *kernel = available_kernels();
     while (*kernel && strcmp((*kernel)->name, name)) kernel++;
 
     PyObject *capsule = NULL;
     Job *job = NULL;
-    if (!*kernel || shape.len != sizeof(Shape) || axes.len != inv_freq.len ||
-        inv_freq.len != 2 * ((const Shape *)shape.buf)->pairs * (Py_ssize_t)sizeof(double))
-        PyErr_SetString(PyExc_ValueError, "the job does not suit this build; reinstall ropecore");
-    else if (!(job = job_create(*kernel, shape.buf, inv_freq.buf, axes.buf)))
+    const Shape *given = shape.buf;
+    if (!*kernel || shape.len != sizeof(Shape) || axes.len != 2 * given->pairs * WORD ||
+        stages.len != given->stages * values_per_stage(given) * WORD)
+        PyErr_SetString(PyExc_ValueError, WRONG_BUILD);
+    else if (!(job = job_create(*kernel, given, stages.buf, axes.buf)))
         PyErr_NoMemory();
     else if (!(capsule = PyCapsule_New(job, JOB_CAPSULE, free_job_capsule)))
         job_free(job);
     PyBuffer_Release(&shape);
-    PyBuffer_Release(&inv_freq);
+    PyBuffer_Release(&stages);
     PyBuffer_Release(&axes);
     return capsule;
 }
 
-static int count_threads(const Job *job, PyObject *get_num_threads) {
-    if (job->most_threads == 1) return 1;
+static int count_threads(const Call *call, PyObject *get_num_threads) {
+    if (call->most_threads == 1) return 1;
     PyObject *number = PyObject_CallNoArgs(get_num_threads);
     const long threads = number ? PyLong_AsLong(number) : 1;
     Py_XDECREF(number);
@@ -67,16 +69,17 @@ static PyObject *run(PyObject *module, PyObject *const *args, Py_ssize_t count) 
     char *given;
     Py_ssize_t size;
     if (!job || PyBytes_AsStringAndSize(args[4], &given, &size)) return NULL;
-    Argument arguments[OPERANDS] = {{0}};
-    memcpy(arguments, given, (size_t)size < sizeof arguments ? (size_t)size : sizeof arguments);
-    const int threads = count_threads(job, args[1]);
+    if (size != sizeof(Arguments)) return PyErr_Format(PyExc_ValueError, "%s", WRONG_BUILD);
+    Call call;
+    call_plan(&call, job, (const Arguments *)given); /* The data of bytes is aligned to a word. */
+    const int threads = count_threads(&call, args[1]);
     if (PyErr_Occurred()) return NULL;
 
-    PyThreadState *state = job->bytes >= BYTES_WORTH_RELEASING_THE_GIL ? PyEval_SaveThread() : NULL;
-    const JobStatus status = job_run(job, arguments, threads);
+    PyThreadState *state = call.bytes >= BYTES_WORTH_RELEASING_THE_GIL ? PyEval_SaveThread() : NULL;
+    const CallStatus status = call_run(&call, threads);
     if (state) PyEval_RestoreThread(state);
-    if (status == JOB_BAD_VALUE) return PyObject_CallFunctionObjArgs(args[2], args[3], NULL);
-    return status == JOB_DONE ? Py_NewRef(Py_None) : PyErr_NoMemory();
+    if (status == CALL_BAD_VALUE) return PyObject_CallFunctionObjArgs(args[2], args[3], NULL);
+    return status == CALL_DONE ? Py_NewRef(Py_None) : PyErr_NoMemory();
 }
 
 static PyObject *fill(PyObject *module, PyObject *args) {
@@ -86,7 +89,7 @@ static PyObject *fill(PyObject *module, PyObject *args) {
     const Py_ssize_t size = sizeof(int64_t);
     const PositionArray array = {ids.buf, axes, tokens, times.buf, times.len / size};
     const bool done = axes > 0 && tokens == ids.len / size / axes &&
-                      fill_positions(&array, runs.buf, runs.len / (Py_ssize_t)sizeof(Run));
+                      fill_positions(&array, runs.buf, runs.len / (Py_ssize_t)sizeof(TokenRun));
     PyBuffer_Release(&ids);
     PyBuffer_Release(&runs);
     PyBuffer_Release(&times);
@@ -113,11 +116,11 @@ static PyObject *find_runs(PyObject *module, PyObject *array) {
 
 static PyMethodDef methods[] = {
     {"kernel_names", kernel_names, METH_NOARGS, "The builds that run here, fastest first."},
-    {"prepare", prepare, METH_VARARGS, "(kernel name, shape, inv_freq, axes) -> job"},
+    {"prepare", prepare, METH_VARARGS, "(kernel name, shape, stages, axes) -> job"},
     {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL,
-     "(job, get_num_threads, refuse, operands, addresses); a bad value calls refuse(operands)"},
+     "(job, get_num_threads, refuse, operands, arguments); a bad value calls refuse(operands)"},
     {"signature", (PyCFunction)(void (*)(void))signature, METH_FASTCALL,
-     "(reader, operands, grad enabled) -> (key, addresses) or None"},
+     "(reader, operands, heads first, grad enabled) -> (key, arguments) or None"},
     {"make_reader", make_reader, METH_VARARGS,
      "(DLPack exchange table, Tensor, Parameter, sample)"},
     {"fill_positions", fill, METH_VARARGS, "(ids, axes, tokens, runs, times)"},

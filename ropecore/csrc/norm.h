@@ -1,124 +1,33 @@
-/* One token's norm and rotation, or their backward pass.
+/* A block's norm and rotation, or their backward pass.
  *
- * Each pass goes over all of the token's heads, and leaves a vector of partial sums for each. Those
- * are then added up, and their roots taken, for a whole vector of heads at a time. */
-#include "norm_passes.h"
-#include "parameters.h"
+ * A first pass leaves a vector of partial sums for each row. Those are added up, and their roots
+ * taken, for a whole vector of rows at a time. The last pass then finds the rows in L1. */
 
-enum { COMMON_PAIRS = 64 };
-enum { IN, GRAD, OUT };
-enum { MEAN, SCALE, MEAN_GRADIENT, MEAN_PRODUCT };
+#define AS_THE_NORM_HAS                                                 \
+    .centered = rows->norm.centered, .biased = rows->norm.biased,       \
+    .after_rotation = rows->norm.after_rotation
 
-/* q or k. */
-typedef struct {
-    int64_t heads, padded_heads;
-    char *rows[3];    /* the current token's, by IN, GRAD and OUT */
-    char *staging[3]; /* where rows go whose channels are not contiguous, or NULL */
-    int64_t steps[3], ahead[3];
-    bool prefetch_to_l1;
-    const Two *weights, *biases;
-    Two *weight_grads, *bias_grads;
-    int64_t weight_step, bias_step;
-    Floats *sums;      /* [1 or 3][padded_heads] */
-    float *statistics; /* [STATISTICS][padded_heads] */
-} Side;
+LOOPS(sum_squares, FOR_ALL, UNROTATED, SUM, .flat = true)
+LOOPS(sum_squares_128, FOR_ALL, UNROTATED, SUM, .flat = true, .channels = 128)
+LOOPS(sum_both, FOR_ALL, UNROTATED, SUM, .flat = true, .of_values = true)
+#ifdef HAS_BFLOAT16_DOT
+LOOPS(dot_squares, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true)
+LOOPS(dot_squares_128, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true, .channels = 128)
+LOOPS(dot_both, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true, .of_values = true)
+#endif
+LOOPS(sum_any, FOR_ALL, ALL_RUNS, SUM, .of_values = rows->norm.of_values, AS_THE_NORM_HAS)
+LOOPS(normalize_folded, FOR_ALL, ROTATED, NORMALIZE, .folded = true)
+LOOPS(normalize_folded_128, FOR_ALL, ROTATED, NORMALIZE, .folded = true, .channels = 128)
+LOOPS(normalize_centered, FOR_BFLOAT16, ROTATED, NORMALIZE, .folded = true, .centered = true)
+LOOPS(normalize_weighted, FOR_ALL, ALL_RUNS, NORMALIZE)
+LOOPS(normalize_any, FOR_ALL, ALL_RUNS, NORMALIZE, AS_THE_NORM_HAS)
+LOOPS(sum_rms_gradients, FOR_ALL, ALL_RUNS, SUM_GRADIENTS)
+LOOPS(store_rms_gradients, FOR_ALL, ALL_RUNS, STORE_GRADIENTS)
+LOOPS(sum_any_gradients, FOR_BFLOAT16, ALL_RUNS, SUM_GRADIENTS, AS_THE_NORM_HAS)
+LOOPS(store_any_gradients, FOR_BFLOAT16, ALL_RUNS, STORE_GRADIENTS, AS_THE_NORM_HAS)
 
-INLINE int operand_of(int role, int side) {
-    return (role == IN ? Q : role == GRAD ? Q_GRAD : Q_OUT) + side;
-}
-
-static void set_up_sides(const Job *job, const Share *share, Side *sides) {
-    const Shape *shape = &job->shape;
-    const int64_t size = element_size(shape->data_type), *starts = job->parameter_starts;
-    const bool backward = shape->views[Q_GRAD].type;
-    float *parameters = (float *)(share->scratch + job->scratch.parameters);
-    float *statistics = (float *)(share->scratch + job->scratch.statistics);
-    Floats *sums = (Floats *)(share->scratch + job->scratch.sums);
-    char *staging = share->scratch + job->scratch.staging;
-    for (int i = 0; i < 4; i++) load_parameter(job, share, Q_WEIGHT + i, parameters + starts[i]);
-
-    for (int i = 0; i < 2; i++) {
-        const int64_t heads = shape->views[Q + i].size.head, parts = job->row_lanes / (2 * LANES);
-        Side *side = &sides[i];
-        *side = (Side){
-            .heads = heads,
-            .padded_heads = round_up(heads, LANES),
-            .prefetch_to_l1 = job->prefetch_to_l1[i],
-            .weights = (Two *)(parameters + starts[i]),
-            .biases = (Two *)(parameters + starts[2 + i]),
-            .weight_grads = backward ? (Two *)(share->gradients + starts[i]) : NULL,
-            .bias_grads = backward ? (Two *)(share->gradients + starts[2 + i]) : NULL,
-            .weight_step = shape->views[Q_WEIGHT + i].size.head > 1 ? parts : 0,
-            .bias_step = shape->views[Q_BIAS + i].size.head > 1 ? parts : 0,
-            .sums = sums,
-            .statistics = statistics,
-        };
-        for (int sum = 0; sum < (backward ? 3 : 1); sum++, sums += side->padded_heads)
-            for (int64_t head = heads; head < side->padded_heads; head++) sums[head] = splat(0);
-        statistics += STATISTICS * side->padded_heads;
-        for (int role = IN; role <= OUT; role++) {
-            const View *view = &shape->views[operand_of(role, i)];
-            if (is_staged(job, operand_of(role, i))) {
-                side->staging[role] = staging;
-                side->steps[role] = shape->head_dim * size;
-                staging += heads * side->steps[role];
-            } else if (view->type) {
-                side->steps[role] = view->stride.head;
-                if (role != OUT || !shape->in_place)
-                    side->ahead[role] = bytes_ahead(job, i, operand_of(role, i));
-            }
-        }
-    }
-}
-
-INLINE void pass_heads(Pass pass, Form form, Plan plan, const Job *job, const Matrices *matrices,
-                       const Side *given) {
-    const Side side = *given;
-    const bool is_last = pass == NORMALIZE || pass == STORE_GRADIENTS;
-    const int64_t row_bytes =
-        (plan.before + 2 * plan.pairs * plan.blocks + plan.after) * element_size(form.type);
-    Matrices folded[COMMON_PAIRS / LANES];
-    if (pass == NORMALIZE && plan.folded) {
-        for (int i = 0; i < COMMON_PAIRS / LANES; i++) {
-            const Matrices *m = matrices + i;
-            const Two own = side.weights[i], partner = partners(form, own);
-            folded[i] = (Matrices){m->keep_1 * own.a, m->into_1 * partner.a, m->keep_2 * own.b,
-                                   m->into_2 * partner.b};
-        }
-        matrices = folded;
-    }
-    for (int64_t head = 0; head < side.heads; head++) {
-        const float *statistics = side.statistics + head;
-        Row row = {
-            .in = side.rows[IN] + head * side.steps[IN],
-            .out = side.rows[OUT] + head * side.steps[OUT],
-            .matrices = matrices,
-            .weights = side.weights + head * side.weight_step,
-            .biases = side.biases + head * side.bias_step,
-            .is_channel = job->is_channel,
-        };
-        if (plan.centered && pass != SUM_VALUES) row.mean = splat(statistics[0]);
-        if (is_last) row.scale = splat(statistics[SCALE * side.padded_heads]);
-        if (pass >= SUM_GRADIENTS) row.grad = side.rows[GRAD] + head * side.steps[GRAD];
-        if (pass == STORE_GRADIENTS) {
-            row.weight_grads = side.weight_grads + head * side.weight_step;
-            row.bias_grads = side.bias_grads + head * side.bias_step;
-            row.mean_product = splat(statistics[MEAN_PRODUCT * side.padded_heads]);
-            row.mean_gradient = splat(statistics[MEAN_GRADIENT * side.padded_heads]);
-        }
-        /* Each pass prefetches a part, so that memory stays busy through all of them. */
-        if (side.ahead[IN] && pass != SUM_VALUES) {
-            const int64_t split = row_bytes / (4 * CACHE_LINE) * CACHE_LINE;
-            const int64_t start = is_last ? split : 0, bytes = is_last ? row_bytes - split : split;
-            prefetch(row.in, side.ahead[IN] + start, bytes, side.prefetch_to_l1);
-            if (side.ahead[OUT]) prefetch(row.out, side.ahead[OUT] + start, bytes, false);
-            if (pass >= SUM_GRADIENTS)
-                prefetch(row.grad, side.ahead[GRAD] + start, bytes, side.prefetch_to_l1);
-        }
-        pass_row(pass, form, plan, &row);
-        for (int i = 0; i < (pass == SUM_GRADIENTS ? 3 : 1) && !is_last; i++)
-            side.sums[i * side.padded_heads + head] = row.sums[i].a + row.sums[i].b;
-    }
+INLINE bool is_plain_rms(Plan norm) {
+    return !norm.centered && !norm.biased && !norm.after_rotation;
 }
 
 /* Lane i of the result is the total of the lanes of `sums[i]`. */
@@ -135,127 +44,117 @@ INLINE Floats totals(const Floats *sums) {
     return folded[0];
 }
 
-INLINE Floats *statistic(const Side *side, int which) {
-    return (Floats *)(side->statistics + which * side->padded_heads);
+INLINE Floats *statistic(const Rows *rows, int which) {
+    return (Floats *)(rows->statistics + which * rows->padded_count);
 }
 
-/* Turns the heads' partial sums into means, for each head or across them all. */
-static void take_means(const Shape *shape, const Side *side, int sum, Floats *means) {
-    const Floats *sums = side->sums + sum * side->padded_heads;
-    const int64_t vectors = side->padded_heads / LANES;
-    if (!shape->across_heads) {
-        for (int64_t i = 0; i < vectors; i++)
-            means[i] = totals(sums + i * LANES) * (1 / (float)shape->head_dim);
+/* Turns the rows' partial sums into means, for each head or across a token's heads. */
+static void take_means(const Side *side, const Rows *rows, int sum, int which) {
+    Floats *sums = rows->sums + sum * rows->padded_count, *means = statistic(rows, which);
+    const int64_t heads = side->heads, count = rows->outer.count * heads;
+    const int64_t vectors = rows->padded_count / LANES;
+    if (!side->across_heads) {
+        const float share = 1 / (float)side->head->channels;
+        for (int64_t i = 0; i < vectors; i++) means[i] = totals(sums + i * LANES) * share;
         return;
     }
-    Floats total = {0};
-    for (int64_t head = 0; head < side->heads; head++) total += sums[head];
-    for (int half = LANES / 2; half; half /= 2)
-        total = zip_low(total, total) + zip_high(total, total);
-    for (int64_t i = 0; i < vectors; i++) means[i] = total / (float)(shape->head_dim * side->heads);
+    means[vectors - 1] = splat(0);
+    for (int64_t first = 0; first < count; first += heads) {
+        Floats total = {0};
+        for (int64_t head = 0; head < heads; head++) total += sums[first + head];
+        for (int half = LANES / 2; half; half /= 2)
+            total = zip_low(total, total) + zip_high(total, total);
+        const float mean = total[0] / (float)(side->head->channels * heads);
+        for (int64_t head = 0; head < heads; head++) ((float *)means)[first + head] = mean;
+    }
 }
 
-INLINE void take_statistics(const Shape *shape, const Side *side, bool backward) {
-    Floats *scales = statistic(side, SCALE), *products = statistic(side, MEAN_PRODUCT);
-    take_means(shape, side, 0, scales);
-    if (backward) take_means(shape, side, 1, products);
-    if (backward && shape->norm == LAYER_NORM)
-        take_means(shape, side, 2, statistic(side, MEAN_GRADIENT));
-    for (int64_t i = 0; i < side->padded_heads / LANES; i++) {
-        scales[i] = 1 / square_root(scales[i] + (float)shape->eps);
+/* Sums the squares, and for a layer norm the values. */
+static void sum_rows(const Call *call, const Side *side, const Rows *rows) {
+    const bool of_values = rows->norm.centered, is_128 = is_unrolled(side->head->channels, 128);
+    if (side->after_rotation) {
+        Rows as_they_are = *rows;
+        as_they_are.norm = (Plan){.of_values = of_values, .after_rotation = true};
+        return pass_runs(sum_any, &as_they_are, side->head);
+    }
+    Loops *loops = of_values ? sum_both : is_128 ? sum_squares_128 : sum_squares;
+#ifdef HAS_BFLOAT16_DOT
+    if (rows->form.type == BFLOAT16 && call->has_bfloat16_dot)
+        loops = of_values ? dot_both : is_128 ? dot_squares_128 : dot_squares;
+#endif
+    loops(rows, &(Run){.channels = side->head->channels, .is_whole_head = true});
+}
+
+/* Turns the mean squares into variances. Where a large mean cancels most of their digits, which is
+ * rare, the row is summed again without it. */
+static void take_variances(const Side *side, const Rows *rows) {
+    const Floats *means = statistic(rows, MEAN);
+    Floats *variances = statistic(rows, SCALE);
+    Words any_cancels = {0};
+    for (int64_t i = 0; i < rows->padded_count / LANES; i++) {
+        const Floats square = means[i] * means[i], variance = variances[i] - square;
+        const Words cancels = ~(Words)((square <= variance) & (variance < INFINITY));
+        variances[i] = (Floats)((Words)variance | cancels); /* NaN */
+        any_cancels |= cancels;
+    }
+    if (!memcmp(&any_cancels, &(Words){0}, sizeof any_cancels)) return;
+    pass_runs(sum_any, rows, side->head);
+    take_means(side, rows, 0, MEAN_PRODUCT);
+    const Floats *exact = statistic(rows, MEAN_PRODUCT);
+    for (int64_t i = 0; i < rows->padded_count / LANES; i++)
+        variances[i] = (Floats)select_words((Words)(variances[i] != variances[i]), (Words)exact[i],
+                                            (Words)variances[i]);
+}
+
+static void take_statistics(const Call *call, const Side *side, const Rows *rows) {
+    const bool centered = rows->norm.centered, backward = call->is_backward;
+    if (centered || !backward) sum_rows(call, side, rows);
+    if (centered) take_means(side, rows, 1, MEAN);
+    if (backward)
+        pass_runs(is_plain_rms(rows->norm) ? sum_rms_gradients : sum_any_gradients, rows,
+                  side->head);
+    take_means(side, rows, 0, SCALE);
+    if (centered && !backward) take_variances(side, rows);
+    if (backward) take_means(side, rows, 1, MEAN_PRODUCT);
+    if (backward && centered) take_means(side, rows, 2, MEAN_GRADIENT);
+    Floats *scales = statistic(rows, SCALE), *products = statistic(rows, MEAN_PRODUCT);
+    for (int64_t i = 0; i < rows->padded_count / LANES; i++) {
+        scales[i] = 1 / square_root(scales[i] + side->eps);
         if (backward) products[i] *= scales[i];
     }
 }
 
-/* Both sides take each pass in turn, so that one's roots are found while the other is at work. */
-INLINE void norm_sides(Form form, Plan plan, bool backward, const Job *job,
-                       const Matrices *matrices, const Side *sides) {
-#pragma GCC unroll 1
-    for (const Side *side = sides; side < sides + 2; side++) {
-        if (plan.centered) {
-            pass_heads(SUM_VALUES, form, plan, job, matrices, side);
-            take_means(&job->shape, side, 0, statistic(side, MEAN));
-        }
-        Plan with_dot = plan;
-        with_dot.dot = true;
-        if (!backward && form.type == BFLOAT16 && plan.whole_steps && LANES == 16 &&
-            job->has_bfloat16_dot)
-            pass_heads(SUM_SQUARES, form, with_dot, job, matrices, side);
-        else
-            pass_heads(backward ? SUM_GRADIENTS : SUM_SQUARES, form, plan, job, matrices, side);
-        take_statistics(&job->shape, side, backward);
-    }
-#pragma GCC unroll 1
-    for (const Side *side = sides; side < sides + 2; side++)
-        pass_heads(backward ? STORE_GRADIENTS : NORMALIZE, form, plan, job, matrices, side);
-}
-
-INLINE void norm_in(Form form, bool backward, const Job *job, const Matrices *matrices,
-                    const Side *sides) {
-    const Shape *shape = &job->shape;
-    const int64_t blocks = form.adjacent ? 1 : shape->blocks;
-    const Plan plan = {
-        .pairs = blocks == 1 ? shape->pairs : shape->pairs / blocks,
-        .blocks = blocks,
-        .before = shape->offset,
-        .after = shape->head_dim - shape->offset - 2 * shape->pairs,
-        .centered = shape->norm == LAYER_NORM,
-        .biased = shape->views[Q_BIAS].type || shape->views[K_BIAS].type,
-        .after_rotation = shape->after_rotation,
-    };
-    const int64_t step = channels_per_step(form);
-    const bool is_plain = !plan.centered && !plan.biased && !plan.after_rotation && blocks == 1 &&
-                          !plan.before && 2 * plan.pairs % step == 0 && plan.after % step == 0;
-    const bool is_common = is_plain && plan.pairs == COMMON_PAIRS && !plan.after &&
-                           !sides[0].weight_step && !sides[1].weight_step;
-    const Plan common = {.pairs = COMMON_PAIRS, .blocks = 1, .whole_steps = true, .folded = true};
-    const Plan plain = {.pairs = plan.pairs, .blocks = 1, .after = plan.after, .whole_steps = true};
-    if (is_common && !backward)
-        norm_sides(form, common, backward, job, matrices, sides);
-    else if (is_plain)
-        norm_sides(form, plain, backward, job, matrices, sides);
-    else
-        norm_sides(form, plan, backward, job, matrices, sides);
-}
-
-static void norm_forward(const Job *job, const Matrices *matrices, const Side *sides) {
-    FOR_FORM(&job->shape, norm_in, false, job, matrices, sides);
-}
-
-static void norm_backward(const Job *job, const Matrices *matrices, const Side *sides) {
-    FOR_FORM(&job->shape, norm_in, true, job, matrices, sides);
-}
-
-/* Gathers a token's rows into their staging memory or, for the outputs, scatters them from there.
- */
-static void stage(const Job *job, const Share *share, const Side *side, int role, int operand,
-                  Dims token) {
-    const Dims *stride = &job->shape.views[operand].stride;
-    const int64_t size = element_size(job->shape.data_type), channels = job->shape.head_dim;
-    for (int64_t head = 0; head < side->heads; head++) {
-        char *row = token_address(job, share, operand, token) + head * stride->head;
-        char *staged = side->staging[role] + head * side->steps[role];
-        if (role == OUT && stride->channel == size)
-            stream_bytes(row, staged, channels * size);
-        else if (role == OUT)
-            copy_channels(row, stride->channel, staged, size, channels, size);
-        else
-            copy_channels(staged, size, row, stride->channel, channels, size);
-    }
-}
-
-INLINE void norm_token(const Job *job, const Share *share, Side *sides, Dims token) {
-    for (int i = 0; i < 2; i++) {
-        for (int role = IN; role <= OUT; role++) {
-            const int operand = operand_of(role, i);
-            if (!sides[i].heads || !job->shape.views[operand].type) continue;
-            char *staging = sides[i].staging[role];
-            sides[i].rows[role] = staging ? staging : token_address(job, share, operand, token);
-            if (staging && role != OUT) stage(job, share, &sides[i], role, operand, token);
+/* Multiplies each token's matrices by a weight that all its heads share. */
+static void fold_weights(const Rows *rows, Matrices *folded) {
+    const Matrices *m = rows->matrices;
+    const Part *weights = rows->parameters[WEIGHT];
+    const int64_t tokens = rows->outer.count, parts = rows->outer.matrices_step;
+    const Form form = rows->form;
+    for (int64_t token = 0; token < tokens; token++) {
+        for (int64_t i = 0; i < parts; i++, m++) {
+            const Part own = weights[i], partner = partners(form, own);
+            *folded++ = (Matrices){m->keep_1 * own.a, m->into_1 * partner.a, m->keep_2 * own.b,
+                                   m->into_2 * partner.b};
         }
     }
-    (job->shape.views[Q_GRAD].type ? norm_backward : norm_forward)(
-        job, (const Matrices *)share->scratch, sides);
-    for (int i = 0; i < 2; i++)
-        if (sides[i].staging[OUT]) stage(job, share, &sides[i], OUT, Q_OUT + i, token);
+}
+
+static void normalize(const Call *call, const Share *share, const Side *side, Rows *rows) {
+    const Head *head = side->head;
+    const bool is_plain = is_plain_rms(rows->norm);
+    if (call->is_backward)
+        return pass_runs(is_plain ? store_rms_gradients : store_any_gradients, rows, head);
+    Loops *unfolded = is_plain ? normalize_weighted : normalize_any;
+    if (!side->rotates || rows->parameter_steps[WEIGHT] || rows->norm.biased ||
+        side->after_rotation || (rows->norm.centered && rows->form.type != BFLOAT16))
+        return pass_runs(unfolded, rows, head);
+    const Matrices *shared = rows->matrices;
+    Matrices *folded = (Matrices *)(share->scratch + call->scratch.folded);
+    fold_weights(rows, folded);
+    rows->matrices = folded;
+    const bool is_128 = is_unrolled(head->channels, 128) && head->run_count == 1;
+    Loops *loops = !is_plain ? normalize_centered : is_128 ? normalize_folded_128 : normalize_folded;
+    for (const Run *run = head->runs; run < head->runs + head->run_count; run++)
+        (run->rotated ? loops : unfolded)(rows, run);
+    rows->matrices = shared;
 }

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static bool fits(const PositionArray *array, const Run *run) {
+static bool fits(const PositionArray *array, const TokenRun *run) {
     int64_t count = run->width;
     if (run->frames) {
         if (array->axes != 3 || run->frames < 0 || run->height < 1 ||
@@ -34,7 +34,7 @@ static void tile(int64_t *out, int64_t period, int64_t count) {
     }
 }
 
-static void fill_grid(const PositionArray *array, const Run *run) {
+static void fill_grid(const PositionArray *array, const TokenRun *run) {
     const int64_t width = run->width, area = run->height * width, origin = run->position;
     int64_t *times = array->ids + run->token;
     int64_t *rows = times + array->tokens, *columns = rows + array->tokens;
@@ -48,8 +48,8 @@ static void fill_grid(const PositionArray *array, const Run *run) {
     }
 }
 
-bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_count) {
-    for (const Run *run = runs; run < runs + run_count; run++) {
+bool fill_positions(const PositionArray *array, const TokenRun *runs, int64_t run_count) {
+    for (const TokenRun *run = runs; run < runs + run_count; run++) {
         if (!fits(array, run)) return false;
         if (run->frames) {
             fill_grid(array, run);

@@ -8,7 +8,7 @@
 /* As positions/fill.py describes it. */
 typedef struct {
     int64_t token, position, frames, height, width, times_at;
-} Run;
+} TokenRun;
 
 typedef struct {
     int64_t *ids; /* [axes][tokens] */
@@ -18,7 +18,7 @@ typedef struct {
 } PositionArray;
 
 /* Returns false at the first run that does not fit. */
-bool fill_positions(const PositionArray *array, const Run *runs, int64_t run_count);
+bool fill_positions(const PositionArray *array, const TokenRun *runs, int64_t run_count);
 
 /* The index after the run of equal codes that begins at `start`. */
 int64_t end_of_run(const char *codes, int64_t start, int64_t count);

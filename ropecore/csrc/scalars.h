@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "job.h"
+#include "call.h"
 
 /* For tests that need a quick build, not a quick kernel: it leaves out the specialised copies. */
 #ifdef ROPECORE_SMALL_BUILD
@@ -13,6 +13,7 @@
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif
+#define NOINLINE __attribute__((noinline))
 
 INLINE double float16_value(uint16_t bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -40,23 +41,29 @@ INLINE double read_number(const char *at, int64_t type) {
     return value == value ? value : __builtin_nan(""); /* A payload could carry when rounded. */
 }
 
-/* Negative for a token that has no slot. */
-INLINE int64_t read_slot(const Shape *shape, const Argument *arguments, int64_t batch,
-                         int64_t token) {
-    const View *view = &shape->views[SLOTS];
-    if (batch * shape->tokens + token >= view->size.batch * view->size.token) return -1;
-    const char *at = arguments[SLOTS].address + batch * view->stride.batch +
-                     token * view->stride.token;
-    int64_t wide;
-    int32_t narrow;
-    return view->type == INT64 ? (memcpy(&wide, at, 8), wide) : (memcpy(&narrow, at, 4), narrow);
+INLINE char *address_of(const Place *place, Dims at) {
+    const Dims *stride = &place->stride;
+    return place->address + at.batch * stride->batch + at.token * stride->token +
+           at.head * stride->head;
 }
 
-INLINE float read_scale(const Shape *shape, const Argument *arguments, int operand, int64_t head) {
-    const View *view = &shape->views[operand];
+/* Negative for a token that has no slot. */
+INLINE int64_t read_slot(const Call *call, Dims token) {
+    if (token.batch * call->arguments->tokens + token.token >= call->arguments->slot_count)
+        return -1;
+    const char *at = address_of(&call->slots, token);
+    int64_t wide;
+    int32_t narrow;
+    if (call->slots.type == INT64) return memcpy(&wide, at, 8), wide;
+    return memcpy(&narrow, at, 4), narrow;
+}
+
+INLINE float read_scale(const Call *call, int operand, int64_t head) {
+    const View *view = &call->job->shape.views[operand];
     if (view->type == ABSENT) return 1;
-    if (view->type == NUMBER) return (float)arguments[operand].number;
-    return (float)read_number(arguments[operand].address + head * view->stride.head, view->type);
+    if (view->type == NUMBER) return (float)call->arguments->operands[operand].number;
+    const char *first = call->arguments->operands[operand].address;
+    return (float)read_number(first + head * view->stride.head, view->type);
 }
 
 #endif

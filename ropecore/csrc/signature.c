@@ -7,9 +7,11 @@
 #include <string.h>
 
 #include "job.h"
+#include "overlaps.h"
 
-enum { DLPACK_MAJOR = 1, MAX_RANK = 4, WIDEST_ACCESS = 16, LONGEST_SETTING = 16 };
-enum { LONGEST_NUMBER = 10 }; /* in bytes of a key */
+enum { DLPACK_MAJOR = 1, WIDEST_ACCESS = 16, LONGEST_SETTING = 16 };
+/* Half of a key holds every operand's entries, which are at most 24 numbers of 10 bytes. */
+enum { KEY_BYTES = 2 * OPERANDS * 24 * 10 };
 
 /* These two have the layouts of DLTensor and DLPackExchangeAPI in the DLPack standard. */
 typedef struct {
@@ -37,12 +39,22 @@ typedef struct {
 
 typedef struct {
     unsigned char *end;
-    unsigned char bytes[LONGEST_NUMBER * (OPERANDS * (7 + 2 * MAX_RANK) + OPERANDS * OPERANDS)];
+    unsigned char bytes[KEY_BYTES];
 } Key;
 
+/* The dimensions whose strides are arguments. -1 stands for one that the tensor lacks. */
 typedef struct {
-    int64_t operand, address, bytes;
-} Span;
+    int batch, token, head;
+} Roles;
+
+typedef struct {
+    int operand, rank;
+    Roles roles;
+    Span span;
+} Tensor;
+
+/* What follows in a key, besides an operand's own number. */
+enum { A_NUMBER = OPERANDS, THE_SAME, A_DISTANCE, ALL_SIZES };
 
 static PyCFunction method_of(PyObject *object, const char *name) {
     PyObject *method = object && !PyErr_Occurred() ? PyObject_GetAttrString(object, name) : NULL;
@@ -110,33 +122,132 @@ static bool holds_its_values(const Reader *reader, PyObject *tensor, int64_t siz
            !as_size(reader->is_neg(tensor, NULL));
 }
 
-static bool add_tensor(Key *key, const Reader *reader, PyObject *tensor, Span *span,
-                       bool is_ours) {
+static bool read_tensor(Key *key, const Reader *reader, PyObject *value, Tensor *x, bool is_ours) {
     DLTensor view;
-    if (reader->exchange->view(tensor, &view) || !view.data || view.rank > MAX_RANK ||
+    if (reader->exchange->view(value, &view) || !view.data || view.rank > MAX_RANK ||
         (view.rank && !view.strides))
         return false;
-    span->address = (int64_t)((uintptr_t)view.data + view.byte_offset);
-    const int64_t facts[] = {span->operand,    view.rank << 1 | !(span->address % WIDEST_ACCESS),
-                             view.type_code,   view.bits,
-                             view.device_type, (uint32_t)(view.device_id + 1)};
-    for (size_t i = 0; i < sizeof facts / sizeof *facts; i++) add(key, facts[i]);
-    int64_t last = 0;
+    Span *span = &x->span;
+    const int64_t size = view.bits / 8;
+    *span = (Span){(int64_t)((uintptr_t)view.data + view.byte_offset), size, size};
+    x->rank = view.rank;
     for (int dim = 0; dim < view.rank; dim++) {
-        add(key, view.shape[dim]);
-        add(key, view.strides[dim]);
-        last += (view.shape[dim] - 1) * view.strides[dim];
+        if (!view.shape[dim]) return false;
+        span->sizes[dim] = view.shape[dim];
+        span->strides[dim] = view.shape[dim] > 1 ? view.strides[dim] * size : 0;
+        span->bytes += (view.shape[dim] - 1) * span->strides[dim];
     }
-    span->bytes = (last + 1) * (view.bits / 8);
-    return is_ours || holds_its_values(reader, tensor, view.bits / 8, span->bytes);
+    add(key, x->operand);
+    add(key, view.type_code << 4 | view.rank << 1 | !(span->address % WIDEST_ACCESS));
+    add(key, view.bits);
+    add(key, (int64_t)(uint32_t)(view.device_id + 1) << 6 | view.device_type);
+    return is_ours || holds_its_values(reader, value, size, span->bytes);
 }
 
-/* Whether two tensors share memory depends on their distance only where their spans meet. */
-static void add_distance(Key *key, Span earlier, Span last) {
-    const int64_t distance = last.address - earlier.address;
-    if (distance <= -last.bytes || distance >= earlier.bytes) return;
-    add(key, 2 * OPERANDS + earlier.operand);
-    add(key, distance);
+static bool is_among(int operand, int64_t set) { return set >> operand & 1; }
+
+enum {
+    ROWS = 1 << Q | 1 << K | 1 << Q_OUT | 1 << K_OUT | 1 << V | 1 << Q_GRAD | 1 << K_GRAD,
+    BY_TOKEN = 1 << POSITIONS | 1 << OLD_POSITIONS | 1 << LENGTHS | 1 << SLOTS,
+    NEVER_WRITTEN = BY_TOKEN | 1 << V | 1 << Q_GRAD | 1 << K_GRAD | 1 << Q_WEIGHT | 1 << K_WEIGHT |
+                    1 << V_WEIGHT | 1 << Q_BIAS | 1 << K_BIAS | 1 << Q_SCALE | 1 << K_SCALE |
+                    1 << V_SCALE,
+};
+
+/* As `describe` in kernels/geometry.py finds them. launch_cache.py checks that the two agree. */
+static Roles roles_of(const Tensor *x, bool heads_first, bool has_batch) {
+    const int rank = x->rank;
+    if (is_among(x->operand, BY_TOKEN) && rank)
+        return (Roles){has_batch ? rank - 2 : -1, rank - 1, rank > 1 + has_batch ? 0 : -1};
+    if (!is_among(x->operand, ROWS) || rank < 2) return (Roles){-1, -1, -1};
+    if (rank == 2) return (Roles){-1, 0, -1};
+    return (Roles){rank - 4, rank - 3 + heads_first, rank - 2 - heads_first};
+}
+
+/* Kernels may rely on which counts are 1, which strides are 0, and which of both fit 32 bits. */
+static int64_t class_of(int64_t count) { return count < 2 ? count : 2 + (count > INT32_MAX); }
+
+/* Adds a tensor's sizes and strides to the key, or to the arguments where they follow the counts. */
+static void add_dimensions(Key *key, const Tensor *x, Arguments *arguments) {
+    const Span *span = &x->span;
+    const Roles roles = x->roles;
+    const bool is_list = x->operand == SLOTS && x->rank == 1; /* which may end early */
+    for (int dim = 0; dim < x->rank; dim++) {
+        const int64_t size = span->sizes[dim], bytes = span->strides[dim];
+        const bool is_count = is_list ? size <= arguments->batch * arguments->tokens
+                                      : (dim == roles.batch && size == arguments->batch) ||
+                                            (dim == roles.token && size == arguments->tokens);
+        add(key, is_count ? size > 1 : size + 1);
+        int64_t *argument = dim == roles.batch   ? &arguments->strides[x->operand].batch
+                            : dim == roles.token ? &arguments->strides[x->operand].token
+                            : dim == roles.head  ? &arguments->strides[x->operand].head
+                                                 : NULL;
+        if (!argument) {
+            add(key, bytes);
+            continue;
+        }
+        *argument = bytes >> __builtin_ctzll((uint64_t)span->item_bytes | WIDEST_ACCESS);
+        const int alignment = __builtin_ctzll((uint64_t)bytes | WIDEST_ACCESS);
+        add(key, (is_among(x->operand, ROWS) ? alignment << 2 : 0) | (bytes > 0) |
+                     (*argument > INT32_MAX) << 1);
+    }
+    if (x->operand == SLOTS) arguments->slot_count = span->sizes[0] * (is_list ? 1 : span->sizes[1]);
+    if (!is_list) return;
+    arguments->strides[SLOTS].batch = arguments->strides[SLOTS].token * arguments->tokens;
+    add(key, arguments->strides[SLOTS].batch > INT32_MAX);
+}
+
+static void add_all_sizes(Key *key, const Tensor *x) {
+    add(key, ALL_SIZES);
+    add(key, x->operand);
+    for (int dim = 0; dim < x->rank; dim++)
+        add(key, x->span.sizes[dim]), add(key, x->span.strides[dim]);
+}
+
+/* Calls share a key only if they overlap alike. Without a proof, that takes equal sizes. */
+static bool add_overlaps(Key *key, const Tensor *tensors, int count, int64_t read_only) {
+    for (const Tensor *x = tensors; x < tensors + count; x++) {
+        if (is_among(x->operand, read_only)) continue;
+        if (!is_nested(&x->span)) add_all_sizes(key, x);
+        for (const Tensor *other = tensors; other < tensors + count; other++) {
+            const bool is_done = other <= x && !is_among(other->operand, read_only);
+            if (is_done || are_apart(&x->span, &other->span)) continue;
+            if (key->end - key->bytes > KEY_BYTES / 4) return false;
+            const bool same = is_same(&x->span, &other->span);
+            add(key, same ? THE_SAME : A_DISTANCE);
+            add(key, x->operand * OPERANDS + other->operand);
+            if (same) continue;
+            add(key, other->span.address - x->span.address);
+            add_all_sizes(key, x), add_all_sizes(key, other);
+        }
+    }
+    return true;
+}
+
+/* The counts are those of q. In a shift they are those of the slots, or else of k. */
+static bool add_layout(Key *key, Tensor *tensors, int count, bool heads_first,
+                       Arguments *arguments) {
+    const Tensor *of[OPERANDS] = {NULL};
+    for (int i = 0; i < count; i++) of[tensors[i].operand] = &tensors[i];
+    const Tensor *leader = of[Q] ? of[Q] : of[SLOTS] ? of[SLOTS] : of[K];
+    if (!leader) return false;
+    const bool k_is_cache = leader == of[SLOTS], has_batch = leader->rank == (k_is_cache ? 2 : 4);
+    for (Tensor *x = tensors; x < tensors + count; x++)
+        x->roles =
+            k_is_cache && x == of[K] ? (Roles){-1, -1, -1} : roles_of(x, heads_first, has_batch);
+    if (leader->roles.token < 0) return false;
+    arguments->batch = has_batch ? leader->span.sizes[0] : 1;
+    arguments->tokens = leader->span.sizes[leader->roles.token];
+    int64_t all_tokens;
+    if (__builtin_mul_overflow(arguments->batch, arguments->tokens, &all_tokens)) return false;
+    add(key, ALL_SIZES);
+    add(key, class_of(all_tokens));
+    for (int i = 0; i < count; i++) add_dimensions(key, &tensors[i], arguments);
+    if (!of[Q_OUT]) {
+        arguments->strides[Q_OUT] = arguments->strides[Q];
+        arguments->strides[K_OUT] = arguments->strides[K];
+    }
+    return add_overlaps(key, tensors, count, NEVER_WRITTEN | (of[Q_OUT] ? 1 << Q | 1 << K : 0));
 }
 
 static bool add_setting(Key *key, const char *name) {
@@ -148,56 +259,53 @@ static bool add_setting(Key *key, const char *name) {
     return true;
 }
 
-static bool describe(const Reader *reader, PyObject *operands, Py_ssize_t count, bool grad_enabled,
-                     Key *key, Argument *arguments) {
+static bool describe(const Reader *reader, PyObject *operands, Py_ssize_t count, bool heads_first,
+                     bool grad_enabled, Key *key, Arguments *arguments) {
     if (!add_setting(key, "ROPECORE_BACKEND") || !add_setting(key, "ROPECORE_CPU_ISA"))
         return false;
-    Span spans[OPERANDS];
-    int tensors = 0;
+    Tensor tensors[OPERANDS], *x = tensors;
     for (int operand = 0; operand < count; operand++) {
         PyObject *value = PyTuple_GetItem(operands, operand), *type = (PyObject *)Py_TYPE(value);
-        arguments[operand].address = NULL;
         if (value == Py_None) continue;
         if (PyFloat_CheckExact(value) || PyLong_CheckExact(value)) {
-            const double number = arguments[operand].number = PyFloat_AsDouble(value);
-            if (!(number >= FLT_MIN && number <= FLT_MAX)) return false;
-            add(key, OPERANDS + operand);
+            const double number = arguments->operands[operand].number = PyFloat_AsDouble(value);
+            if (!(number >= (operand == V_NORM_EPS ? 0 : FLT_MIN) && number <= FLT_MAX))
+                return false;
+            add(key, A_NUMBER), add(key, operand);
             continue;
         }
-        Span *span = &spans[tensors];
-        span->operand = operand;
+        x->operand = operand;
         /* A call with the caller's own outputs passes a longer record. */
         const bool is_ours = (operand == Q_OUT || operand == K_OUT) && count <= SLOTS;
         if ((type != reader->tensor_type && type != reader->parameter_type) ||
-            !add_tensor(key, reader, value, span, is_ours) ||
+            !read_tensor(key, reader, value, x, is_ours) ||
             (grad_enabled && as_size(PyObject_GetAttr(value, reader->requires_grad))))
             return false;
-        arguments[operand].address = (char *)(uintptr_t)span->address;
-        for (int earlier = 0; earlier < tensors; earlier++)
-            add_distance(key, spans[earlier], *span);
-        tensors++;
+        arguments->operands[operand].address = (char *)(uintptr_t)x++->span.address;
     }
-    return true;
+    return add_layout(key, tensors, (int)(x - tensors), heads_first, arguments);
 }
 
 PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t given) {
-    const Reader *reader = given == 3 ? PyCapsule_GetPointer(args[0], NULL) : NULL;
+    const Reader *reader = given == 4 ? PyCapsule_GetPointer(args[0], NULL) : NULL;
     const Py_ssize_t count = reader ? PyTuple_Size(args[1]) : -1;
     if (count < 0 || count > OPERANDS)
-        return PyErr_Format(PyExc_TypeError, "signature takes a reader, a tuple and a flag");
+        return PyErr_Format(PyExc_TypeError, "signature takes a reader, a tuple and two flags");
     Key key;
     key.end = key.bytes;
-    Argument arguments[OPERANDS];
-    if (!describe(reader, args[1], count, args[2] == Py_True, &key, arguments)) {
+    Arguments arguments = {0};
+    const int heads_first = PyObject_IsTrue(args[2]);
+    if (heads_first < 0 ||
+        !describe(reader, args[1], count, heads_first, args[3] == Py_True, &key, &arguments)) {
         /* The caller's own checks find whatever was wrong, and name it. */
         if (PyErr_Occurred() && !PyErr_ExceptionMatches(PyExc_Exception)) return NULL;
         PyErr_Clear();
         return Py_NewRef(Py_None);
     }
     PyObject *bytes = PyBytes_FromStringAndSize((char *)key.bytes, key.end - key.bytes);
-    PyObject *addresses = PyBytes_FromStringAndSize((char *)arguments, count * sizeof(Argument));
-    PyObject *both = bytes && addresses ? PyTuple_Pack(2, bytes, addresses) : NULL;
+    PyObject *words = PyBytes_FromStringAndSize((char *)&arguments, sizeof arguments);
+    PyObject *both = bytes && words ? PyTuple_Pack(2, bytes, words) : NULL;
     Py_XDECREF(bytes);
-    Py_XDECREF(addresses);
+    Py_XDECREF(words);
     return both;
 }

@@ -8,8 +8,9 @@
  * torch cannot be read from C. */
 PyObject *make_reader(PyObject *module, PyObject *arguments);
 
-/* (reader, operands, whether gradients are enabled) -> (key, addresses), or None for a call that
- * Python has to look at. */
+/* (reader, operands, heads first, whether gradients are enabled) -> (key, `Arguments`), or None for
+ * a call that Python has to look at. The key leaves out the counts of sequences and tokens, and the
+ * strides that may follow them. */
 PyObject *signature(PyObject *module, PyObject *const *args, Py_ssize_t count);
 
 #endif

@@ -19,8 +19,8 @@ from ropecore.spec import RotarySpec
 
 BackendName = Literal["native", "triton", "torch"]
 
-# Takes a call's operands, which have the geometry that it was prepared for, and for each of them
-# eight bytes: its address, or its value as a double. Absent ones at the end may be left out.
+# Takes a call's operands, of which absent ones at the end may be left out, and its `WORDS`. Apart
+# from those, the call has the geometry that the launch was prepared for.
 Launch = Callable[[Sequence[Any], bytes], None]
 
 _MODULES = {"native": "cpu", "triton": "triton.launch", "torch": "reference"}

@@ -1,7 +1,8 @@
 """Runs a kernel on real, dense tensors.
 
 All that follows from shapes, strides and dtypes (the checks, the choice of kernel, its arguments)
-is worked out once for each combination. A model repeats the same one in every layer.
+is worked out once for each layout. A model repeats the same one in every layer, and in every step
+with another count of tokens.
 """
 
 import struct
@@ -16,21 +17,22 @@ from torch import Tensor
 from ropecore.extension import load_extension
 from ropecore.kernels import backends, lengths, memory, reference
 from ropecore.kernels.backends import Launch
-from ropecore.kernels.geometry import describe
+from ropecore.kernels.geometry import SIZES_START, Geometry, describe
 from ropecore.kernels.operands import Operands, Options
 from ropecore.kernels.shapes import check_are_tensors
-from ropecore.spec import decode
+from ropecore.spec import RotarySpec, decode
 
 PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 _REMEMBERED = 1024
 
 # C code condenses all that the checks depend on, storages and overlaps included, into a signature.
 # Calls that have passed the checks are found by it. It is None for tensors that are not plain, are
-# lazily negated or need a gradient, and for anything that Python has to look at.
-_passed: dict[tuple[object, bytes], Launch] = {}
+# lazily negated or need a gradient, and for anything that Python has to look at. A launch that
+# returns True has left the call to Python too.
+_passed: dict[tuple[object, bytes], Callable[[Sequence[Any], bytes], object]] = {}
 
 
-def _find_signature() -> Callable[[Sequence[Any], bool], tuple[bytes, bytes] | None]:
+def _find_signature() -> Callable[[Sequence[Any], Any, bool], tuple[bytes, bytes] | None]:
     extension, table = load_extension(), getattr(Tensor, "__dlpack_c_exchange_api__", None)
     # Unlike a factory function, this makes a real tensor under any mode and default device.
     sample = torch.from_numpy(np.zeros(1))
@@ -43,15 +45,14 @@ _signature = _find_signature()
 
 def repeat(options: Sequence[Any], operands: Sequence[Any], grad_enabled: bool = False) -> bool:
     """Launch a call if one like it has passed the checks. The records may be bare tuples."""
-    found = _signature(operands, grad_enabled)
+    found = _signature(operands, options[1], grad_enabled)
     if found is None:
         return False
     try:
         launch = _passed[options, found[0]]
     except (KeyError, TypeError):  # The checks name an option that cannot be hashed.
         return False
-    launch(operands, found[1])
-    return True
+    return not launch(operands, found[1])
 
 
 def run(options: Options, operands: Operands) -> None:
@@ -61,15 +62,28 @@ def run(options: Options, operands: Operands) -> None:
     check_are_tensors(operands)
     layouts = memory.layouts_of(operands)
     launch = _prepare(options, layouts, backends.read_settings())
+    geometry, sizes = _describe(options, layouts)
     tensors = {name: x for name, x in operands.present() if isinstance(x, Tensor) and not x.is_meta}
     if tensors:
         memory.check_storages(operands, layouts)
     memory.check_writes(layouts, {name: x.data_ptr() for name, x in tensors.items()})
-    if found := _signature(operands, False):
+    found = _signature(operands, options.heads_first, False)
+    if found and geometry.resized(found[1]) == geometry:
         if len(_passed) >= _REMEMBERED:
             _passed.clear()
-        _passed[options, found[0]] = launch
-    launch(operands, addresses_of(operands))
+        _passed[options, found[0]] = _unless_ambiguous(launch, decode(options.spec), operands)
+    launch(operands, _addresses_of(operands) + sizes)
+
+
+def _unless_ambiguous(
+    launch: Launch, spec: RotarySpec, x: Operands
+) -> Callable[[Sequence[Any], bytes], object]:
+    """Positions `[B, T]` pass with every batch but one: that of as many sequences as axes."""
+    given = (x.positions, x.old_positions)
+    if spec.num_axes == 1 or not any(p is not None and p.dim() == 2 and len(p) > 1 for p in given):
+        return launch
+    batch = struct.pack("q", spec.num_axes)
+    return lambda operands, words: words.startswith(batch, SIZES_START) or launch(operands, words)
 
 
 def with_outputs(options: Options, operands: Operands) -> tuple[Tensor, Tensor | None]:
@@ -90,7 +104,7 @@ def gradients(options: Options, operands: Operands) -> list[Tensor | None]:
     return grads
 
 
-def addresses_of(operands: Sequence[Any]) -> bytes:
+def _addresses_of(operands: Sequence[Any]) -> bytes:
     return b"".join(
         struct.pack("Q", x.data_ptr()) if isinstance(x, Tensor) else struct.pack("d", x or 0)
         for x in operands
@@ -104,14 +118,28 @@ def forget_calls() -> None:
 
 
 @lru_cache(maxsize=_REMEMBERED)
+def _describe(options: Options, layouts: Operands) -> tuple[Geometry, bytes]:
+    geometry = describe(decode(options.spec), options, layouts)
+    return geometry, geometry.sizes()
+
+
+def _for_each_size(prepare: lengths.Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
+    """For a kernel whose launch suits only the sizes that it was prepared for."""
+    prepared = lru_cache(maxsize=_REMEMBERED)(lambda sizes: prepare(spec, geometry.resized(sizes)))
+    prepared(geometry.sizes())
+    return lambda operands, words: prepared(words[SIZES_START:])(operands, words)
+
+
+@lru_cache(maxsize=_REMEMBERED)
 def _prepare(options: Options, layouts: Operands, settings: object) -> Launch:
-    spec = decode(options.spec)
-    geometry = describe(spec, options, layouts)
+    spec, (geometry, _) = decode(options.spec), _describe(options, layouts)
     name = backends.choose(geometry.device, geometry.dtype)
     if geometry.device.type == "meta" or not geometry.batch * geometry.tokens * sum(geometry.heads):
         return reference.prepare(spec.at_length(0), geometry)  # No tokens give zero gradients.
-    name = "torch" if geometry.needs_reference else name
+    name = "torch" if name == "triton" and geometry.needs_reference else name
     prepare = backends.backend(name).prepare
+    if name != "native":
+        prepare = partial(_for_each_size, prepare)
     if not spec.depends_on_length or geometry.views.lengths:
         return prepare(spec, geometry)
     if name == "triton" and spec.dynamic_ntk is None:

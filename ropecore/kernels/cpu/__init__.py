@@ -1,5 +1,6 @@
 """Hands a geometry to the C kernel."""
 
+import math
 import os
 import struct
 from array import array
@@ -22,7 +23,7 @@ INSTRUCTION_SETS = ("avx512", "avx2", "portable")
 # In the order of the enums in csrc/job.h, after the entries for "absent" and "no norm".
 _TYPES = (
     *(torch.float32, torch.float16, torch.bfloat16, torch.float64, torch.int64, torch.int32),
-    *(torch.float8_e4m3fn, torch.float8_e5m2, None),
+    *(torch.float8_e4m3fn, torch.float8_e5m2, torch.float8_e4m3fnuz, None),
 )
 _NORMS = ("", "rms", "layer")
 _NO_NORM = Norm(0.0, "", 0.0, False, False)
@@ -49,9 +50,9 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
     if geometry.views.old_positions is None:
         return launch
 
-    def shift(operands: Sequence[Any], addresses: bytes) -> None:
+    def shift(operands: Sequence[Any], arguments: bytes) -> None:
         check_values(Operands(*operands))  # The C code does not look for repeated slots.
-        launch(operands, addresses)
+        launch(operands, arguments)
 
     return shift
 
@@ -59,21 +60,26 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
 def pack(spec: RotarySpec, geometry: Geometry) -> tuple[bytes, "array[float]", "array[int]"]:
     """The arguments of `job_create` in csrc/job.h."""
     words: list[int] = []
-    for view in geometry.views:
+    for view in (*geometry.views, None):
         if view is None:
-            words += [0] * 9
+            words += [0] * 10
         else:
-            size = view.dtype.itemsize if view.dtype else 0
-            words += [_TYPES.index(view.dtype) + 1, *view.shape, *(s * size for s in view.strides)]
-    norm = geometry.norm or _NO_NORM
-    words += [geometry.batch, geometry.tokens, _TYPES.index(geometry.dtype) + 1]
-    words += [geometry.in_place, geometry.transpose, spec.head_dim, spec.offset, len(spec.inv_freq)]
-    words += [spec.blocks, spec.pairing == "adjacent", spec.num_axes]
-    words += [_NORMS.index(norm.kind), norm.across_heads, norm.after_rotation]
-    shape = struct.pack(f"{len(words)}q3d", *words, spec.scale, norm.eps, norm.weight_offset)
+            size, given = view.dtype.itemsize if view.dtype else 0, len(view.varying)
+            words += [_TYPES.index(view.dtype) + 1, size, *view.shape]
+            words += [0] * given + [stride * size for stride in view.strides[given:]]
+    norm, ntk = geometry.norm or _NO_NORM, spec.dynamic_ntk
+    words += [_TYPES.index(geometry.dtype) + 1, geometry.in_place, geometry.transpose]
+    words += [spec.head_dim, spec.offset, len(spec.inv_freq), spec.blocks]
+    words += [spec.pairing == "adjacent", spec.num_axes, 1 + len(spec.steps)]
+    words += [_NORMS.index(norm.kind) if norm.only in (None, side) else 0 for side in "qk"]
+    words += [norm.across_heads, norm.after_rotation]
+    growth = (ntk.trained_length, ntk.factor) if ntk else (math.inf, 1)
+    shape = struct.pack(f"{len(words)}q4d", *words, norm.eps, norm.weight_offset, *growth)
     first, second = pair_channels(spec)
-    inv_freq = array("d", (*first.inv_freq, *second.inv_freq))
-    return shape, inv_freq, array("q", (*first.axes, *second.axes))
+    stages = array("d", (0, spec.scale, *first.inv_freq, *second.inv_freq))
+    for step in spec.steps:
+        stages.extend((step.above, step.scale, *step.inv_freq, *step.inv_freq))
+    return shape, stages, array("q", (*first.axes, *second.axes))
 
 
 def _refuse(operands: Sequence[Any]) -> None:

@@ -72,7 +72,7 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
         )
 
     layout = struct.Struct("".join("d" if x and not x.dtype else "Q" for x in geometry.views))
-    unpack, size, constants_at = layout.unpack, layout.size, constants.tensor.data_ptr()
+    unpack, constants_at = layout.unpack_from, constants.tensor.data_ptr()
     current_stream, index = triton.runtime.driver.active.get_current_stream, device.index
 
     def launch(operands: Sequence[Any], addresses: bytes) -> None:
@@ -83,7 +83,7 @@ def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
         stream = current_stream(index)
         constants.keep_for(stream)
         parts = torch.empty(part_count, dtype=torch.float32, device=device) if part_count else None
-        at = (*unpack(addresses.ljust(size, b"\0")), part_count and parts.data_ptr(), constants_at)  # type: ignore[union-attr]
+        at = (*unpack(addresses), part_count and parts.data_ptr(), constants_at)  # type: ignore[union-attr]
         for run in runs:
             run(stream, at)
 

@@ -147,6 +147,7 @@ def test_the_native_kernel_releases_the_gil(cold):
     tensors = inputs(rope.spec, 1024, heads=(8, 2))
     rope.rotate_(*tensors)
     (launch,) = launch_cache._passed.values()
+    _, words = launch_cache._signature(tensors, False, False)
     in_kernel, witnessed, go = False, [], threading.Event()
 
     def watch():
@@ -166,7 +167,7 @@ def test_the_native_kernel_releases_the_gil(cold):
         for _ in range(5000):
             if witnessed:
                 break
-            launch.func(*launch.args, tensors, launch_cache.addresses_of(tensors))
+            launch.func(*launch.args, tensors, words)
     finally:
         sys.setprofile(None)
         go.set()

@@ -63,8 +63,73 @@ def test_a_shrunk_or_freed_storage_is_refused_after_a_good_call(which, lost):
         ROPE.rotate_(*tensors)
 
 
-def test_many_shapes_do_not_pile_up(monkeypatch):
+def test_many_layouts_do_not_pile_up(monkeypatch):
     monkeypatch.setattr(launch_cache, "_REMEMBERED", 5)
-    for tokens in range(1, 20):
-        ROPE(torch.arange(tokens), torch.ones(tokens, 8))
+    for heads in range(1, 20):
+        ROPE(POSITIONS, torch.ones(3, heads, 8))
     assert len(launch_cache._passed) <= 5
+
+
+# The q, k and v of so many sequences and tokens, as [B, T, H, D], whatever their memory.
+LAYOUTS = {
+    "fused": lambda b, t: torch.randn(b, t, 6, 8).split(2, 2),
+    "stacked": lambda b, t: torch.randn(3, b, t, 2, 8).unbind(),
+    "heads outermost": lambda b, t: torch.randn(3, b, 2, t, 8).transpose(2, 3).unbind(),
+    "tokens outermost": lambda b, t: torch.randn(t, b, 6, 8).transpose(0, 1).split(2, 2),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("heads_first", [False, True])
+def test_new_counts_take_the_launch_of_their_layout(monkeypatch, layout, heads_first):
+    rope = ropecore.get_rope(head_dim=8, rope_scaling={"mrope_section": [2, 1, 1]})
+    for batch, tokens in ((2, 2), (4, 3), (2, 5)):
+        positions, slots = (
+            torch.randint(999, (3, batch, tokens)),
+            torch.randperm(batch * tokens - 1),
+        )
+        (q, k, v), caches = LAYOUTS[layout](batch, tokens), torch.zeros(2, 12, 2, 8)
+        before = q.clone(), k.clone()
+        *data, values = (x.transpose(1, 2) if heads_first else x for x in (q, k, v))
+        write = ropecore.KVWrite(slots, caches[0], values, caches[1])
+        rope.rotate_(positions, *data, heads_first=heads_first, write=write)
+        monkeypatch.setattr(launch_cache, "_prepare", None)
+        for got, x in zip((q, k), before, strict=True):
+            float64.assert_rotated(got, rope.spec, positions, x)
+        assert torch.equal(caches[:, slots], torch.stack([k, v]).flatten(1, 2)[:, :-1])
+        assert not caches[:, len(slots) :].any()
+
+
+def test_a_new_count_is_checked_although_its_layout_has_passed():
+    memory, cache = torch.ones(9, 2, 8), torch.zeros(9, 2, 8)
+
+    def call(positions=3, q=3, k=3, slots=3):
+        write = ropecore.KVWrite(torch.arange(slots), cache)
+        ROPE.rotate_(torch.arange(positions), memory[:q], memory[4 : 4 + k], write=write)
+
+    call()
+    call(4, 4, 4, 4)
+    before = memory.clone(), cache.clone()
+    for problem, counts in {
+        "q and k overlap": (5, 5, 5, 5),
+        "positions are": (2, 3, 3, 3),
+        "tokens differ": (3, 3, 2, 3),
+        "slots are": (3, 3, 3, 4),
+    }.items():
+        with pytest.raises(TensorError, match=problem):
+            call(*counts)
+    assert torch.equal(memory, before[0]) and torch.equal(cache, before[1])
+
+
+def test_rows_that_come_to_overlap_with_a_new_count_are_refused():
+    memory = torch.ones(200)
+    ROPE.rotate_(torch.arange(2), memory.as_strided((2, 2, 8), (8, 24, 1)))
+    with pytest.raises(TensorError, match="share memory"):
+        ROPE.rotate_(torch.arange(4), memory.as_strided((4, 2, 8), (8, 24, 1)))
+
+
+def test_a_batch_as_large_as_the_axes_stays_ambiguous():
+    rope = ropecore.get_rope(head_dim=8, rope_scaling={"mrope_section": [2, 1, 1]})
+    rope.rotate_(torch.zeros(2, 4), torch.ones(2, 4, 1, 8))
+    with pytest.raises(TensorError, match="axes"):
+        rope.rotate_(torch.zeros(3, 4), torch.ones(3, 4, 1, 8))

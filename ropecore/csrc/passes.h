@@ -1,0 +1,269 @@
+/* The inner loops: one pass over one run of channels, in every row of a block.
+ *
+ * Whole and partial parts take the same arithmetic, so a result never depends on the layout.
+ * Parameters are floats in the order of `Head.lane_channels`, so they line up with loaded parts. */
+
+typedef enum {
+    SUM,             /* the squares, and perhaps the values */
+    SUM_GRADIENTS,   /* the squares, and the two sums that the values' gradients need */
+    LOAD_PARAMETER,  /* into `sums_of[WEIGHT]` */
+    TURN,            /* this and the later ones store the row */
+    NORMALIZE,       /* and turn */
+    STORE_GRADIENTS,
+} Pass;
+
+/* What the loops branch on. Each copy of them has these as constants, or some of them. */
+typedef struct {
+    Pass pass;
+    int64_t channels; /* or 0 for any number */
+    bool may_be_short; /* shorter than a part */
+    bool centered, biased, after_rotation;
+    bool folded;    /* the matrices hold the weights */
+    bool flat;      /* one run covers the head, whatever its pairs: enough for sums before a turn */
+    bool of_values; /* sum them too */
+    bool dot;       /* bfloat16 is multiplied and summed in one instruction */
+} Plan;
+
+/* One loop over rows: through the heads, or through the tokens. */
+typedef struct {
+    int64_t count, steps[ROLES], matrices_step;
+} Loop;
+
+/* The rows of one side in one block of tokens. With a norm, the inner loop takes the heads. */
+typedef struct {
+    Form form;
+    char *first[ROLES];
+    Loop outer, inner;
+    const Matrices *matrices;
+    int64_t ahead[ROLES]; /* the bytes from a row to the one to prefetch meanwhile, or 0 */
+    bool prefetch_to_l1;
+    Plan norm; /* for the copies in which these are not constants */
+    Part *parameters[2], *sums_of[2];
+    int64_t parameter_steps[2];
+    float offset;
+    int64_t count, padded_count;
+    Floats *sums;      /* [MOST_SUMS][padded_count] */
+    float *statistics; /* [STATISTICS][padded_count] */
+} Rows;
+
+typedef struct {
+    const char *in, *grad;
+    char *out;
+    const Matrices *matrices;
+    const Part *weights, *biases;
+    Part *weight_sums, *bias_sums;
+    /* The last two are the means of the weighted gradients, and of their products with the
+     * normalized values. */
+    Floats mean, scale, mean_gradient, mean_product, offset;
+    Part sums[MOST_SUMS];
+} Row;
+
+INLINE int sums_of(Plan plan) {
+    return plan.pass == SUM_GRADIENTS ? 2 + plan.centered : plan.pass == SUM ? 1 + plan.of_values : 0;
+}
+
+/* Takes one part, and its gradient, through a pass. Sums count only the lanes in `fresh`, if it is
+ * given. Returns what is to be stored. */
+INLINE Part compute(Plan plan, Form form, Row *row, int64_t index, Part x, Part grad,
+                    const Part *fresh) {
+    if (plan.pass == LOAD_PARAMETER) return row->weight_sums[index] = plus(x, both(row->offset));
+    const Matrices *m = row->matrices + (form.rotated ? index : 0);
+    if (plan.pass == TURN) return turn(form, m, x);
+    const bool turns_first = form.rotated && plan.after_rotation;
+    const bool turns_last = form.rotated && !plan.after_rotation;
+    if (turns_first) x = turn(form, m, x);
+    if (plan.centered) x = minus(x, row->mean);
+    if (fresh && sums_of(plan)) x = masked(x, *fresh);
+    if (sums_of(plan)) row->sums[0] = times_plus(x, x, row->sums[0]);
+    if (plan.pass == SUM) return plan.of_values ? row->sums[1] = plus(row->sums[1], x) : x;
+    if (plan.pass == NORMALIZE) {
+        x = times(x, both(row->scale));
+        if (plan.biased)
+            x = times_plus(x, row->weights[index], row->biases[index]);
+        else if (!plan.folded)
+            x = times(x, row->weights[index]);
+        return turns_last ? turn(form, m, x) : x;
+    }
+
+    if (turns_last) grad = turn_transposed(form, m, grad);
+    Part weighted = times(grad, row->weights[index]);
+    if (plan.pass == SUM_GRADIENTS) {
+        if (fresh) weighted = masked(weighted, *fresh);
+        row->sums[1] = times_plus(x, weighted, row->sums[1]);
+        return plan.centered ? row->sums[2] = plus(row->sums[2], weighted) : x;
+    }
+    x = times(x, both(row->scale));
+    row->weight_sums[index] = times_plus(grad, x, row->weight_sums[index]);
+    if (plan.biased) row->bias_sums[index] = plus(row->bias_sums[index], grad);
+    if (plan.centered) weighted = minus(weighted, row->mean_gradient);
+    x = times(times_plus(x, both(-row->mean_product), weighted), both(row->scale));
+    return turns_first ? turn_transposed(form, m, x) : x;
+}
+
+INLINE bool has_gradients(Plan plan) {
+    return plan.pass == SUM_GRADIENTS || plan.pass == STORE_GRADIENTS;
+}
+
+INLINE Part load_and_compute(Plan plan, Form form, Row *row, int64_t index, int64_t at, int64_t gap,
+                             int64_t channels, const Part *fresh) {
+    const Part x = load_part(form, row->in + at, gap, channels);
+    const Part grad = has_gradients(plan) ? load_part(form, row->grad + at, gap, channels) : x;
+    return compute(plan, form, row, index, x, grad, fresh);
+}
+
+INLINE void pass_part(Plan plan, Form form, Row *row, int64_t index, int64_t gap) {
+    const int64_t at = index * part_offset(form, PART_CHANNELS);
+#ifdef HAS_BFLOAT16_DOT
+    if (plan.dot) {
+        const Words words = load_words(row->in + at), ones = 0x3f803f80 + (Words){0};
+        const Part squares = row->sums[0], values = row->sums[1]; /* The two chains take turns. */
+        row->sums[0] = (Part){squares.b, add_bfloat16_products(squares.a, words, words)};
+        if (plan.of_values)
+            row->sums[1] = (Part){values.b, add_bfloat16_products(values.a, words, ones)};
+        return;
+    }
+#endif
+    const Part x = load_and_compute(plan, form, row, index, at, gap, PART_CHANNELS, NULL);
+    if (plan.pass >= TURN) store_part(form, row->out + at, gap, PART_CHANNELS, x);
+}
+
+INLINE void pass_two_parts(Plan plan, Form form, Row *row, int64_t index, int64_t gap) {
+    const int64_t at = index * part_offset(form, PART_CHANNELS);
+    TwoParts x = load_two_parts(row->in + at, gap);
+    const TwoParts grad = has_gradients(plan) ? load_two_parts(row->grad + at, gap) : x;
+    x.even = compute(plan, form, row, index, x.even, grad.even, NULL);
+    x.odd = compute(plan, form, row, index + 1, x.odd, grad.odd, NULL);
+    if (plan.pass >= TURN) store_two_parts(row->out + at, gap, x);
+}
+
+INLINE void pass_row(Plan plan, Form form, Row *row, int64_t channels) {
+    const int64_t parts = (int64_t)((uint64_t)channels / PART_CHANNELS);
+    const int64_t rest = channels & (PART_CHANNELS - 1);
+    const int64_t gap = form.adjacent ? 0 : part_offset(form, channels);
+    /* The last part overlaps the one before, so it is loaded first and stored last. */
+    const int64_t last_channels = plan.may_be_short && !parts ? channels : PART_CHANNELS;
+    const int64_t last_at = part_offset(form, channels - last_channels);
+    const Part fresh = lanes_between(form, (int32_t)(last_channels - rest), (int32_t)last_channels);
+    Part last = {0};
+    if (rest) last = load_and_compute(plan, form, row, parts, last_at, gap, last_channels, &fresh);
+    const int64_t paired = form.type == BFLOAT16 && !form.adjacent ? parts & -2 : 0;
+    if (plan.channels) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < paired; i += 2) pass_two_parts(plan, form, row, i, gap);
+#pragma GCC unroll 8
+        for (int64_t i = paired; i < parts; i++) pass_part(plan, form, row, i, gap);
+        return;
+    }
+    for (int64_t i = 0; i < paired; i += 2) pass_two_parts(plan, form, row, i, gap);
+    for (int64_t i = paired; i < parts; i++) pass_part(plan, form, row, i, gap);
+    if (rest && plan.pass >= TURN) store_part(form, row->out + last_at, gap, last_channels, last);
+}
+
+INLINE void prefetch_row(Plan plan, const Rows *rows, const Row *row, int64_t bytes, bool is_whole) {
+    if (!rows->ahead[IN]) return;
+    /* Both of a norm's passes prefetch some lines, so that memory stays busy through them. */
+    const int64_t early = plan.pass != TURN && is_whole ? bytes >> 2 & -CACHE_LINE : 0;
+    const int64_t start = plan.pass >= TURN ? early : 0, end = plan.pass >= TURN ? bytes : early;
+    prefetch(row->in, rows->ahead[IN] + start, end - start, rows->prefetch_to_l1);
+    if (has_gradients(plan))
+        prefetch(row->grad, rows->ahead[GRAD] + start, end - start, rows->prefetch_to_l1);
+    if (rows->ahead[OUT]) prefetch(row->out, rows->ahead[OUT] + start, end - start, false);
+}
+
+INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
+    const Rows rows = *given; /* The compiler must know that no store changes it. */
+    const int64_t channels = plan.channels ? plan.channels : run->channels;
+    const int64_t size = element_size(form.type), start = run->start * size, part = run->first_part;
+    const int64_t padded = rows.padded_count;
+    const bool is_whole = plan.channels || run->is_whole_head;
+    int64_t number = 0;
+    for (int64_t line = 0; line < rows.outer.count; line++) {
+        Row row = {.offset = splat(rows.offset)};
+        row.in = rows.first[IN] + line * rows.outer.steps[IN] + start;
+        row.grad = rows.first[GRAD] + line * rows.outer.steps[GRAD] + start;
+        row.out = rows.first[OUT] + line * rows.outer.steps[OUT] + start;
+        row.matrices = rows.matrices + line * rows.outer.matrices_step + (form.rotated ? part : 0);
+        Matrices held[4]; /* With 32 registers, a token's matrices fit into them. */
+        if (LANES == 16 && plan.folded && plan.channels == 4 * PART_CHANNELS) {
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++) held[i] = row.matrices[i];
+            row.matrices = held;
+        }
+        for (int64_t i = 0; i < rows.inner.count; i++, number++) {
+            if (plan.pass != TURN) {
+                const int64_t weight = part + (plan.folded ? 0 : i * rows.parameter_steps[WEIGHT]);
+                const int64_t bias = part + i * rows.parameter_steps[BIAS];
+                row.weights = rows.parameters[WEIGHT] + weight;
+                row.weight_sums = rows.sums_of[WEIGHT] + weight;
+                row.biases = rows.parameters[BIAS] + bias;
+                row.bias_sums = rows.sums_of[BIAS] + bias;
+            }
+            if (plan.centered) row.mean = splat(rows.statistics[MEAN * padded + number]);
+            if (plan.pass > TURN) row.scale = splat(rows.statistics[SCALE * padded + number]);
+            if (plan.pass == STORE_GRADIENTS) {
+                row.mean_product = splat(rows.statistics[MEAN_PRODUCT * padded + number]);
+                row.mean_gradient = splat(rows.statistics[MEAN_GRADIENT * padded + number]);
+            }
+#pragma GCC unroll 3
+            for (int sum = 0; sum < MOST_SUMS; sum++) {
+                const bool continues = sum < sums_of(plan) && !plan.flat && part;
+                row.sums[sum] = (Part){continues ? rows.sums[sum * padded + number] : splat(0)};
+            }
+            prefetch_row(plan, &rows, &row, channels * size, is_whole);
+            pass_row(plan, form, &row, channels);
+#pragma GCC unroll 3
+            for (int sum = 0; sum < MOST_SUMS; sum++)
+                if (sum < sums_of(plan))
+                    rows.sums[sum * padded + number] = row.sums[sum].a + row.sums[sum].b;
+            row.in += rows.inner.steps[IN], row.out += rows.inner.steps[OUT];
+            row.grad += rows.inner.steps[GRAD];
+            if (plan.pass == TURN) row.matrices += rows.inner.matrices_step;
+        }
+    }
+}
+
+/* The one copy without constants, for what is rare or little work. */
+static NOINLINE void pass_rows_slowly(Plan plan, const Rows *rows, const Run *run) {
+    const Form form = {rows->form.type, rows->form.adjacent || !run->rotated, run->rotated};
+    plan.may_be_short = true, plan.channels = 0, plan.dot = false;
+    pass_rows(plan, form, rows, run);
+}
+
+typedef void Loops(const Rows *rows, const Run *run);
+
+enum { HALF = 1, ADJACENT = 2, UNROTATED = 4, ROTATED = HALF | ADJACENT, ALL_RUNS = 7 };
+enum { FOR_BFLOAT16 = 1 << BFLOAT16, FOR_ALL = FOR_BFLOAT16 | 1 << FLOAT16 | 1 << FLOAT32 };
+
+INLINE int kind_of(const Rows *rows, const Run *run) {
+    return !run->rotated ? UNROTATED : rows->form.adjacent ? ADJACENT : HALF;
+}
+
+/* Defines `Loops` with these fields of the plan, and a copy of them for each of these types and
+ * kinds of run. The plan's constants are put in first, and only once: that halves the build. */
+#define LOOPS(name, types, kinds, ...)                                                        \
+    INLINE void name##_as(Form form, const Rows *rows, const Run *run) {                      \
+        pass_rows((Plan){__VA_ARGS__}, form, rows, run);                                      \
+    }                                                                                         \
+    INLINE void name##_of(DataType type, int kind, const Rows *rows, const Run *run) {        \
+        if ((kinds) & kind & HALF) name##_as((Form){type, false, true}, rows, run);           \
+        if ((kinds) & kind & ADJACENT) name##_as((Form){type, true, true}, rows, run);        \
+        if ((kinds) & kind & UNROTATED) name##_as((Form){type, true, false}, rows, run);      \
+    }                                                                                         \
+    static NOINLINE void name(const Rows *rows, const Run *run) {                             \
+        const int kind = kind_of(rows, run), type = 1 << rows->form.type;                     \
+        if (!((types) & type) || !((kinds) & kind) || run->channels < PART_CHANNELS)          \
+            pass_rows_slowly((Plan){__VA_ARGS__}, rows, run);                                 \
+        else if ((types) == FOR_BFLOAT16 || type == FOR_BFLOAT16)                             \
+            name##_of(BFLOAT16, kind, rows, run);                                             \
+        else if (type == 1 << FLOAT16)                                                        \
+            name##_of(FLOAT16, kind, rows, run);                                              \
+        else                                                                                  \
+            name##_of(FLOAT32, kind, rows, run);                                              \
+    }
+
+/* Unrolling pays only where a row is a few vectors long. Elsewhere those copies are left out. */
+INLINE bool is_unrolled(int64_t channels, int64_t width) { return LANES > 4 && channels == width; }
+
+static void pass_runs(Loops *loops, const Rows *rows, const Head *head) {
+    for (int64_t i = 0; i < head->run_count; i++) loops(rows, &head->runs[i]);
+}

@@ -6,11 +6,7 @@ from ropecore import registry
 from ropecore.config.source import NAMING_KEYS
 from ropecore.config.view import Config
 from ropecore.config.watch import sections
-from ropecore.errors import (
-    UnknownArchitectureError,
-    did_you_mean,
-    show,
-)
+from ropecore.errors import UnknownArchitectureError, did_you_mean, show
 from ropecore.limits import MAX_NAMES
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
@@ -21,7 +17,7 @@ def names(config: Config) -> list[str]:
 
 
 def find_plugin(config: Config, architecture: str | None, part: str | None) -> Plugin:
-    found = [architecture] if architecture is not None else [*names(config), *_format(config)]
+    found = [architecture] if architecture is not None else [*names(config), *format_names(config)]
     for name in found:
         if plugin := resolver.plugin_for(with_part(name, part)):
             return plugin
@@ -45,7 +41,7 @@ def part_of(plugin: Plugin, part: str | None) -> str | None:
 
 def other_format(config: Config, plugin: Plugin) -> str | None:
     """The name that serves the config's format, unless that is `plugin`'s."""
-    for name in _format(config):
+    for name in format_names(config):
         if all(claim.target != plugin.claim.target for claim in resolver.winners(name)):
             return name
     return None
@@ -92,7 +88,7 @@ def names_by_key(config: Config) -> list[tuple[str, str]]:
     return found
 
 
-def _format(config: Config) -> list[str]:
+def format_names(config: Config) -> list[str]:
     """A format fits a config that names a model only if a naming key is among its marks.
 
     Sizes alone are no proof there: models that do not rotate use the same keys.

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain
 
 from ropecore import registry
 from ropecore.compare import differences, layers_by_names
@@ -15,7 +14,7 @@ from ropecore.config.log import ReadLog
 from ropecore.config.view import Config, Origin
 from ropecore.config.watch import words
 from ropecore.errors import ConfigError, PluginError, RopeError, show
-from ropecore.identify import names_by_key, with_part
+from ropecore.identify import format_names, names_by_key, with_part
 from ropecore.layout import RopeLayout
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
@@ -58,9 +57,10 @@ def refuse_unknown_vision_model(config: Config, chosen: Plugin, log: ReadLog) ->
         inner |= {str(text._data.get("model_type", own)) for _, text in log.nested.values()}
     if chosen.claim.capability != "rope" or inner - {own} or config._origin.part is not None:
         return
+    # The plugin of a format knows that format's own sections for images.
+    keys = [] if own in format_names(config) else [k for k, value in config._data.items() if value]
     for key, name in names_by_key(config._unlogged()):
-        marks = chain([name], (each for each, value in config._data.items() if value))
-        if not resolver.winners(name) and any(_SIGHT.intersection(words(each)) for each in marks):
+        if not resolver.winners(name) and any(_SIGHT & {*words(each)} for each in (name, *keys)):
             config.refuse(
                 key,
                 f"names {show(name)}, which takes images, and which no plugin knows. It may place "

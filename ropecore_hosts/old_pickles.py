@@ -16,7 +16,7 @@ _HOSTS = {
     "diffusers.attention": "diffusers.attention",
     "diffusers.patching": "diffusers",
     "diffusers.source": "diffusers.source",
-    "transformers.edits": "transformers.edits",
+    "transformers.edits": "transformers.undo",
     "transformers.fusing": "transformers.fusing",
     "transformers.layer": "transformers.layer",
     "transformers.packing": "transformers",

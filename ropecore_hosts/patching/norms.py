@@ -1,6 +1,6 @@
-"""Recognises, by what it computes, a norm module that `QKNorm` can stand in for.
+"""Verifies that a norm module computes what its plugin describes, so `QKNorm` can stand in.
 
-    norm = recognise(attention.q_norm, (heads, head_dim), head_dim)    # once; a Norm, or why not
+    norm = verified(attention.q_norm, (heads, head_dim), step)         # once; a Norm, or why not
     if norm.obstacle(attention.q_norm) is None: ...                    # on each call
     rope(positions, q, k, norm=qk_norm(q, norm, attention.q_norm, k_norm, attention.k_norm))
 
@@ -12,9 +12,9 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import permutations, product
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import permutations
 from typing import Any, Literal
 
 import torch
@@ -24,11 +24,9 @@ from torch.nn.modules import module as torch_module
 from ropecore import AttentionSpec, QKNorm
 
 SHARDED = "its weights are sharded, or otherwise not plain tensors"
-_UNKNOWN = "it computes neither an RMS norm nor a layer norm"
 _DIFFERS = "it does not compute the norm that its plugin describes"
 _PLAIN = (nn.Parameter, Tensor)
 _SETTINGS = (int, float, str, tuple, type(None))
-_TINY = 2.0**-20  # Small enough for eps to decide the output, and exact in every dtype.
 
 
 @dataclass(frozen=True)
@@ -72,17 +70,6 @@ class Norm:
         for used in (self.weight, self.bias):
             if used is not None and type(parameters.get(used)) not in _PLAIN:
                 return SHARDED
-        return None
-
-    def mismatch(self, other: Norm, head_dim: int, k_heads: int) -> str | None:
-        """Why one `QKNorm` cannot serve this norm on q and `other` on k, or None if it can."""
-        for name in ("kind", "eps", "float64_eps"):
-            if getattr(self, name) != getattr(other, name):
-                return f"the norms of q and k differ in their {name}"
-        if other.span != head_dim * (1 if self.span == head_dim else k_heads):
-            return "only one of the norms of q and k is taken across heads"
-        if self.weight and other.weight and self.weight_offset != other.weight_offset:
-            return "the norms of q and k differ in their weight_offset"
         return None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -165,26 +152,6 @@ def verified(module: nn.Module, shape: Sequence[int], step: AttentionSpec) -> No
         return f"trying it raised {type(error).__name__}: {error}"
 
 
-def recognise(module: nn.Module, shape: Sequence[int], head_dim: int) -> Norm | str:
-    """What `module` computes on inputs that end in `shape`, or why `QKNorm` cannot express it.
-
-    Its class's `forward` runs on a copy with random weights. So the module is not touched, its
-    hooks do not run, and its weights may be offloaded or sharded.
-    """
-    parameters = {name: x for name, x in module._parameters.items() if x is not None}
-    if module._modules:
-        return "it holds other modules, as the wrapper of an adapter does"
-    if module._buffers or len(parameters) > 2 or any(x.dim() > 2 for x in parameters.values()):
-        return "it holds more than a weight and a bias"
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            probe = _Probe(module, parameters, (2, *shape))
-            with torch.autocast(probe.device.type, enabled=False):
-                return next(filter(probe.confirms, probe.guesses(head_dim)), _UNKNOWN)
-    except Exception as error:  # The module's own code may raise anything.
-        return f"trying it raised {type(error).__name__}: {error}"
-
-
 class _Probe:
     def __init__(self, module: nn.Module, parameters: dict[str, Any], shape: Sequence[int]) -> None:
         self.module = module
@@ -204,44 +171,6 @@ class _Probe:
     def random(self, shape: Sequence[int]) -> Tensor:
         values = torch.randn(shape, generator=self.generator, dtype=torch.float32, device="cpu")
         return (values + 0.5).to(self.device)
-
-    def response(self, weight: str | None, level: float, size: float, dtype: torch.dtype) -> float:
-        """The output's size for inputs of ±`size`, a weight of `level` and no bias."""
-        like: dict[str, Any] = {"dtype": dtype, "device": self.device}
-        values = {n: torch.full(s, level * (n == weight), **like) for n, s in self.shapes.items()}
-        x = torch.full(self.shape, size, **like)
-        x[..., 1::2] = -size
-        return float(self.run(x, values).flatten()[0])
-
-    def eps(self, weight: str | None, offset: float, dtype: torch.dtype) -> float:
-        unit = self.response(weight, 1.0 - offset, _TINY, dtype)
-        measured = max((_TINY / unit) ** 2 - _TINY**2, 0.0) if unit else math.nan
-        stated = [x for x in vars(self.module).values() if isinstance(x, float)]
-        stated += [torch.finfo(torch.float32).eps, torch.finfo(torch.float64).eps]
-        near = (x for x in stated if math.isclose(x, measured, rel_tol=1e-4))
-        return next(near, float(f"{measured:.5g}"))
-
-    def guesses(self, head_dim: int) -> Iterator[Norm]:
-        state = vars(self.module)
-        settings = tuple(
-            (name, value)
-            for name, value in state.items()
-            if isinstance(value, _SETTINGS) and name != "training" and not name.startswith("_")
-        )
-        unset = tuple(name for name, x in self.module._parameters.items() if x is None)
-        seen = type(self.module), type(self.module).forward, settings, unset
-        spans = dict.fromkeys((head_dim, self.shape[-1], math.prod(self.shape[-2:])))
-        for weight, bias in dict.fromkeys(permutations([*self.shapes, None, None][:2])):
-            offset = round(self.response(weight, 0.0, 1024.0, torch.float32), 4) if weight else 0.0
-            eps = self.eps(weight, offset, torch.float32)
-            if not math.isclose(self.eps(weight, offset, torch.bfloat16), eps, rel_tol=0.1):
-                continue
-            guess = Norm("rms", head_dim, eps, eps, weight, bias, offset, *seen)
-            if self.device.type == "cpu":  # Not every accelerator has float64.
-                guess = replace(guess, float64_eps=self.eps(weight, offset, torch.float64))
-            kinds: tuple[Literal["rms", "layer"], ...] = ("rms", "layer")
-            for kind, span in product(kinds, spans):
-                yield replace(guess, kind=kind, span=span)
 
     def confirms(self, norm: Norm) -> bool:
         """Whether outputs and gradients agree, for large inputs and for those near eps."""

@@ -7,13 +7,17 @@ import functools
 import sys
 import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from torch import nn
 
+from ropecore_hosts.patching.edits import always
 from ropecore_hosts.patching.lock import exclusive
 
+T = TypeVar("T")
 Function = Callable[..., Any]
+Args = tuple[Any, ...]
+Kwargs = dict[str, Any]
 
 _MARK = "_ropecore_diversion"
 
@@ -35,6 +39,16 @@ def hold(holder: object, sites: Iterable[Site]) -> None:
     with exclusive():
         _holders[holder] = frozenset(sites)
         renew(_holders[holder])
+
+
+def during(sites: Iterable[Site], work: Callable[[], T]) -> T:
+    """The result of `work`, with wrappers on `sites` while it runs."""
+
+    def held() -> T:
+        hold(work, sites)
+        return work()
+
+    return always(held, lambda: release(work))
 
 
 def renew(sites: Iterable[Site]) -> None:

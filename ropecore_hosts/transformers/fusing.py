@@ -7,19 +7,17 @@ and nothing outlives the call, so hooks, adapters and other threads may come at 
 
 from __future__ import annotations
 
-from types import MethodType
 from typing import Any
 
 from torch import Tensor, nn
-from torch.compiler import is_compiling
 
-from ropecore.errors import RopeError
+from ropecore import RopeError
+from ropecore_hosts.patching.modules import Shown
 from ropecore_hosts.patching.norms import SHARDED, Norm, code_name, qk_norm
+from ropecore_hosts.patching.stored import Stored
 from ropecore_hosts.transformers import diversions
-from ropecore_hosts.transformers.dispatchers import Args, Handle, Kwargs
-from ropecore_hosts.transformers.diversions import Function, Site
-from ropecore_hosts.transformers.layer import Angles
-from ropecore_hosts.transformers.stored import Stored
+from ropecore_hosts.transformers.diversions import Args, Function, Kwargs, Site
+from ropecore_hosts.transformers.layer import Angles, Handle
 
 FUSION = "_ropecore_fusion"
 FUSED = "fused"
@@ -29,10 +27,10 @@ Step = tuple[tuple[tuple[str, Norm], ...], bool]
 
 
 class Fusion(Stored):
-    """What the trial run showed of one attention layer.
+    """The verified norms of one attention layer.
 
     `steps` has an entry for each of its rotations. `argument` is the place or keyword of its cos
-    and sin. `reasons` says why any other norm beside a rotation is not fused.
+    and sin. `reasons` says why any other norm of q or k is not fused.
     """
 
     def __init__(
@@ -57,7 +55,7 @@ class Fusion(Stored):
         key = self.argument
         given = kwargs.get(key) if isinstance(key, str) else args[key] if key < len(args) else None
         angles = given[0] if type(given) is tuple else given
-        if not isinstance(angles, Angles) or self._obstacle(attention):
+        if not isinstance(angles, Angles):
             return stock(attention, *args, **kwargs)
         fused = _FusedAngles(angles, self.steps, attention._modules)
         given = (fused,) * len(given) if type(given) is tuple else fused
@@ -66,7 +64,7 @@ class Fusion(Stored):
         else:
             args = (*args[:key], given, *args[key + 1 :])
         skips = {name: _Skip(attention._modules[name], fused) for name in self.norms}
-        output = stock(_StandIn(attention, skips), *args, **kwargs)
+        output = stock(Shown(attention, skips), *args, **kwargs)
         if fused.owed:
             raise RopeError(
                 f"{type(attention).__name__} no longer applies its norms as it did when it was "
@@ -76,7 +74,7 @@ class Fusion(Stored):
 
     def states(self, attention: nn.Module) -> dict[str, str]:
         """For each norm, whether a call would fuse it now, or why not."""
-        obstacle = self._obstacle(attention)
+        obstacle = self.obstacle(attention)
         if "_is_fsdp_managed_module" in vars(attention) and SHARDED in (obstacle or ""):
             obstacle = None  # FSDP gathers the weights for each call.
         forward = vars(attention).get("_old_forward", attention.forward)
@@ -86,11 +84,11 @@ class Fusion(Stored):
         reasons = self.reasons | dict.fromkeys(self.norms, obstacle or "")
         return {name: f"not fused: {why}" if why else FUSED for name, why in reasons.items()}
 
-    def _obstacle(self, attention: nn.Module) -> str | None:
+    def obstacle(self, attention: nn.Module) -> str | None:
         for name, norm in self.norms.items():
             if obstacle := norm.obstacle(attention._modules.get(name)):
                 return f"{name}: {obstacle}"
-        return None
+        return None if self.norms else "it has no norm to fuse"
 
     def _present_forward(self) -> Function:
         return diversions.behind(vars(self.owner)["forward"])
@@ -108,7 +106,7 @@ class Fusion(Stored):
 def _divert(site: Site, stock: Function) -> Function:
     def forward(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
         fusion = self.__dict__.get(FUSION)
-        if fusion is None or fusion.forward is not stock or not fusion.norms:
+        if fusion is None or fusion.forward is not stock or fusion.obstacle(self):
             return stock(self, *args, **kwargs)
         return fusion.run(self, stock, args, kwargs)
 
@@ -149,37 +147,3 @@ class _Skip:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._norm, name)
-
-
-class _StandIn:
-    """An attention layer in every way but for its norms."""
-
-    def __init__(self, attention: nn.Module, skips: dict[str, _Skip]) -> None:
-        if not is_compiling():  # `__getattr__` would find these too, but slowly.
-            self.__dict__.update(attention.__dict__)
-            self.__dict__.update(attention._modules)
-        self.__dict__.update(skips)
-        self.__dict__["_attention"] = attention
-
-    def __getattr__(self, name: str) -> Any:
-        attention = self.__dict__["_attention"]
-        value = getattr(attention, name)
-        if isinstance(value, MethodType) and value.__self__ is attention:
-            return MethodType(value.__func__, self)
-        return value
-
-    def __setattr__(self, name: str, value: object) -> None:
-        setattr(self._attention, name, value)
-        if name in self.__dict__:
-            self.__dict__[name] = value
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._attention
-
-    def __hash__(self) -> int:
-        return hash(self._attention)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        """For `isinstance` and `super`. The compiler asks before `__init__` has run."""
-        return type(self.__dict__.get("_attention", self))

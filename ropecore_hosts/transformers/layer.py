@@ -1,20 +1,57 @@
-"""The module that stands in for a model's rotary embedding, and the rotation that it leads to."""
+"""What stands in for a model's rotary module, and the rotation that it leads to.
+
+Attention layers call the function that applies cos and sin as a global of their Python module,
+whatever hooks or wrappers stand around the layer. A dispatcher there passes on every call, except
+one that holds a `Handle`, which only a patched model produces. It reads a call as the attention
+wrote it, and never by the function's signature, since another library may put any function there.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+import functools
+import importlib
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor, nn
 
-from ropecore.errors import RopeError, warn
-from ropecore.kernels.options import QKNorm
-from ropecore.rotary import Rotary
-from ropecore.spec import RotarySpec
-from ropecore_hosts.transformers import dispatchers, diversions, saving
-from ropecore_hosts.transformers.dispatchers import Args, Kwargs
-from ropecore_hosts.transformers.stored import opened, stamped
+from ropecore import QKNorm, RopeError, Rotary
+from ropecore_hosts.patching.modules import StandIn
+from ropecore_hosts.transformers import diversions, saving, turns
+from ropecore_hosts.transformers.diversions import Args, Function, Kwargs, Site
+
+_SITES = (*saving.SITES, *turns.SITES)
+_MISUSE = (
+    "cos and sin were used as tensors ({}), but in a model patched by ropecore they can only be "
+    "passed to the model's own function that applies them."
+)
+
+
+class Handle:
+    """Stands where cos or sin would. It is no tensor, so any use but a diverted one fails."""
+
+    def rotate(self, function: str, stock: Function, args: Args, kwargs: Kwargs) -> Any:
+        raise NotImplementedError
+
+    def to(self, *args: Any, **kwargs: Any) -> Handle:
+        """Device hooks call this. The positions move when they meet q."""
+        return self
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(_MISUSE.format(f".{name}"))
+
+    def __getitem__(self, index: Any) -> Any:
+        refuse("indexing")
+
+    def __mul__(self, *operands: object) -> NoReturn:
+        refuse("arithmetic")
+
+    __neg__ = __rmul__ = __mul__
+
+
+def refuse(use: str) -> NoReturn:
+    raise TypeError(_MISUSE.format(use))
 
 
 class Route(NamedTuple):
@@ -29,6 +66,7 @@ class Route(NamedTuple):
     # Whether the function returns the pairs' first channels, then their second ones. Attention
     # would not notice if we left that out, but a KV cache from the stock model would not fit.
     splits_pairs: bool
+    adds_batch: bool = False  # for a tower whose q has a batch of one, and its positions none
 
     def tensors(self, args: Args, kwargs: Kwargs) -> tuple[Any, Any]:
         """q and k, out of a call's arguments."""
@@ -42,6 +80,8 @@ class Route(NamedTuple):
     ) -> Any:
         if positions.device != q.device:
             positions = positions.to(q.device)
+        if self.adds_batch:
+            positions = positions[:, None]
         # Past `__call__`, which costs as much as rotating a token. Nobody can have hooked it.
         rotate, heads_first = self.rotary.forward, self.heads_first
         if k is None or k.dtype == q.dtype:
@@ -63,12 +103,12 @@ def split_pairs(x: Tensor) -> Tensor:
 def find_route(
     routes: Sequence[Route], function: str, layer_type: str | None, args: Args, kwargs: Kwargs
 ) -> Route | None:
-    unsqueeze_dim = dispatchers.unsqueeze_dim(args, kwargs)
+    dim = unsqueeze_dim(args, kwargs)
     for route in routes:
         if (
             route.function == function
             and route.layer_type == layer_type
-            and route.unsqueeze_dim == unsqueeze_dim
+            and route.unsqueeze_dim == dim
             and (q := route.tensors(args, kwargs)[0]) is not None
             and q.shape[-1] == route.rotary.spec.head_dim
         ):
@@ -76,7 +116,7 @@ def find_route(
     return None
 
 
-class Angles(dispatchers.Handle):
+class Angles(Handle):
     """Carries the positions from the model to its attention layers, in place of cos and sin."""
 
     def __init__(self, routes: Sequence[Route], positions: Tensor, layer_type: str | None) -> None:
@@ -97,12 +137,11 @@ class Angles(dispatchers.Handle):
         return route.rotate(self.positions, *route.tensors(args, kwargs))
 
 
-class PatchedRotary(nn.Module):
+class PatchedRotary(StandIn):
     """Gives `Angles` where the stock module gave cos and sin.
 
-    The stock module stays on as an unused child, so that it follows `.to()` until it is put back.
-    `parts` is the length of the tuple that it returned, or None if that was one tensor, and
-    `description` holds the attributes that the model may ask for.
+    `parts` is the length of the tuple that the stock module returned, or None if that was one
+    tensor, and `description` holds the attributes that the model may ask for.
     """
 
     def __init__(
@@ -112,18 +151,13 @@ class PatchedRotary(nn.Module):
         parts: int | None,
         description: Mapping[str, Any],
     ) -> None:
-        super().__init__()
+        super().__init__(stock)
         vars(self).update(description)
-        self.training = stock.training
-        self.stock = stock
         self.routes = tuple(routes)
         self.parts = parts
-        self.follows_length = any(route.rotary.spec.depends_on_length for route in routes)
-        self.functions = _functions(routes)
+        self.functions = tuple(dict.fromkeys(route.function for route in routes))
 
     def forward(self, x: Tensor, position_ids: Tensor, layer_type: str | None = None) -> Any:
-        if self.follows_length and not torch.compiler.is_compiling():
-            self._check_positions(position_ids, layer_type)
         return self.hand_out(Angles(self.routes, position_ids, layer_type))
 
     def hand_out(self, angles: Angles) -> Any:
@@ -131,58 +165,54 @@ class PatchedRotary(nn.Module):
         return angles if self.parts is None else (angles,) * self.parts
 
     def hold(self) -> None:
-        diversions.hold(self, _sites(self.functions))
-
-    def _check_positions(self, positions: Tensor, layer_type: str | None) -> None:
-        # Reading them on an accelerator would wait for it, and could not be captured in a graph.
-        if type(positions) is not Tensor or not positions.is_cpu or not positions.numel():
-            return
-        rows = (
-            positions if positions.dim() == 2 else positions.reshape(-1, positions.shape[-1])
-        ).tolist()
-        specs = [route.rotary.spec for route in self.routes if route.layer_type == layer_type]
-        warn_of_stale_keys(max(row[0] for row in rows), max(map(max, rows)) + 1, specs)
+        diversions.hold(self, [*sites(self.functions), *_SITES])
 
     def extra_repr(self) -> str:
         return "\n".join(f"{route.layer_type or 'all'}: {route.rotary}" for route in self.routes)
 
     def __getstate__(self) -> dict[str, Any]:
-        routes = [route._asdict() for route in self.routes]
-        return stamped({**super().__getstate__(), "routes": routes})
+        return super().__getstate__() | {"routes": [route._asdict() for route in self.routes]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = opened(state)
-        routes = tuple(Route(**route) for route in state["routes"])
-        super().__setstate__({**state, "routes": routes, "functions": _functions(routes)})
+        super().__setstate__(state)
+        self.routes = tuple(Route(**route) for route in state["routes"])
+        self.functions = tuple(dict.fromkeys(route.function for route in self.routes))
         self.hold()
 
 
-def warn_of_stale_keys(cached: float, length: float, specs: list[RotarySpec]) -> None:
-    if cached > 0 and any(_changes_between(spec, cached, length) for spec in specs):
-        warn(
-            "This model's frequencies follow the sequence's length, and have changed since "
-            "the earlier tokens were rotated, so cached keys no longer match new queries. To "
-            "keep them in step, patch with fixed_length set to the longest sequence."
+def sites(functions: Iterable[str]) -> list[Site]:
+    return [_site(function) for function in functions]
+
+
+def unsqueeze_dim(args: Args, kwargs: Kwargs) -> int | None:
+    return args[-1] if args and type(args[-1]) is int else kwargs.get("unsqueeze_dim")
+
+
+@functools.cache
+def _site(function: str) -> Site:
+    home, _, name = function.partition(":")
+    if name not in vars(importlib.import_module(home)):
+        raise ImportError(
+            f"This patched model rotates through {name}, which {home} no longer has. Open it with "
+            "the transformers release that stored it, and use save_pretrained."
         )
+    return Site(home, name, _dispatcher)
 
 
-def _changes_between(spec: RotarySpec, cached: float, length: float) -> bool:
-    if spec.dynamic_ntk and length > max(cached, spec.dynamic_ntk.trained_length):
-        return True
-    crosses = any(cached <= step.above < length for step in spec.steps)
-    return crosses and spec.at_length(cached) != spec.at_length(length)
+def _dispatcher(site: Site, stock: Function) -> Function:
+    function = f"{site.owner}:{site.name}"
 
+    def dispatcher(*args: Any, **kwargs: Any) -> Any:
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, Handle):
+                return value.rotate(function, stock, args, kwargs)
+        return stock(*args, **kwargs)
 
-def _functions(routes: Sequence[Route]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(route.function for route in routes))
-
-
-def _sites(functions: Sequence[str]) -> list[diversions.Site]:
-    return [*dispatchers.sites(functions), *saving.SITES]
+    return dispatcher
 
 
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _renew(functions: tuple[str, ...]) -> bool:
     """Compiled code runs this as it is traced, and is traced again when a function is replaced."""
-    diversions.renew(_sites(functions))
+    diversions.renew([*sites(functions), *_SITES])
     return True

@@ -7,15 +7,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.conversion_mapping import get_model_conversion_mapping
 
-from ropecore.errors import ConfigError, TensorError
-from ropecore.model import Model
-from ropecore.rotary import Rotary
-from ropecore.spec import RotarySpec, pair_channels
-from ropecore_hosts.transformers.calls import Call, Part
-from ropecore_hosts.transformers.dispatchers import unsqueeze_dim
-from ropecore_hosts.transformers.layer import Route, find_route, split_pairs
-from ropecore_hosts.transformers.reference import Reference
+from ropecore import ConfigError, Model, Rotary, RotarySpec, TensorError
+from ropecore_hosts.transformers.layer import Route, find_route, split_pairs, unsqueeze_dim
+from ropecore_hosts.transformers.trial import Call, Part, Reference
 
 # transformers computes angles in float32, so its error grows with the angle.
 _ERROR = 1e-4
@@ -24,8 +20,20 @@ _PEAKS = (11, 100_000)
 _ROWS, _HEADS, _TOKENS = 2, 3, 8
 
 
+def live_specs(root: Any, model: Model) -> list[tuple[str, RotarySpec]]:
+    """A plugin describes the weights as stored. transformers permutes some as it loads them."""
+    specs = list(model.specs.items())
+    steps = (x for c in get_model_conversion_mapping(root) for x in getattr(c, "operations", ()))
+    if any("PermuteForRope" in type(step).__name__ for step in steps):
+        specs += [(name, spec.replace(pairing="half")) for name, spec in specs]
+    return specs
+
+
 def match(
-    calls: Iterable[Call], model: Model, agrees: Callable[[Route, Call], bool]
+    calls: Iterable[Call],
+    architecture: str,
+    specs: list[tuple[str, RotarySpec]],
+    agrees: Callable[[Route, Call], bool],
 ) -> list[Route]:
     """A route for every call, which `agrees` has checked. Without one, the model is refused."""
     routes: list[Route] = []
@@ -33,13 +41,13 @@ def match(
         layer_type = call.part.layer_type
         # A route that an earlier call took would take this one too, so it has to be right for it.
         taken = find_route(routes, call.function, layer_type, call.args, call.kwargs)
-        options = [taken] if taken else _options(call, model)
+        options = [taken] if taken else _options(call, specs)
         route = next((r for r in options if _fits(r, call) and agrees(r, call)), None)
         if route is None:
             layers = f" in its {layer_type} layers" if layer_type else ""
             raise ConfigError(
                 f"what {call.function.partition(':')[2]} computes{layers} is not the rotation that "
-                f"the plugin for {model.architecture} reads from the config. Was the config, or "
+                f"the plugin for {architecture} reads from the config. Was the config, or "
                 "the rotary module, changed after the model was built?"
             )
         if not taken:
@@ -68,6 +76,7 @@ def agrees_at(
     tensors = route.tensors(call.args, call.kwargs)
     device = torch.device("cpu") if tensors[0].is_meta else tensors[0].device
     shape = (*tokens[:-1], _HEADS, tokens[-1]) if route.heads_first else (*tokens, _HEADS)
+    shape = (1, *shape) if route.adds_batch else shape
     q, k = (
         None if x is None else _uniform((*shape, route.rotary.head_dim), generator).to(device)
         for x in tensors
@@ -81,7 +90,7 @@ def agrees_at(
     return q is not None and _is_close(route.rotate(positions, q, k), theirs, tolerance)
 
 
-def _options(call: Call, model: Model) -> Iterator[Route]:
+def _options(call: Call, specs: list[tuple[str, RotarySpec]]) -> Iterator[Route]:
     arguments, layer_type = call.arguments, call.part.layer_type
     inputs = tuple(takewhile(lambda key: not isinstance(arguments[key], Part), arguments))
     tensors = {key for key, value in arguments.items() if isinstance(value, Tensor)}
@@ -89,14 +98,14 @@ def _options(call: Call, model: Model) -> Iterator[Route]:
         return
     width = arguments[inputs[0]].shape[-1]
     site = call.function, layer_type, unsqueeze_dim(call.args, call.kwargs), inputs
-    for name in sorted(model.specs, key=lambda name: name != layer_type):
-        spec = model.specs[name]
+    adds_batch = call.part.is_grid and arguments[inputs[0]].dim() == 4
+    for _, spec in sorted(specs, key=lambda named: named[0] != layer_type):
         if spec.rotary_dim > width:
             continue
         if spec.head_dim != width:  # The attention has cut the head before the call.
             spec = spec.replace(head_dim=width, offset=0)
         for splits_pairs, heads_first in product((False, True), (True, False)):
-            yield Route(*site, Rotary(spec), heads_first, splits_pairs)
+            yield Route(*site, Rotary(spec), heads_first, splits_pairs, adds_batch)
 
 
 def _fits(route: Route, call: Call) -> bool:
@@ -133,9 +142,11 @@ def _uniform(shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
 def _tolerance(route: Route, positions: Tensor) -> Tensor:
     """For each token and channel. A slow pair gets a tight bound even at a far position."""
     spec = route.rotary.spec.at_length(positions.max().item() + 1)
+    pairs = torch.tensor([spec.inv_freq, spec.second_inv_freq or spec.inv_freq], device="cpu").abs()
+    blocks = pairs.shape[1] if spec.pairing == "adjacent" else spec.blocks
+    rotated = pairs.view(2, blocks, -1).transpose(0, 1).flatten()
     speeds = torch.zeros(spec.head_dim, device="cpu")
-    for channels, _, frequencies in pair_channels(spec):
-        speeds[list(channels)] = torch.tensor(frequencies, device="cpu").abs()
+    speeds[spec.offset : spec.offset + spec.rotary_dim] = rotated
     if route.splits_pairs:
         speeds = split_pairs(speeds)
     angles = positions.amax(0).unsqueeze(-1) * speeds

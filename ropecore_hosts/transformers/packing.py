@@ -1,65 +1,87 @@
-"""Packs examples into one row with the right positions, and warns of rows that lack them."""
+"""Packs examples into one row, for the models and rows in which they are shown to stay apart."""
 
+import copy
+import os
 import re
+import reprlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from transformers import DataCollatorWithFlattening, PreTrainedConfig
+import transformers
+from torch import Tensor, nn
 
-from ropecore.config.shape import text_config
-from ropecore.errors import PromptError, show, warn
-from ropecore.loading import load
+from ropecore import ConfigError, PromptError, load
+from ropecore_hosts.patching.modules import unwrapped
+from ropecore_hosts.patching.stored import Stored
+from ropecore_hosts.transformers import files
+from ropecore_hosts.transformers.positions import TYPES
+from ropecore_hosts.transformers.weightless import Weightless
 
-PIXELS = ("pixel_values", "pixel_values_videos")
-
-_TYPES = "mm_token_type_ids"
 _IGNORED = -100
 _PER_TOKEN = re.compile(r"input_ids|labels|attention_mask|\w*token_type_ids")
 _REPLACED = ("attention_mask", "position_ids")
-_MEDIA = (*PIXELS, "image_grid_thw", "video_grid_thw")
 _PLACEHOLDERS = [f"{m}_token_{n}" for m in ("image", "video", "audio") for n in ("id", "index")]
-# The layer types whose mask transformers cuts where the positions restart.
-_MASKED = ("full_attention", "sliding_attention", "chunked_attention")
-_BOUNDS = ("return_seq_idx", "return_flash_attn_kwargs")
-_REMEDY = "For packed rows, use ropecore.integrations.transformers.PackingCollator."
+_BOUNDS = {"return_seq_idx": True, "return_flash_attn_kwargs": True}
+_PAD = "Pad the examples instead."
+
+# Config keys that count tokens. The trial makes them small, and tries a row on each side of them.
+_LENGTH_KEY = re.compile(r"(?!.*(layers|expert|group|moe)).*(chunk|window|topk|block_)")
+_SHORT, _LONG = (3, 4), (37, 43)
 
 
-class PackingCollator:
+class PackingCollator(Stored):
     """Joins examples into one row, whose logits equal those of the separate examples.
 
-    `config` is the model's config, or anything else that `ropecore.load` takes. An example is what
-    the model's processor gives for one document, with or without `labels`. `options` go to
-    transformers' `DataCollatorWithFlattening`.
+    `config` is the model, or its config, folder or Hub id. An example is what the model's processor
+    gives for one document, with or without `labels`. `ignore` is as in `ropecore.load`, and
+    `options` go to transformers' `DataCollatorWithFlattening`.
+
+    Two documents are run through a copy of the model without weights. If one reaches the other, a
+    `ConfigError` says so. A batch that the trial does not cover is a `PromptError`.
     """
 
-    def __init__(self, config: Any, **options: Any) -> None:
-        self._model = load(config)
-        self._flatten = DataCollatorWithFlattening(**options)
-        root, text = self._model._config, text_config(self._model._config)
-        self._placeholders = [x for x in map(root.get, _PLACEHOLDERS) if isinstance(x, int)]
-        kinds = text.strings("layer_types", default=None) or ()
-        if isinstance(config, PreTrainedConfig):  # Some compute theirs, and do not store them.
-            kinds = getattr(config.get_text_config(), "layer_types", None) or kinds
-        self._chunk = text.get("attention_chunk_size")
-        others = [kind for kind in kinds if kind not in _MASKED]
-        if others and not all(map(options.get, _BOUNDS)):
-            warn(
-                f"This model's {show(others[0])} layers do not find a document's start from its "
-                f"positions, so packed documents leak into each other. Pass "
-                f"{'=True and '.join(_BOUNDS)}=True, and install any kernels that those layers "
-                "need to use them."
+    def __init__(self, config: Any, *, ignore: Sequence[str] = (), **options: Any) -> None:
+        model = None
+        if isinstance(config, nn.Module):
+            model = unwrapped(config, transformers.PreTrainedModel, "transformers model")
+        self._model = load(model.config if model else config, ignore=ignore)
+        self._limit: tuple[int, str] | None = None  # the longest row, and the key that sets it
+        try:
+            config = model.config if model else _parsed(config)
+            twin, limit = _twin(config, model)
+        except Exception as error:
+            raise ConfigError(
+                f"No copy of this model could be built to try packing on: {error!r:.300}. Pass the "
+                f"loaded model in place of its config. {_PAD}"
+            ) from error
+        listed = map(config.to_dict().get, _PLACEHOLDERS)
+        self._placeholders = [token for token in listed if isinstance(token, int)]
+        for more in ({}, _BOUNDS):  # Recurrent layers find a document's start only from its bounds.
+            self._flatten = transformers.DataCollatorWithFlattening(**options | more)
+            if not (problem := self._leak(twin, _SHORT)):
+                break
+        if not problem and (problem := self._leak(twin, _LONG)) and limit:
+            self._limit = limit
+        elif problem:
+            raise ConfigError(
+                f"{type(twin).__name__} cannot be trained on packed rows here: {problem}. {_PAD} "
+                "Recurrent layers can be packed on a GPU if their kernels, such as causal_conv1d, "
+                "take the documents' bounds, and encoders with flash attention."
             )
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         documents = [_document(i, each, self._placeholders) for i, each in enumerate(examples)]
+        batch = self._packed(documents)
+        if len(documents) > 1 and (problem := self._uncovered(batch, documents)):
+            raise PromptError(f"These examples cannot be packed: {problem}")
+        return batch
+
+    def _packed(self, documents: list[dict[str, Tensor]]) -> dict[str, Any]:
         batch: dict[str, Any] = self._flatten(documents, return_tensors="pt")
         for name in dict.fromkeys(name for each in documents for name in each):
             if name not in ("input_ids", "labels"):
                 batch[name] = _joined(name, documents)
-        if len(documents) > 1:
-            self._warn_of_wrong_masks(batch)
         if self._model.supports_mrope:
             placed = [self._positions(index, each) for index, each in enumerate(documents)]
             ids = torch.cat(placed, dim=-1)
@@ -67,19 +89,68 @@ class PackingCollator:
         # With a cache, transformers lets each document attend to those before it.
         return batch | {"use_cache": False}
 
-    def _warn_of_wrong_masks(self, batch: dict[str, Any]) -> None:
-        if self._chunk and batch["input_ids"].numel() > self._chunk:
-            warn(
-                f"This model attends in chunks of {self._chunk} tokens. In a longer row, "
-                "transformers treats a token by its place in the row, and not in its document. "
-                "Pack no more tokens than that."
+    def _uncovered(self, batch: dict[str, Any], documents: list[dict[str, Tensor]]) -> str | None:
+        """Why the trial does not show that this row is right, if it does not."""
+        model, sizes = self._model, [len(each["input_ids"]) for each in documents]
+        if self._limit and sum(sizes) > self._limit[0]:
+            return (
+                f"in a row of more than {self._limit[0]} tokens ({self._limit[1]}), this model "
+                f"treats a token by its place in the row. This one has {sum(sizes)}. Pack fewer."
             )
-        has_types = any(x.any() for name, x in batch.items() if name.endswith("token_type_ids"))
-        if has_types and not self._model.supports_mrope:
-            warn(
-                "These examples have token types. Where a model builds its attention mask from "
-                "those, transformers can get it wrong in a packed row. Pad the examples instead."
+        for name, x in batch.items():
+            is_type = name.endswith("token_type_ids") and not model.supports_mrope
+            if "cross_attention" in name or (is_type and x.any()):
+                return f"transformers builds a mask from {name}, and not by document. {_PAD}"
+        places = torch.cat([torch.arange(size) for size in sizes])
+        ids = batch["position_ids"][1:] if model.supports_mrope else places[None, None]
+        lengths = {each.max().item() + 1 for each in ids.split(sizes, -1) if each.numel()}
+        for spec in model.specs.values():
+            if spec.at_length(min(lengths)) != spec.at_length(max(lengths)):
+                return (
+                    "this model's frequencies follow the longest document, and differ between "
+                    f"{min(lengths)} and {max(lengths)} tokens. Batch those documents apart."
+                )
+        for layer in {name: i for i, name in enumerate(model.layers or ())}.values():
+            own, in_row = (
+                model.query_scale(x[None, None], layer) for x in (places, torch.arange(sum(sizes)))
             )
+            if own is not None and in_row is not None and not torch.equal(own, in_row):
+                first = int((own != in_row).flatten().nonzero()[0])
+                return f"this model scales queries by their place. Pack at most {first} tokens."
+        return None
+
+    @torch.no_grad()
+    def _leak(self, twin: Any, sizes: tuple[int, int]) -> str | None:
+        """How two documents of these sizes affect each other in one row, if they do."""
+        vocabulary = twin.config.get_text_config().vocab_size
+        special = {
+            x for name, x in twin.config.to_dict().items() if "_token_" in name and type(x) is int
+        }
+        words = torch.tensor([x for x in range(3, min(vocabulary, 99)) if x not in special])
+        a, b, other_a, other_b = (
+            words[(torch.arange(size) * 7 + start) % len(words)]
+            for start, size in enumerate(sizes * 2)
+        )
+
+        def run(*texts: Tensor) -> Tensor:
+            batch = self._packed([{"input_ids": x, "labels": x} for x in texts])
+            batch = {k: x.to(twin.device) if isinstance(x, Tensor) else x for k, x in batch.items()}
+            del batch["labels"]
+            hidden: Tensor = twin(**batch)[0][0].float()
+            return hidden
+
+        try:
+            both, alone = run(a, b), torch.cat([run(a), run(b)])
+            beside_others = torch.cat([run(a, other_b)[: len(a)], run(other_a, b)[len(a) :]])
+        except Exception as error:  # The model's own code may raise anything.
+            return f"a trial run raised {error!r:.300}"
+        # Rows of one shape round alike, so that comparison can be tight.
+        eps = torch.finfo(twin.dtype).eps
+        if not _is_close(both, beside_others, max(1e-4, 4 * eps)):
+            return "in a trial run, one document's output depended on the other's tokens"
+        if not _is_close(both, alone, max(1e-2, 32 * eps)):
+            return "in a trial run, a document's output depended on its place in the row"
+        return None
 
     def _positions(self, index: int, document: dict[str, Tensor]) -> Tensor:
         given: dict[str, Any] = {
@@ -89,6 +160,48 @@ class PackingCollator:
             return self._model.batch_positions(**given, text_row=True)[0]
         except PromptError as error:
             raise PromptError(f"Example {index}: {error}") from None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "format" not in state:  # Release 0.2 stored none.
+            chunk = state.pop("_chunk")
+            state |= {"format": 2, "_limit": chunk and (chunk, "attention_chunk_size")}
+        super().__setstate__(state)
+
+
+def _parsed(source: Any) -> Any:
+    if isinstance(source, transformers.PreTrainedConfig):
+        return source
+    if isinstance(source, Mapping):
+        return files.parsed(source)
+    name, _, revision = (str(source), "", "") if os.path.exists(source) else source.partition("@")
+    return transformers.AutoConfig.from_pretrained(
+        name, revision=revision or None, trust_remote_code=False
+    )
+
+
+def _twin(config: Any, model: Any) -> tuple[Any, tuple[int, str] | None]:
+    """A model with the user's device and kernels, and the least of its lengths, with its key."""
+    config = copy.deepcopy(config)
+    text = config.get_text_config()
+    lengths = [(x, k) for k, x in vars(text).items() if type(x) is int and _LENGTH_KEY.match(k)]
+    for value, key in lengths:
+        setattr(text, key, min(value, 16 if "chunk" in key else 8))  # Kernels need 16 for a tile.
+    kind = type(model.base_model) if model else transformers.MODEL_MAPPING[type(config)]
+    dtype = torch.bfloat16 if "flash" in str(config._attn_implementation) else torch.float32
+    with torch.device("meta"):
+        built = kind._from_config(config, dtype=dtype)
+    # The Trainer moves a model to the accelerator, if there is one.
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    twin = Weightless(
+        model.device if model and model.device.type == device.type else device, dtype
+    ).twin(built)
+    if getattr(model, "use_kernels", False):
+        twin.set_use_kernels(True)
+    return twin.eval(), min((each for each in lengths if each[0] > 0), default=None)
+
+
+def _is_close(a: Tensor, b: Tensor, error: float) -> bool:
+    return bool(((a - b).norm(dim=-1) <= error * a.norm(dim=-1)).all())
 
 
 def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -> dict[str, Tensor]:
@@ -100,8 +213,8 @@ def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -
                 document[name] = torch.atleast_1d(torch.as_tensor(value))
         except (TypeError, ValueError, RuntimeError):
             raise PromptError(
-                f"Example {index}: {show(name)} holds {show(value)}, which is no array of numbers. "
-                "Keep only what the processor gives, and labels."
+                f"Example {index}: {name!r:.80} holds {reprlib.repr(value)}, which is no array of "
+                "numbers. Keep only what the processor gives, and labels."
             ) from None
     if (tokens := document.get("input_ids")) is None or tokens.numel() != tokens.shape[-1]:
         raise PromptError(f"Example {index} needs the input_ids of one document, [T] or [1, T].")
@@ -113,7 +226,7 @@ def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -
     document |= {name: document[name].flatten()[kept] for name in rows}
     if "labels" not in document:  # Nothing is learned from predicting a placeholder.
         ids = document["input_ids"].long()
-        is_media = torch.isin(ids, ids.new_tensor(placeholders)) | (document.get(_TYPES, 0) != 0)
+        is_media = torch.isin(ids, ids.new_tensor(placeholders)) | (document.get(TYPES, 0) != 0)
         document["labels"] = ids.masked_fill(is_media, _IGNORED)
     return {name: x for name, x in document.items() if name not in _REPLACED and x.numel()} | {
         name: document[name].long() for name in ("input_ids", "labels")
@@ -127,65 +240,3 @@ def _joined(name: str, documents: list[dict[str, Tensor]]) -> Tensor:
     if len({part.shape[1:] for part in parts}) > 1:
         raise PromptError(f"The examples' {name} differ in shape, so they cannot be joined.")
     return torch.cat(parts)
-
-
-def has_media(given: Mapping[str, Any]) -> bool:
-    encoded = given.get("mm_encoder_outputs")
-    return bool(encoded) or any(given.get(name) is not None for name in _MEDIA)
-
-
-def warn_of_wrong_positions(host: Any, given: Mapping[str, Any], axes: int, cached: bool) -> None:
-    """Given a forward call's arguments, and whether it used a cache."""
-    ids, positions = given.get("input_ids"), given.get("position_ids")
-    if positions is None:
-        takes_types = _TYPES in getattr(host.get_rope_index, "parameters", ())
-        if has_media(given) and (ids is None or given.get(_TYPES) is None) and takes_types:
-            warn(
-                f"Images arrived without position_ids, and without input_ids and {_TYPES} to "
-                "compute them from, so they got the positions of text. Pass all that the "
-                "processor gives."
-            )
-        return
-    if positions.shape[-1] < 2 or positions.is_meta or (media := _media(host, given)) is None:
-        return
-    positions = positions if positions.dim() == 3 else positions[None]
-    media = media[:, -positions.shape[-1] :].to(positions.device)
-    if not (inside := media[:, 1:] & media[:, :-1]).any():
-        return
-    counts_up = (positions[-axes:].diff() == 1).all(0)
-    if (counts_up | ~inside).all():
-        warn(
-            "The position_ids of this batch count its images' tokens as if they were text, but "
-            f"the model places them on {axes} axes. Leave position_ids out. {_REMEDY}"
-        )
-    elif problem := _leak(host, given, positions, axes, cached):
-        warn(f"The documents of this packed row attend to each other, because {problem}. {_REMEDY}")
-
-
-def _media(host: Any, given: Mapping[str, Any]) -> Tensor | None:
-    """Which tokens stand for an image or a video."""
-    if (types := given.get(_TYPES)) is not None:
-        return (types == 1) | (types == 2)  # type: ignore[no-any-return]
-    if (ids := given.get("input_ids")) is None:
-        return None
-    tokens = [getattr(host.config, f"{kind}_token_id", None) for kind in ("image", "video")]
-    return torch.isin(ids, ids.new_tensor([token for token in tokens if token is not None]))
-
-
-def _leak(host: Any, given: Mapping[str, Any], positions: Tensor, axes: int, cached: bool) -> str:
-    """Why transformers will not keep a packed row's documents apart, if so."""
-    mask = given.get("attention_mask")
-    if mask is not None and not (isinstance(mask, Tensor) and mask.dim() == 2):
-        return ""  # The caller has built the mask.
-    restarts = (positions[..., 1:-1] == 0).all(0) & (positions[..., 2:] != 0).any(0)
-    if mask is not None:
-        kept = mask[:, -positions.shape[-1] :].to(positions.device) != 0
-        restarts = restarts & kept[:, 1:-1] & kept[:, :-2]
-    is_flash = "flash" in str(host.config.get_text_config()._attn_implementation)
-    if not restarts.any() or (is_flash and given.get("cu_seq_lens_q") is not None):
-        return ""
-    if len(positions) == axes:
-        return "its position_ids lack the text row, which goes before the axes"
-    if is_flash:
-        return ""
-    return "it has an attention_mask" if mask is not None else "use_cache is on" if cached else ""

@@ -1,4 +1,4 @@
-"""Takes a model's M-RoPE positions from its plugin."""
+"""Takes a model's M-RoPE positions from its plugin, and refuses those that cannot be right."""
 
 import inspect
 from collections.abc import Callable, Iterator
@@ -7,15 +7,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ropecore.errors import ConfigError, PromptError
-from ropecore.model import Model
-from ropecore_hosts.transformers.stored import Stored
+from ropecore import ConfigError, Model, PromptError
+from ropecore_hosts.patching.stored import Stored
+from ropecore_hosts.transformers.diversions import Kwargs
 
 METHOD = "get_rope_index"
+TYPES = "mm_token_type_ids"
+PIXELS = ("pixel_values", "pixel_values_videos")
+GRIDS = ("image_grid_thw", "video_grid_thw")
+
+_PACK = "For packed rows, use ropecore.integrations.transformers.PackingCollator."
 
 _ROWS, _COLUMNS = 2, 3
-# An image is its grid alone, or has a token that ends each row, and perhaps two around it all.
-_IMAGE_LENGTHS = (_ROWS * _COLUMNS, _ROWS * (_COLUMNS + 1), _ROWS * (_COLUMNS + 1) + 2)
+# An image may have more tokens than its grid, such as one to end each row. Its plugin knows.
+_IMAGE_LENGTHS = range(_ROWS * _COLUMNS, 3 * _ROWS * _COLUMNS)
 
 
 class RopeIndex(Stored):
@@ -51,6 +56,82 @@ def rope_indexes(root: Any, decoder: nn.Module, model: Model) -> dict[nn.Module,
     if not hosts and model.supports_mrope and root.config is not decoder.config:
         raise ConfigError(f"it has no {METHOD}, so its positions cannot be replaced.")
     return {host: _checked(host, model) for host in hosts}
+
+
+def has_any(given: Kwargs, names: tuple[str, ...]) -> bool:
+    """Whether a call has one of these inputs, or the features that were made from them."""
+    return bool(given.get("mm_encoder_outputs")) or any(given.get(n) is not None for n in names)
+
+
+@torch.compiler.disable  # type: ignore[untyped-decorator]
+def refuse_wrong(host: Any, given: Kwargs, axes: int, has_cache: bool) -> None:
+    """Given the arguments of a forward call that brings its own positions."""
+    positions = given["position_ids"]
+    if positions.shape[-1] < 2 or positions.is_meta:
+        return
+    positions = positions if positions.dim() == 3 else positions[None]
+    has_images, media = has_any(given, PIXELS + GRIDS), _media(host, given, positions)
+    if media is None:
+        is_flat = has_images and bool((positions[-axes:] == positions[-1]).all())
+    else:
+        inside = media[:, 1:] & media[:, :-1]
+        flat = inside & (positions[-axes:].diff() == 1).all(0)
+        if not inside.any():
+            return
+        # Two images of one token each may lie side by side.
+        is_flat = bool((flat == inside).all() or (flat[:, 1:] & flat[:, :-1]).any())
+    restarts = _restarts(given.get("attention_mask"), positions)
+    # With no images, placeholders are text that the model wrote, unless a collator dropped them.
+    if is_flat and (has_images or restarts):
+        raise PromptError(
+            "The position_ids of this batch count its images' tokens as if they were text, but "
+            f"the model places them on {axes} axes. Leave position_ids out, and pass input_ids "
+            f"with all the pixels and grids that the processor gives. {_PACK}"
+        )
+    if restarts and (problem := _leak(host, given, len(positions) > axes, has_cache)):
+        raise PromptError(
+            f"The documents of this packed row would attend to each other: {problem}. {_PACK}"
+        )
+
+
+def _media(host: Any, given: Kwargs, positions: Tensor) -> Tensor | None:
+    """Which tokens stand for an image or a video. Drafted tokens have ids, but no types."""
+    if (ids := given.get("input_ids")) is not None:
+        tokens = [getattr(host.config, f"{kind}_token_id", None) for kind in ("image", "video")]
+        media = torch.isin(ids, ids.new_tensor([token for token in tokens if token is not None]))
+    elif (types := given.get(TYPES)) is not None:
+        media = (types == 1) | (types == 2)
+    else:
+        return None
+    return media.to(positions.device) if media.shape[-1] == positions.shape[-1] else None
+
+
+def _restarts(mask: Any, positions: Tensor) -> bool:
+    """Whether a document starts inside a row, and the caller has built no mask for that."""
+    if mask is not None and not (isinstance(mask, Tensor) and mask.dim() == 2):
+        return False
+    restarts = (positions[..., 1:-1] == 0).all(0) & (positions[..., 2:] != 0).any(0)
+    if mask is not None:
+        kept = mask[:, -positions.shape[-1] :].to(positions.device) != 0
+        restarts = restarts & kept[:, 1:-1] & kept[:, :-2]
+    return bool(restarts.any())
+
+
+def _leak(host: Any, given: Kwargs, has_text_row: bool, has_cache: bool) -> str:
+    """Why transformers will not keep a packed row's documents apart, if so."""
+    config = host.config.get_text_config()
+    is_flash = "flash" in str(config._attn_implementation)
+    if is_flash and (has_text_row or given.get("cu_seq_lens_q") is not None):
+        return ""
+    if not has_text_row:
+        return "its position_ids lack the text row, which goes before the axes"
+    if given.get("attention_mask") is not None:
+        return "it has an attention_mask"
+    if (use_cache := given.get("use_cache")) is None:
+        use_cache = getattr(config, "use_cache", False)
+    if host.training and host.is_gradient_checkpointing:
+        use_cache = False
+    return "use_cache is on" if has_cache or use_cache else ""
 
 
 def _checked(host: Any, model: Model) -> RopeIndex:

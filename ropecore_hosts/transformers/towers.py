@@ -7,6 +7,7 @@ hands out the positions themselves, which follow each such step.
 from __future__ import annotations
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -15,11 +16,10 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ropecore.errors import ConfigError
-from ropecore.model import Model
-from ropecore_hosts.transformers import dispatchers, matching, trial
-from ropecore_hosts.transformers.calls import Call, Part, Recorder
-from ropecore_hosts.transformers.layer import Angles, PatchedRotary, Route
+from ropecore import ConfigError, Model
+from ropecore_hosts.transformers import matching, trial
+from ropecore_hosts.transformers.layer import Angles, Handle, PatchedRotary, Route, refuse
+from ropecore_hosts.transformers.trial import Part, Recorder
 
 # In merged patches: one wider than a window, and one tall. Some towers take single frames only.
 _GRIDS = ((2, 5), (3, 1))
@@ -27,7 +27,7 @@ _GRIDS = ((2, 5), (3, 1))
 _STRETCH = 37
 
 
-class _Rows(dispatchers.Handle):
+class _Rows(Handle):
     """Has a row for each token, and follows what a tower does to the rows of its angles."""
 
     def then(self, step: Callable[[Tensor], Tensor], moves_rows: bool) -> Any:
@@ -49,7 +49,7 @@ class _Rows(dispatchers.Handle):
     @classmethod
     def __torch_function__(cls, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
         if function is not torch.cat or any(part is not args[0][0] for part in args[0]):
-            dispatchers.refuse(function.__name__)
+            refuse(function.__name__)
         count = len(args[0])
         return args[0][0].then(lambda x: torch.cat([x] * count, *args[1:], **kwargs or {}), False)
 
@@ -71,6 +71,8 @@ class PatchedGridRotary(PatchedRotary):
 
 
 class _GridPart(_Rows, Part):
+    is_grid = True
+
     def then(self, step: Callable[[Tensor], Tensor], moves_rows: bool) -> Self:
         rows = self.positions.movedim(0, -1)
         positions = (step(rows) if moves_rows else rows).movedim(-1, 0)
@@ -102,26 +104,29 @@ def towers(root: nn.Module, decoder: nn.Module) -> Iterator[tuple[Any, nn.Module
                 yield from ((module, rotary) for rotary in rotaries[:1])
 
 
-def check(tower: Any, stock: nn.Module, model: Model) -> tuple[trial.Seen, list[Route]]:
+def check(root: Any, tower: Any, stock: nn.Module, model: Model) -> tuple[trial.Seen, list[Route]]:
     """Run a few patches through `tower`, and find the routes that rotate as it does."""
-    config, merge = tower.config, tower.config.spatial_merge_size
+    config, merge = tower.config, getattr(tower.config, "spatial_merge_size", 2)
     grids = [[1, rows * merge, columns * merge] for rows, columns in _GRIDS]
     wanted = model.axial_positions(grids).ids * _STRETCH
 
     def forward(tower: Any) -> None:
         weight = next(x for x in tower.parameters() if x.is_floating_point())
         device = trial.input_device(tower, weight)
-        frames = getattr(config, "temporal_patch_size", 1)
-        width = config.in_channels * frames * config.patch_size**2
-        pixels = torch.zeros(wanted.shape[1], width, dtype=weight.dtype, device=device)
+        # Patches come flat, or in the shape of the convolution that embeds them.
+        kernel = next((x.shape[1:] for x in tower.parameters() if x.dim() > 3), None)
+        if kernel is None or hasattr(config, "in_channels"):
+            frames = getattr(config, "temporal_patch_size", 1)
+            kernel = (config.in_channels * frames * config.patch_size**2,)
+        pixels = torch.zeros(wanted.shape[1], *kernel, dtype=weight.dtype, device=device)
         tower(pixels, grid_thw=torch.tensor(grids, device="cpu" if pixels.is_meta else device))
 
-    def agrees(route: Route, call: Call) -> bool:
-        if not torch.equal(call.part.positions.cpu(), wanted):
-            raise ConfigError(
-                f"its positions are not those of the plugin for {model.architecture}."
-            )
-        return matching.agrees_at(wanted, wanted.shape[1:], None, route, call)
-
     seen = trial.run(tower, {stock: _GridRecorder(stock)}, forward)
-    return seen, matching.match(seen.recorders[stock].calls.values(), model, agrees)
+    calls, specs = list(seen.recorders[stock].calls.values()), matching.live_specs(root, model)
+    if torch.equal(calls[0].part.positions.cpu(), wanted.flip(0)):  # It names the axes backwards.
+        wanted, last = wanted.flip(0), model.num_axes - 1
+        specs = [(n, spec.replace(axes=[last - axis for axis in spec.axes])) for n, spec in specs]
+    if not all(torch.equal(call.part.positions.cpu(), wanted) for call in calls):
+        raise ConfigError(f"its positions are not those of the plugin for {model.architecture}.")
+    agrees = functools.partial(matching.agrees_at, wanted, wanted.shape[1:], None)
+    return seen, matching.match(calls, model.architecture, specs, agrees)

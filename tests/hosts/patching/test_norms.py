@@ -1,4 +1,4 @@
-"""Norm modules are recognised by what they compute."""
+"""A norm module is verified against its plugin's description by what it computes."""
 
 import copy
 import pickle
@@ -7,7 +7,8 @@ import pytest
 import torch
 from torch import nn
 
-from ropecore_hosts.patching.norms import Norm, qk_norm, recognise
+from ropecore import AttentionSpec
+from ropecore_hosts.patching.norms import Norm, qk_norm, verified
 
 HEADS, DIM = 3, 8
 
@@ -29,6 +30,11 @@ def rms(x, eps=3e-5):
 
 def grouped(module, x):
     return rms(x.unflatten(-1, (HEADS, DIM))).flatten(-2) * module.w
+
+
+def described(kind="rms", span=DIM, eps=3e-5, offset=0):
+    options = {"eps": eps, "weight_offset": offset, "across_heads": span != DIM}
+    return AttentionSpec(head_dim=DIM, softmax_scale=1.0, norm=kind, **options)
 
 
 HEAD, ROW = (HEADS, DIM), (HEADS * DIM,)
@@ -72,9 +78,10 @@ UNKNOWN = {
 
 @pytest.mark.parametrize(("module", "shape", "expected"), KNOWN.values(), ids=KNOWN)
 def test_known_norms(module, shape, expected):
+    kind, span, eps, _, _, offset = expected
     random_state = torch.get_rng_state()
     with torch.inference_mode(), torch.autocast("cpu", torch.bfloat16):
-        norm = recognise(module, shape, DIM)
+        norm = verified(module, shape, described(kind, span, eps, offset))
     assert isinstance(norm, Norm), norm
     assert (norm.kind, norm.span, norm.eps, norm.weight, norm.bias, norm.weight_offset) == expected
     assert norm.obstacle(module) is None
@@ -83,15 +90,23 @@ def test_known_norms(module, shape, expected):
 
 @pytest.mark.parametrize("module", UNKNOWN.values(), ids=UNKNOWN)
 def test_anything_else_gives_a_reason(module):
-    assert isinstance(recognise(module, HEAD, DIM), str)
+    for eps in (3e-5, 1e-6, 2.0**-23):
+        assert isinstance(verified(module, HEAD, described(eps=eps)), str)
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"kind": "layer"}, {"kind": None}, {"eps": 1e-5}, {"offset": 1}], ids=str
+)
+def test_a_wrong_description_gives_a_reason(wrong):
+    module = nn.RMSNorm(DIM, 3e-5)
+    assert isinstance(verified(module, HEAD, described()), Norm)
+    assert "plugin describes" in verified(module, HEAD, described(**wrong))
 
 
 def test_the_option_holds_the_present_weights():
     q_module, k_module = nn.RMSNorm(HEADS * DIM), nn.RMSNorm(DIM)
-    q_norm, k_norm = recognise(q_module, ROW, DIM), recognise(k_module, (DIM,), DIM)
-    assert q_norm.mismatch(k_norm, DIM, k_heads=1) is None
-    assert "across heads" in q_norm.mismatch(k_norm, DIM, k_heads=2)
-    assert "eps" in k_norm.mismatch(recognise(nn.RMSNorm(DIM, 0.1), HEAD, DIM), DIM, HEADS)
+    step = described(span=HEADS * DIM, eps=2.0**-23)
+    q_norm, k_norm = verified(q_module, ROW, step), verified(k_module, (DIM,), step)
     k_module.weight = nn.Parameter(torch.ones(DIM))
     option = qk_norm(torch.ones(HEAD).double(), q_norm, q_module, k_norm, k_module)
     assert option.q_weight is q_module.weight and option.k_weight is k_module.weight
@@ -112,7 +127,7 @@ def test_the_option_holds_the_present_weights():
 )
 def test_later_changes_are_obstacles(change, reason):
     module = nn.LayerNorm(DIM, bias=False)
-    norm = pickle.loads(pickle.dumps(recognise(module, HEAD, DIM)))
+    norm = pickle.loads(pickle.dumps(verified(module, HEAD, described("layer", eps=1e-5))))
     assert norm.obstacle(module) is None
     change(module)
     assert reason in norm.obstacle(module)
@@ -120,6 +135,6 @@ def test_later_changes_are_obstacles(change, reason):
 
 def test_a_forward_replaced_on_the_class_is_an_obstacle_for_copies_too(monkeypatch):
     module = nn.RMSNorm(DIM)
-    norm = recognise(module, HEAD, DIM)
+    norm = verified(module, HEAD, described(eps=2.0**-23))
     monkeypatch.setattr(nn.RMSNorm, "forward", lambda self, x: x)
     assert norm.obstacle(module) and copy.deepcopy(norm).obstacle(module)

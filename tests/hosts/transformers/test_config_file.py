@@ -1,12 +1,13 @@
-"""`patch` warns where transformers runs another rotation than the model's file states."""
+"""`patch` refuses a model where transformers runs another rotation than the model's file states."""
 
 import json
+import shutil
 
 import pytest
 import transformers
 from support import tiny_models as tiny
 
-from ropecore import RopeWarning
+from ropecore import ConfigError
 from ropecore.integrations.transformers import patch
 
 CARD = {"type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
@@ -28,26 +29,50 @@ def edit(folder, **changes):
 
 def test_a_model_card_s_block_that_loses_the_base(folder):
     model = load(edit(folder, rope_scaling=CARD))
-    with pytest.warns(RopeWarning, match=r"states .*rope_theta 1000000,.*as .*rope_theta 10000,"):
+    with pytest.raises(ConfigError, match=r"states .*rope_theta 1000000, as .*rope_theta 10000:"):
         patch(model)
-    patch(load(folder), {"rope_theta": 1e6})  # That mends it, so nothing is said.
+    patch(load(folder), {"rope_theta": 1e6})  # That mends it, so it passes.
     remedy = {"rope_type": "yarn", "rope_theta": 1e6, "factor": 4.0}
     mended = load(edit(folder, rope_scaling=None, rope_parameters=remedy))
     assert patch(mended).config.rope_parameters["rope_theta"] == 1e6
 
 
-def test_a_file_in_the_hub_s_cache(folder, tmp_path_factory, monkeypatch):
-    model, cache = load(edit(folder, rope_scaling=CARD)), tmp_path_factory.mktemp("hub")
-    snapshot = cache / "models--owner--model" / "snapshots" / ("a" * 40)
-    snapshot.mkdir(parents=True)
-    (folder / "config.json").rename(snapshot / "config.json")
+@pytest.mark.parametrize("subfolder", ["", "a/b"])
+def test_a_revision_in_the_hub_s_cache(subfolder, folder, tmp_path_factory, monkeypatch):
+    cache, commit = tmp_path_factory.mktemp("hub"), "a" * 40
+    snapshots = cache / "models--owner--model" / "snapshots"
+    shutil.copytree(folder, snapshots / ("b" * 40))
+    shutil.copytree(edit(folder, rope_scaling=CARD), snapshots / commit / subfolder)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(cache))
-    model.config.name_or_path, model.config._commit_hash = "owner/model", "a" * 40
-    with pytest.warns(RopeWarning, match="transformers read it as"):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    patch(load("owner/model", revision="b" * 40, local_files_only=True))
+    model = load("owner/model", revision=commit, subfolder=subfolder, local_files_only=True)
+    with pytest.raises(ConfigError, match="transformers misreads"):
         patch(model)
 
 
-def test_a_sound_file_a_deliberate_change_and_a_lost_file_are_silent(folder):
+def test_a_subfolder(folder, tmp_path_factory):
+    top = tmp_path_factory.mktemp("top")
+    shutil.copytree(edit(folder, rope_scaling=CARD), top / "long")
+    with pytest.raises(ConfigError, match="transformers misreads"):
+        patch(load(top, subfolder="long"))
+
+
+def test_a_cache_of_the_user_s_own(folder, tmp_path_factory, monkeypatch):
+    """The file cannot be found there, but a base that is the class's own default gives it away."""
+    cache, commit = tmp_path_factory.mktemp("own"), "a" * 40
+    shutil.copytree(folder, snapshot := cache / "models--owner--model" / "snapshots" / commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    options = {"revision": commit, "cache_dir": cache, "local_files_only": True}
+    edit(snapshot, rope_scaling=CARD)
+    with pytest.raises(ConfigError, match="found no base"):
+        patch(load("owner/model", **options))
+    patch(load("owner/model", **options), {"rope_theta": 1e6})
+    edit(snapshot, rope_scaling=CARD | {"rope_theta": 10000.0})
+    patch(load("owner/model", **options))
+
+
+def test_a_sound_file_a_deliberate_change_and_a_lost_file_pass(folder):
     patch(load(folder), {"rope_type": "yarn", "factor": 2.0})
     patch(load(folder, rope_parameters={"rope_type": "default", "rope_theta": 5.0}))
     model = load(folder)

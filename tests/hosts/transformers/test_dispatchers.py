@@ -11,7 +11,7 @@ import torch
 from support import tiny_models as tiny
 from transformers.models.cohere import modeling_cohere as code
 
-from ropecore_hosts.transformers import dispatchers, diversions, patch, unpatch
+from ropecore_hosts.transformers import diversions, layer, patch, unpatch
 
 pytestmark = pytest.mark.usefixtures("no_other_patches")
 
@@ -19,7 +19,7 @@ NAME = "apply_rotary_pos_emb"
 LINEAR = {"rope_type": "linear", "factor": 2.0}
 
 
-class Marker(dispatchers.Handle):
+class Marker(layer.Handle):
     def rotate(self, function, stock, args, kwargs):
         return function
 
@@ -44,7 +44,7 @@ FOREIGN = {
 def test_a_held_function_diverts_handles_and_nothing_else():
     stock, holder, function = getattr(code, NAME), Marker(), f"{code.__name__}:{NAME}"
     inputs = *torch.randn(2, 1, 2, 3, 4), *torch.randn(2, 1, 3, 4)
-    diversions.hold(holder, dispatchers.sites([function]))
+    diversions.hold(holder, layer.sites([function]))
     held = getattr(code, NAME)
     assert held(*inputs[:2], Marker(), Marker()) == function
     torch.testing.assert_close(held(*inputs), stock(*inputs))
@@ -101,6 +101,7 @@ def test_a_function_that_is_a_module_whose_forward_is_rewritten(monkeypatch):
     assert getattr(code, NAME) is function and function.forward is theirs
 
 
+@pytest.mark.slow
 def test_compiled_code_survives_a_replacement(fresh_compiler, monkeypatch):
     model, inputs = tiny.build("cohere", num_hidden_layers=1), tiny.batch()
     expected = tiny.logits(model, inputs)

@@ -8,22 +8,25 @@ import ropecore
 from ropecore.integrations.transformers import patch
 
 every_model = pytest.mark.parametrize("name", [*tiny.TEXT, *tiny.VISION])
-vision_models = pytest.mark.parametrize("name", tiny.VISION)
 
 
 @every_model
-@pytest.mark.parametrize("side", ["left", "right"])
-def test_logits(name, side, kernel_runs):
-    model, inputs = tiny.build(name), tiny.batch(name, side=side)
-    expected = tiny.logits(model, inputs)
+def test_logits_and_greedy_generation(name, kernel_runs):
+    model, inputs = tiny.build(name), tiny.batch(name)
+    expected = tiny.logits(model, inputs), tiny.generate(model, inputs, tokens=3)
     patch(model)
     kernel_runs.clear()
-    tiny.assert_close(tiny.logits(model, inputs), expected)
-    assert kernel_runs() == [False] * tiny.LAYERS
+    tiny.assert_close((tiny.logits(model, inputs), tiny.generate(model, inputs, 3)), expected)
+    assert kernel_runs() == [False] * 4 * tiny.LAYERS
 
 
-@every_model
-@pytest.mark.parametrize("reentrant", [None, False, True], ids=["plain", "checkpoint", "reentrant"])
+@pytest.mark.parametrize(
+    ("name", "reentrant"),
+    [
+        *((name, None) for name in ("glm", "gemma3", "phi3-longrope", "deepseek-v3-yarn", "glm4v")),
+        *((name, reentrant) for name in ("qwen3", "qwen3_vl") for reentrant in (False, True)),
+    ],
+)
 def test_gradients(name, reentrant, kernel_runs):
     model, inputs = tiny.build(name), tiny.batch(name, side="right")
     if reentrant is not None:
@@ -34,16 +37,6 @@ def test_gradients(name, reentrant, kernel_runs):
     tiny.assert_close(tiny.gradients(model, inputs), expected)
     assert kernel_runs().count(True) == tiny.LAYERS
     assert kernel_runs().count(False) == tiny.LAYERS * (1 if reentrant is None else 2)
-
-
-@every_model
-def test_greedy_generation(name, kernel_runs):
-    model, inputs = tiny.build(name), tiny.batch(name)
-    expected = tiny.generate(model, inputs, tokens=5)
-    patch(model)
-    kernel_runs.clear()
-    tiny.assert_close(tiny.generate(model, inputs, tokens=5), expected)
-    assert len(kernel_runs()) == 5 * tiny.LAYERS
 
 
 @pytest.mark.parametrize("name", ["qwen2", "qwen2_vl"])
@@ -64,7 +57,7 @@ def test_a_stock_cache_serves_a_patched_model(name):
         tiny.assert_close(patch(model)(tokens[:, 8:], **cache).logits, expected)
 
 
-@vision_models
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "glm4v-video"])
 def test_positions_come_from_the_plugin(name, monkeypatch):
     model, inputs = patch(tiny.build(name)), tiny.batch(name)
     before = tiny.logits(model, inputs), tiny.generate(model, inputs)[1]

@@ -1,6 +1,7 @@
 """The QK-norm inside the rotation: where it is fused, where not, and that both are right."""
 
 import copy
+import dataclasses
 import gc
 import pickle
 import weakref
@@ -13,7 +14,7 @@ from support import tiny_models as tiny
 from torch import nn
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from ropecore import RopeError
+from ropecore import ConfigError, Model, RopeError
 from ropecore.integrations.transformers import describe, patch, unpatch
 
 FUSED, UNFUSED = (4, True), (4, False)
@@ -83,9 +84,9 @@ CHANGES = {
     "pre-hook": (lambda a: a.k_norm.register_forward_pre_hook(lambda m, x: x[0] + 1), "hooks"),
     "forward": (lambda a: setattr(a.q_norm, "forward", torch.tanh), "replaced"),
     "wrapper": (lambda a: setattr(a, "k_norm", Doubled(a.k_norm)), "wrap"),
-    "unknown": (lambda a: setattr(a, "q_norm", UnitLength()), "replaced|neither"),
+    "unknown": (lambda a: setattr(a, "q_norm", UnitLength()), "replaced|does not compute"),
     "one norm": (lambda a: setattr(a, "q_norm", nn.Identity()), "replaced|only one"),
-    "eps": (lambda a: setattr(a.q_norm, "variance_epsilon", 3.0), "epsilon|eps"),
+    "eps": (lambda a: setattr(a.q_norm, "variance_epsilon", 3.0), "epsilon|does not compute"),
 }
 
 
@@ -168,21 +169,40 @@ def shuffled(self, q):
 
 
 BETWEEN = {
-    "fused": lambda self, q: (q.to(self.q_norm.weight.dtype).contiguous(), 0),
-    "goes through mul": lambda self, q: (q * 2, 0),
-    "goes through dropout": lambda self, q: (nn.functional.dropout(q, 0.0, self.training), 0),
-    "used elsewhere": lambda self, q: (q, q.sin()),
-    "covers neither": shuffled,
-    "other tensors too": lambda self, q: (q, self.k_norm(torch.ones(q.shape))),
+    "nothing": lambda self, q: (q.to(self.q_norm.weight.dtype).contiguous(), 0),
+    "a factor": lambda self, q: (q * 1.1, 0),
+    "dropout": lambda self, q: (nn.functional.dropout(q, 0.5, self.training), 0),
+    "no gradient": lambda self, q: (q.detach(), 0),
+    "another use": lambda self, q: (q, q.sin()),
+    "a shuffle": shuffled,
+    "another tensor": lambda self, q: (q, self.k_norm(torch.ones(q.shape))),
 }
 
 
-@pytest.mark.parametrize(("state", "between"), BETWEEN.items(), ids=BETWEEN)
-def test_only_a_norm_that_leads_straight_to_the_rotation_is_fused(state, between, rotations):
-    stock, model = pair()
-    attention(stock).__class__ = attention(model).__class__ = own_attention(between)
-    assert all(state in each for each in norm_states(patch(model)))
-    assert_same(model, stock, rotations, [FUSED if state == "fused" else UNFUSED, FUSED])
+@pytest.mark.parametrize("between", BETWEEN)
+def test_only_a_norm_that_leads_straight_to_the_rotation_is_fused(between, rotations):
+    (stock, model), is_fused = pair(), between == "nothing"
+    attention(stock).__class__ = attention(model).__class__ = own_attention(BETWEEN[between])
+    assert [state == "fused" for state in norm_states(patch(model))] == [is_fused] * 2
+    assert_same(model, stock, rotations, [FUSED if is_fused else UNFUSED, FUSED])
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [None, {"eps": 1e-3}, {"after_rotation": True}, {"weight_offset": 1.0}, {"norm": "layer"}],
+    ids=str,
+)
+def test_a_norm_that_the_plugin_leaves_out_or_gets_wrong(wrong, rotations, monkeypatch):
+    (stock, model), described = pair(), Model.attention
+
+    def attention(self, layer):
+        if wrong is None:
+            raise ConfigError("its plugin does not describe it")
+        return dataclasses.replace(described(self, layer), **wrong)
+
+    monkeypatch.setattr(Model, "attention", attention)
+    assert [state.startswith("not fused") for state in norm_states(patch(model))] == [True] * 2
+    assert_same(model, stock, rotations, [UNFUSED] * 2)
 
 
 def test_an_attention_whose_forward_is_replaced_later(rotations, monkeypatch):
@@ -265,6 +285,7 @@ def test_training_saves_less_for_the_backward_pass():
     assert saved_bytes(stock) - saved_bytes(patch(model)) >= 4 * q_and_k
 
 
+@pytest.mark.slow
 def test_compiled_code_fuses_too(fresh_compiler):
     (stock, model), inputs, counts = pair("olmo2"), tiny.batch(), []
 

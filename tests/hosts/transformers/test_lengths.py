@@ -17,6 +17,7 @@ def test_a_static_cache_across_the_trained_length():
     tiny.assert_close(tiny.generate(patch(model), inputs, cache_implementation="static"), expected)
 
 
+@pytest.mark.slow
 def test_one_graph_serves_both_sides_of_the_trained_length(fresh_compiler):
     stock, model = (tiny.build("phi3-longrope", num_hidden_layers=1) for _ in range(2))
     graphs, tokens = [], tiny.batch()["input_ids"][:1, :4]

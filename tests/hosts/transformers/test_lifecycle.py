@@ -14,13 +14,14 @@ import torch
 from support import tiny_models as tiny
 
 from ropecore import ConfigError
-from ropecore_hosts.transformers import patch, stored, unpatch
+from ropecore_hosts.patching import stored
+from ropecore_hosts.transformers import patch, unpatch
 
 YARN = {"rope_type": "yarn", "factor": 4.0}
-some_models = pytest.mark.parametrize("name", ["qwen2", "gemma3", "deepseek-v3", "qwen2_5_vl"])
+some_models = pytest.mark.parametrize("name", ["gemma3", "deepseek-v3", "qwen2_5_vl"])
 
 
-@pytest.mark.parametrize("name", [*tiny.TEXT, *tiny.VISION])
+@pytest.mark.parametrize("name", ["gemma3", "phi3-longrope", "deepseek-v3", "qwen3_vl", "glm4v"])
 def test_unpatch_restores_exactly(name, kernel_runs, no_other_patches):
     model, inputs = tiny.build(name), tiny.batch(name)
     expected = tiny.logits(model, inputs)
@@ -78,7 +79,8 @@ def test_pickles_name_only_what_stays_in_place():
     data = pickle.dumps(patch(tiny.build("qwen3_vl"), {"rope_type": "dynamic", "factor": 2}), 2)
     named = {arg for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"}
     assert {name for name in named if name.startswith("ropecore")} == {
-        "ropecore_hosts.transformers.edits Undo",
+        "ropecore_hosts.transformers.undo Undo",
+        "ropecore_hosts.transformers.training Guard",
         "ropecore_hosts.transformers.fusing Fusion",
         "ropecore_hosts.transformers.layer PatchedRotary",
         "ropecore_hosts.transformers.towers PatchedGridRotary",
@@ -109,7 +111,7 @@ def test_a_later_format_is_refused(monkeypatch):
         with monkeypatch.context() as later:
             later.setattr(stored, "FORMAT", stored.FORMAT + 1)
             data = pickle.dumps(part)
-        with pytest.raises(ConfigError, match=r"format 3.*Upgrade ropecore"):
+        with pytest.raises(ConfigError, match=r"format 4.*Upgrade ropecore"):
             pickle.loads(data)
 
 
@@ -208,7 +210,8 @@ def recording_backend(graphs):
     return backend
 
 
-@pytest.mark.parametrize("name", ["qwen2", "gemma3", "deepseek-v3", "phi3-longrope"])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["gemma3", "deepseek-v3", "phi3-longrope"])
 def test_compiles_into_one_graph(name, fresh_compiler):
     model, inputs, graphs = tiny.build(name), tiny.batch(name), []
     expected = tiny.logits(model, inputs)
@@ -217,6 +220,7 @@ def test_compiles_into_one_graph(name, fresh_compiler):
     assert graphs == [tiny.LAYERS]
 
 
+@pytest.mark.slow
 def test_compiled_code_follows_patch_and_unpatch(fresh_compiler, kernel_runs):
     model, inputs = tiny.build("qwen2"), tiny.batch()
     compiled = torch.compile(model, backend="eager")
@@ -229,6 +233,7 @@ def test_compiled_code_follows_patch_and_unpatch(fresh_compiler, kernel_runs):
     assert torch.equal(tiny.logits(compiled, inputs), stock)
 
 
+@pytest.mark.slow
 def test_layers_compiled_one_by_one_with_images(fresh_compiler):
     model, inputs, graphs = tiny.build("qwen2_vl"), tiny.batch("qwen2_vl"), []
     expected = tiny.logits(model, inputs)

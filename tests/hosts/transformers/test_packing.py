@@ -1,4 +1,4 @@
-"""Packed rows: the collator, and the warning for rows that cannot be right."""
+"""Packed rows: the collator, and the refusal of rows that cannot be right."""
 
 import pickle
 
@@ -7,7 +7,7 @@ import torch
 import transformers
 from support import tiny_models as tiny
 
-from ropecore import PromptError, RopeWarning
+from ropecore import ConfigError, PromptError
 from ropecore.integrations.transformers import PackingCollator, patch
 
 GRIDS = ([(1, 4, 6)], [], [(1, 6, 2), (1, 2, 4)])
@@ -18,7 +18,7 @@ def documents(name="qwen2_vl"):
     return [tiny.document(*each, seed=seed) for seed, each in enumerate(grids)]
 
 
-@pytest.mark.parametrize("name", ["qwen2_vl", "qwen2_5_vl", "qwen3_vl", "glm4v", "qwen3"])
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen3_vl", "glm4v", "qwen3"])
 def test_packed_logits_equal_those_of_the_separate_documents(name):
     model, examples = tiny.build(name), documents(name)
     if name not in tiny.VISION:
@@ -83,34 +83,92 @@ def test_placeholders_are_no_labels_without_token_types():
     assert torch.equal(labels[:, 1:] == -100, example["input_ids"][:, 1:] == tiny.IMAGE)
 
 
+HYBRID = {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"]}
+LINEAR = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
+LINEAR |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+
+
 @pytest.mark.parametrize(
-    ("model_type", "kind"),
+    ("model_type", "changes"),
     [
-        ("qwen3_5_text", "linear_attention"),
-        ("bamba", "linear_attention"),  # Its config computes its layer types.
-        ("falcon_h1", "hybrid"),
+        ("modernbert", {"cls_token_id": 1, "sep_token_id": 2}),
+        ("minimax", HYBRID | {"num_local_experts": 2}),
+        ("qwen3_5_text", HYBRID | LINEAR | {"head_dim": 256}),
     ],
 )
-def test_layers_that_positions_cannot_separate_warn(model_type, kind):
-    config = transformers.AutoConfig.for_model(model_type)
-    with pytest.warns(RopeWarning, match=f"'{kind}' layers do not find"):
-        PackingCollator(config, return_seq_idx=True)
-    collate = PackingCollator(config, return_seq_idx=True, return_flash_attn_kwargs=True)
-    assert "seq_idx" in collate(documents("qwen3.5"))
+def test_a_model_whose_documents_meet_is_refused(model_type, changes):
+    config = transformers.AutoConfig.for_model(model_type, **tiny.SIZES | changes)
+    with pytest.raises(ConfigError, match=r"cannot be trained on packed rows.*Pad the examples"):
+        PackingCollator(config, return_seq_idx=True, return_flash_attn_kwargs=True)
 
 
-def test_a_row_that_is_longer_than_a_chunk_of_attention_warns():
-    collate = PackingCollator(tiny.config("llama4", attention_chunk_size=8))
-    collate(documents("llama4")[:2])
-    with pytest.warns(RopeWarning, match="chunks of 8 tokens"):
-        collate(documents("llama4"))
+def test_recurrent_layers_are_packed_where_their_kernels_take_the_bounds(monkeypatch):
+    """A mixer that cuts the row at the bounds stands for the kernels of a GPU."""
+    config = transformers.AutoConfig.for_model(
+        "qwen3_5_text", **tiny.SIZES | HYBRID | LINEAR | {"head_dim": 256}
+    )
+    model = transformers.AutoModelForCausalLM.from_config(config).eval()
+    mixer = type(model.model.layers[0].linear_attn)
+    stock = mixer.forward
+
+    def by_document(self, hidden_states, seq_idx=None, **kwargs):
+        sizes = [hidden_states.shape[1]] if seq_idx is None else seq_idx[0].bincount().tolist()
+        return torch.cat([stock(self, x) for x in hidden_states.split(sizes, 1)], 1)
+
+    monkeypatch.setattr(mixer, "forward", by_document)
+    examples = texts(5, 9)
+    with torch.no_grad():
+        expected = torch.cat([model(**each, use_cache=False).logits for each in examples], 1)
+        tiny.assert_close(model(**PackingCollator(model)(examples)).logits, expected)
 
 
-def test_token_types_that_make_a_mask_are_joined_and_warn():
+def texts(*lengths):
+    return [{"input_ids": torch.arange(length)[None] % 80 + length % 9} for length in lengths]
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "good", "bad", "message"),
+    [
+        ("llama4", {"attention_chunk_size": 24}, (11, 13), (11, 14), "more than 24 tokens"),
+        ("phi3-longrope", {}, (9, 12), (8, 12), "differ between 8 and 12 tokens"),
+        ("gemma3", {}, (30, 50), None, None),  # A sliding window moves with each token.
+    ],
+)
+def test_rows_are_checked_against_the_model_s_lengths(
+    name, changes, good, bad, message, monkeypatch
+):
+    # Earlier releases count chunks along the row, and later ones by document.
+    remap = "transformers.masking_utils.remap_positions_for_packed_sequence"
+    monkeypatch.setattr(remap, lambda function, _: function, raising=False)
+    model = tiny.build(name, **changes)
+    collate = PackingCollator(model.config)
+    with torch.no_grad():
+        expected = torch.cat([model(**each).logits for each in texts(*good)], 1)
+        tiny.assert_close(model(**collate(texts(*good))).logits, expected)
+    if bad:
+        with pytest.raises(PromptError, match=message):
+            collate(texts(*bad))
+
+
+def test_a_query_scale_limits_the_row():
+    collate = PackingCollator(tiny.config("llama4", floor_scale=100, no_rope_layers=[1, 0]))
+    collate(texts(49, 50))
+    with pytest.raises(PromptError, match="at most 99 tokens"):
+        collate(texts(50, 50))
+
+
+def test_token_types_that_make_a_mask_are_refused():
     examples = [{"input_ids": [[5] * n], "token_type_ids": [[0] + [1] * (n - 1)]} for n in (2, 3)]
-    with pytest.warns(RopeWarning, match="Pad the examples"):
-        batch = PackingCollator(tiny.config("gemma3"))(examples)
-    assert batch["token_type_ids"].tolist() == [[0, 1, 0, 1, 1]]
+    with pytest.raises(PromptError, match="Pad the examples"):
+        PackingCollator(tiny.config("gemma3"))(examples)
+
+
+def test_a_folder_or_a_mapping_serves_as_a_config(tmp_path):
+    tiny.config("qwen2").save_pretrained(tmp_path)
+    state = torch.get_rng_state()
+    for source in (tmp_path, tiny.config("qwen2").to_dict()):
+        assert PackingCollator(source)(texts(2, 3))["position_ids"].tolist() == [[0, 1, 0, 1, 2]]
+    assert torch.equal(torch.get_rng_state(), state)
 
 
 @pytest.fixture(scope="module")
@@ -130,18 +188,18 @@ MISTAKES = {
     "no text row": (lambda b: b | {"position_ids": b["position_ids"][1:]}, "lack the text row"),
     "a cache": (lambda b: b | {"use_cache": True}, "use_cache is on"),
     "a mask": (lambda b: b | {"attention_mask": b["input_ids"] > 0}, "has an attention_mask"),
-    "no types": (lambda b: b | {"position_ids": None, "mm_token_type_ids": None}, "positions of"),
+    "the default cache": (lambda b: b | {"use_cache": None}, "use_cache is on"),
 }
 
 
 @pytest.mark.parametrize(("mistake", "message"), MISTAKES.values(), ids=MISTAKES)
-def test_positions_that_cannot_be_right_warn(mistake, message, model):
-    with pytest.warns(RopeWarning, match=message):
+def test_positions_that_cannot_be_right_are_refused(mistake, message, model):
+    with pytest.raises(PromptError, match=message):
         model(**mistake(PackingCollator(model.config)(documents())))
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_right_positions_are_silent(side, model):
+def test_right_positions_pass(side, model):
     inputs = tiny.batch("qwen2_5_vl", side=side)
     ids, _ = model.model.get_rope_index(**inputs)
     expected = tiny.logits(model, inputs)

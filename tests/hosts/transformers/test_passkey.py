@@ -9,6 +9,8 @@ import transformers
 
 from ropecore.integrations.transformers import patch
 
+pytestmark = pytest.mark.slow  # It downloads a model.
+
 passkey = SimpleNamespace(**runpy.run_path(str(Path(__file__).parents[3] / "examples/passkey.py")))
 
 

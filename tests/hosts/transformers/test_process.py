@@ -12,7 +12,8 @@ import torch.distributed as dist
 from support import tiny_models as tiny
 
 from ropecore import ConfigError
-from ropecore_hosts.transformers import describe, edits, patch, patching, trial, unpatch
+from ropecore_hosts.patching import edits, guard
+from ropecore_hosts.transformers import describe, patch, patching, trial, unpatch
 
 YARN = {"rope_type": "yarn", "factor": 4.0}
 
@@ -75,7 +76,7 @@ def test_the_trial_runs_in_eval_mode_and_keeps_each_training_flag(is_refused):
 
 def interrupted(call, at):
     """Interrupt the `at`th line of the code that changes state. Return whether there was one."""
-    files, seen = {edits.__file__, patching.__file__, trial.__file__}, {}
+    files, seen = {each.__file__ for each in (edits, guard, patching, trial)}, {}
 
     def trace(frame, event, argument):
         if frame.f_code.co_filename not in files:
@@ -99,6 +100,7 @@ def interrupted(call, at):
     return False
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("step", "stride"), [("patch", 11), ("unpatch", 5)])
 def test_an_interrupt_leaves_the_model_patched_or_as_it_was(step, stride, no_other_patches):
     model, inputs = tiny.build("qwen3", num_hidden_layers=1).train(), tiny.batch(length=5)

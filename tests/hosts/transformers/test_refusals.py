@@ -1,12 +1,14 @@
 """A model that cannot be patched is refused, with the reason, and is left as it was."""
 
+import sys
+
 import pytest
 import torch
 import transformers
 from support import tiny_models as tiny
 
 from ropecore import ConfigError, RopeError, UnknownArchitectureError
-from ropecore.integrations.transformers import patch, unpatch
+from ropecore.integrations.transformers import describe, patch, restore, unpatch
 
 pytestmark = pytest.mark.usefixtures("no_other_patches")
 
@@ -20,26 +22,39 @@ def assert_refused(model, message, error=ConfigError):
     assert tiny.snapshot(model) == before
 
 
+def test_an_unread_key_until_it_is_ignored(tmp_path):
+    model = tiny.build("qwen3_vl", rope_stretch=3)
+    assert_refused(model, r"ignore=\['text_config.rope_stretch'\]")
+    patch(model, tiny.YARN, ignore=["text_config.rope_stretch"]).save_pretrained(tmp_path)
+    loaded = restore(type(model).from_pretrained(tmp_path), tmp_path)
+    assert set(describe(loaded).values()) == {"patched", "fused"}
+
+
+def test_a_refusal_under_an_untested_release_says_so(monkeypatch):
+    model = tiny.build("qwen2")
+    model.model.rotary_emb.inv_freq *= 2
+    monkeypatch.setattr(sys.modules["transformers"], "__version__", "7.0.0")
+    assert_refused(model, "This is transformers 7.0.0, and ropecore was tested with")
+
+
 def test_an_unknown_model():
     config = transformers.GPT2Config(n_embd=8, n_head=1, n_layer=1, n_positions=8, vocab_size=8)
     model = transformers.GPT2LMHeadModel(config)
     assert_refused(model, "gpt2", UnknownArchitectureError)
-    model.config.architectures = ["Qwen2ForCausalLM"]
+    model.config.__class__ = transformers.Qwen2Config
     model.config.head_dim = 8
     assert_refused(model, "no rotary embedding module")
 
 
-@pytest.mark.filterwarnings("ignore:.*which rotates differently")
 def test_a_plugin_with_the_other_pairing():
     model = tiny.build("cohere")
-    model.config.architectures = ["Qwen2ForCausalLM"]
+    model.config.__class__ = transformers.Qwen2Config
     assert_refused(model, MISMATCH)
 
 
-@pytest.mark.filterwarnings("ignore:.*which rotates differently")
 def test_a_plugin_with_the_other_axis_layout():
     model = tiny.build("qwen3_vl")
-    model.config.architectures = ["Qwen2VLForConditionalGeneration"]
+    model.config.__class__ = transformers.Qwen2VLConfig
     assert_refused(model, MISMATCH)
 
 

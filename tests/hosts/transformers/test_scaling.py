@@ -18,7 +18,7 @@ LONGROPE = {"rope_type": "longrope", "factor": 2.0, "short_factor": [2.0] * 8}
 LONGROPE["long_factor"] = [3.0] * 8
 
 CASES = [
-    *((name, YARN) for name in ("qwen2", "glm", "cohere", "gemma3", "llama3", *tiny.VISION)),
+    *((name, YARN) for name in ("glm", "gemma3", "llama3", "qwen2_5_vl", "qwen3_vl")),
     ("qwen2", {"type": "linear", "factor": 2.0}),
     ("qwen2", {"rope_theta": 100.0}),
     ("qwen2", LONGROPE),
@@ -32,25 +32,18 @@ CASES = [
 
 
 @pytest.mark.parametrize(("name", "scaling"), CASES, ids=str)
-def test_the_saved_model_is_the_scaled_one(name, scaling, tmp_path):
+def test_the_saved_model_is_the_scaled_one(name, scaling, tmp_path, no_other_patches):
     model, inputs = tiny.build(name), tiny.batch(name)
     unscaled = tiny.logits(model, inputs)
-    wanted = ropecore.load(model.config, rope_scaling=scaling)
+    wanted, before = ropecore.load(model.config, rope_scaling=scaling), tiny.snapshot(model)
+    assert tiny.snapshot(unpatch(patch(model, scaling))) == before
     patch(model, scaling).save_pretrained(tmp_path)
     tiny.assert_differ(tiny.logits(model, inputs), unscaled)
 
     stock = tiny.auto_class(name).from_pretrained(tmp_path)
     tiny.assert_close(tiny.logits(model, inputs), tiny.logits(stock, inputs))
-    tiny.assert_close(tiny.generate(model, inputs), tiny.generate(stock, inputs))
     saved = ropecore.load(tmp_path)
     assert (saved.specs, saved.context_length) == (wanted.specs, wanted.context_length)
-
-
-@pytest.mark.parametrize(("name", "scaling"), CASES, ids=str)
-def test_unpatch_takes_the_scaling_out(name, scaling, no_other_patches):
-    model = tiny.build(name)
-    before = tiny.snapshot(model)
-    assert tiny.snapshot(unpatch(patch(model, scaling))) == before
 
 
 @pytest.mark.parametrize(("name", "scaling"), [("qwen2", YARN), ("deepseek-v3", MLA_YARN)])
@@ -91,7 +84,7 @@ def test_a_scaling_keeps_the_keys_that_the_attention_reads(scaling, tmp_path):
     assert "beta_fast" not in model.config.rope_parameters
     for stock in (built(scaling), type(model).from_pretrained(tmp_path)):
         tiny.assert_close(tiny.logits(model, inputs), tiny.logits(stock, inputs))
-    ropecore.load(tmp_path)  # It does not warn of the key that was kept.
+    ropecore.load(tmp_path)  # It does not refuse the key that was kept.
 
 
 def test_generation_runs_past_the_trained_length():

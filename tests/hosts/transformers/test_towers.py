@@ -5,6 +5,7 @@ import pickle
 
 import pytest
 import torch
+import transformers
 from support import tiny_models as tiny
 
 from ropecore.integrations.transformers import describe, patch, unpatch
@@ -47,6 +48,25 @@ def test_outputs_gradients_and_unpatch(name, rotations, tower_runs, no_other_pat
     assert rotations == [(3, name == "glm_ocr")] and tower_runs() == [False, True]
     assert tiny.snapshot(unpatch(model)) == before
     torch.testing.assert_close(outcome(model), expected, atol=0, rtol=0)
+
+
+def test_a_tower_whose_weights_transformers_permutes():
+    """Its plugin gives the pairing of the stored weights, and the patch that of the loaded ones."""
+    tower = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2, "patch_size": 2}
+    config = transformers.AutoConfig.for_model(
+        "kimi_k25",
+        text_config=tiny.config("deepseek-v3").to_dict(),
+        vision_config=tower | {"num_hidden_layers": 1},
+        projection_hidden_size=16,
+    )
+    torch.manual_seed(0)
+    model = transformers.AutoModel.from_config(config).eval()
+    for weight in model.vision_tower.parameters():
+        weight.data.normal_(0, 0.4)
+    inputs = torch.randn(24, 3, 2, 2), torch.tensor([[1, 4, 6]])
+    expected = model.vision_tower(*inputs)[0]
+    assert describe(patch(model))["vision_tower.rotary_emb"] == "patched"
+    tiny.assert_close(model.vision_tower(*inputs)[0], expected)
 
 
 def test_the_comparison_would_notice_another_rotation():

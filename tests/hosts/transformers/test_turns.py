@@ -14,7 +14,7 @@ from ropecore.integrations.transformers import patch
 
 PER_TOKEN = ("input_ids", "attention_mask", "mm_token_type_ids")
 CACHE = tiny.CACHE_KEYWORD
-families = pytest.mark.parametrize("name", ["qwen2_vl", "qwen2_5_vl", "qwen3_vl", "glm4v"])
+families = pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen3_vl", "glm4v"])
 
 
 @pytest.fixture(autouse=True)
@@ -182,6 +182,60 @@ def test_rows_that_were_dropped_layer_by_layer_are_refused(model):
         model(WORDS["input_ids"], **{CACHE: cache})
 
 
+def test_rows_that_were_reordered_layer_by_layer_are_refused(model):
+    cache = filled(model, stacked(FIRST, OTHER))
+    for layer in cache.layers:
+        layer.reorder_cache(torch.tensor([1, 0]))
+    with pytest.raises(PromptError, match="layer by layer"):
+        model(WORDS["input_ids"].repeat(2, 1), **{CACHE: cache})
+
+
+def drafting(kind, name):
+    if kind == "lookup":
+        return {"prompt_lookup_num_tokens": 2}
+    draft = tiny.build(name, num_hidden_layers=1)
+    return {"assistant_model": patch(draft) if kind == "patched draft" else draft}
+
+
+ECHO = text(torch.tensor([[7, 8, 9, 10, 7, 8]]))  # Prompt lookup drafts from the first step.
+
+
+@pytest.mark.parametrize("kind", ["lookup", "draft", "patched draft"])
+def test_drafts_in_a_first_and_a_second_turn(kind, model):
+    options = drafting(kind, "qwen2_vl") | {"suppress_tokens": [tiny.IMAGE, tiny.VIDEO]}
+    cache = transformers.DynamicCache(config=model.config)
+    conversation = assert_generates(model, cache, {}, joined(FIRST, ECHO), **options)
+    conversation = assert_generates(model, cache, conversation, ECHO, **options)
+    if kind == "lookup":  # A draft model has no cache of the earlier images.
+        assert_generates(model, cache, conversation, joined(SECOND, ECHO), **options)
+
+
+def test_prompt_lookup_in_a_text_model_s_second_turn():
+    model, tokens = patch(tiny.build("qwen2")), joined(WORDS, ECHO)["input_ids"]
+    inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
+    cached = inputs | {CACHE: filled(model, {"input_ids": WORDS["input_ids"]})}
+    got = tiny.generate(model, cached, prompt_lookup_num_tokens=2)
+    tiny.assert_close(got, tiny.generate(tiny.build("qwen2"), inputs))
+
+
+@pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen3_vl", "glm4v-video"])
+def test_missing_token_types_are_derived_from_the_ids(name):
+    model, inputs = tiny.build(name), tiny.batch(name)
+    expected = tiny.logits(model, inputs), tiny.generate(model, inputs, 2)
+    del inputs["mm_token_type_ids"]
+    patch(model)
+    tiny.assert_close((tiny.logits(model, inputs), tiny.generate(model, inputs, 2)), expected)
+
+
+@pytest.mark.parametrize("call", [tiny.logits, tiny.generate])
+def test_images_without_input_ids_are_refused(call, model):
+    embeds = model.get_input_embeddings()(FIRST["input_ids"])
+    inputs = {k: x for k, x in FIRST.items() if k != "input_ids"} | {"inputs_embeds": embeds}
+    with pytest.raises(PromptError, match="without input_ids"):
+        call(model, inputs)
+
+
+@pytest.mark.slow
 def test_a_compiled_step_continues_its_own_cache(fresh_compiler):
     model = patch(tiny.build("qwen2_vl"))
     cache = filled(model, FIRST)

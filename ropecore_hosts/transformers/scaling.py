@@ -4,44 +4,33 @@ The model's own constructor tells, by building a twin without weights from each 
 that follows from a scaling is found, such as the softmax scale of MLA.
 """
 
-import copy
 import math
-from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any
 
 import torch
 from torch import nn
 
-from ropecore.errors import ConfigError, quietly, show
-from ropecore.loading import load
-from ropecore.model import Model
+from ropecore import ConfigError, Model
 from ropecore_hosts.transformers import configs
-from ropecore_hosts.transformers.edits import Change
-from ropecore_hosts.transformers.reference import plain_attributes, rebuilt
-from ropecore_hosts.transformers.trial import Seen
+from ropecore_hosts.transformers.trial import plain_attributes, rebuilt
+from ropecore_hosts.transformers.undo import Change
+from ropecore_hosts.transformers.weightless import with_attention
 
 _SOFTMAX_SCALE = "scaling"
 
 
-class Rescaling(NamedTuple):
-    rotaries: dict[nn.Module, nn.Module]  # each stock rotary module, and its scaled counterpart
-    changes: list[Change]
-
-
-def plan_rescaling(
+def rescaled(
     root: Any,
     decoder: Any,
-    seen: Seen,
-    rope_scaling: Mapping[str, Any],
+    rotaries: Collection[nn.Module],
+    copies: dict[int, Any],
     plain: Model,
     scaled: Model,
-) -> Rescaling:
-    rotaries = seen.recorders
-    copies = configs.scaled_copies(root, decoder, rope_scaling, seen.keys, plain, scaled)
+) -> tuple[dict[nn.Module, nn.Module], list[Change]]:
+    """Each rotary module's scaled counterpart, and the changes, given the scaled configs."""
     before = _twin(decoder, decoder.config)
     after = _twin(decoder, configs.reloaded(copies[id(decoder.config)]))
-    if quietly(load, copies[id(root.config)]).specs != scaled.specs:
-        raise ConfigError(f"its config cannot store {show(rope_scaling)}.")
     if _shapes(before) != _shapes(after):
         raise ConfigError("the shapes of its weights depend on its scaling or its length.")
 
@@ -55,14 +44,12 @@ def plan_rescaling(
         if module not in rotaries
         for name, config in configs.held_by(module).items()
     ]
-    return Rescaling(counterparts, changes)
+    return counterparts, changes
 
 
 def _twin(decoder: Any, config: Any) -> nn.Module:
-    config = copy.deepcopy(config)
-    config._attn_implementation = "eager"  # Others check for devices, dtypes and packages.
-    with torch.device("meta"):
-        twin: nn.Module = type(decoder)(config)
+    with torch.device("meta"):  # Other kinds of attention check for devices, dtypes and packages.
+        twin: nn.Module = type(decoder)(with_attention(config, "eager"))
     return twin
 
 
@@ -89,8 +76,8 @@ def _changed_attributes(
             module = decoder.get_submodule(path)
             if (held := vars(module).get(name)) != value:
                 raise ConfigError(
-                    f"{path}.{name} follows from the scaling, but is {show(held)} where the config "
-                    f"gives {show(value)}. Was it changed after the model was built?"
+                    f"{path}.{name} follows from the scaling, but is {held!r:.80} where the config "
+                    f"gives {value!r:.80}. Was it changed after the model was built?"
                 )
             changes.append((module, name, vars(new)[name]))
     return changes

@@ -16,7 +16,7 @@ from ropecore.attention import AttentionSpec
 from ropecore.errors import ConfigError, show
 from ropecore_tools.kit.attention_fit import measure_step
 from ropecore_tools.kit.attention_probe import AttentionProbe
-from ropecore_tools.kit.measure import measured_sums
+from ropecore_tools.kit.measure import measured_scale, measured_sums
 from ropecore_tools.kit.reference import Axial, Inputs, Layer, LayerStep, Reference
 from ropecore_tools.kit.rotation import LONG, SHORT, Rotation
 from ropecore_tools.kit.step import Step
@@ -84,7 +84,8 @@ def _spec(layer: Layer, inputs: Sequence[Inputs], most_inputs: int | None) -> Js
 
 
 def _steps(reference: Reference) -> Json:
-    step, layers, steps = cache(_step), reference.layers, reference.attention
+    layers, steps = reference.layers, reference.attention
+    step = cache(partial(_step, reference.inputs))
     found: Json = {}
     if isinstance(steps, str) or not isinstance(steps, Sequence):
         many = isinstance(layers, Sequence)
@@ -99,11 +100,12 @@ def _steps(reference: Reference) -> Json:
     return found
 
 
-def _step(given: LayerStep, layer: Layer) -> Json | None:
+def _step(inputs: Sequence[Inputs], given: LayerStep, layer: Layer) -> Json | None:
     step: Step | str | None
     if isinstance(given, AttentionProbe):
-        if isinstance(layer, Axial):  # Only its head size and its scale of 1 matter here.
-            layer = Rotation(layer.head_dim, [1.0])
+        if isinstance(layer, Axial):  # Only its head size and its scale matter here.
+            rotate = partial(layer.rotate, **plain((layer.inputs or inputs)[0]))
+            layer = measured_scale(rotate, layer.head_dim)
         step = measure_step(given, layer(SHORT) if callable(layer) else layer)
     elif isinstance(given, AttentionSpec):
         step = Step.of(given)

@@ -69,7 +69,12 @@ def measured_attention(module: nn.Module, /, *args: Any, **kwargs: Any) -> Atten
     module projects with `nn.Linear`, and attends with `scaled_dot_product_attention`, or with
     matmul and softmax. Its weights do not matter, and are left as they are.
     """
-    return AttentionProbe(module, lambda: module(*args, **kwargs))
+
+    def call() -> None:
+        module(*args, **kwargs)  # It does not return, if the probe sees it attend.
+        raise _unmeasurable("takes no softmax of a matmul of q and k")
+
+    return AttentionProbe(module, call)
 
 
 def gradients(result: Tensor, sources: list[Tensor]) -> list[Tensor | None]:
@@ -77,6 +82,13 @@ def gradients(result: Tensor, sources: list[Tensor]) -> list[Tensor | None]:
     if not (result.requires_grad and sources):
         return [None] * len(sources)
     return list(torch.autograd.grad(result.sum(), sources, retain_graph=True, allow_unused=True))
+
+
+def _unmeasurable(problem: str) -> ConfigError:
+    return ConfigError(
+        f"The attention module {problem}, so its step cannot be measured. Give the reference an "
+        "AttentionSpec, or None for a layer with no softmax attention."
+    )
 
 
 class _Attends(BaseException):
@@ -131,6 +143,8 @@ class _Interceptor(TorchFunctionMode):
         return self.outputs[-1].expand(*x.shape[:-1], width).clone()
 
     def _stop(self, scale: float, **sides: Tensor) -> None:
+        if not self.outputs:
+            raise _unmeasurable("projects with no nn.Linear")
         found = {n: x.reshape(-1, *x.shape[-2:]).transpose(0, 1) for n, x in sides.items()}
         is_latent = False
         if "v" in sides:

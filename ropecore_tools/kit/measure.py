@@ -73,13 +73,21 @@ def measured(
 
 def measured_sums(rotate: Callable[[torch.Tensor], Any], head_dim: int) -> Sums:
     """The sums for a function from `q [1, heads, head_dim]` to `[tokens, heads, head_dim]`."""
-    heads = _heads(head_dim)
-    out = _result(rotate(torch.tensor(heads, dtype=torch.float32)[None]), heads)
+    heads, out = _heads(head_dim), _turned(rotate, head_dim)
     partner, cos, sin = _coefficients(out)
     rebuilt = cos[:, None] * heads + sin[:, None] * heads[:, partner]
     if not np.allclose(rebuilt, out, atol=1e-4):
         raise ConfigError(f"{_NO_ROTATION}: it mixes more than two channels, or reorders them.")
     return _sums(partner, cos, sin)
+
+
+def measured_scale(rotate: Callable[[torch.Tensor], Any], head_dim: int) -> Rotation:
+    """A rotation that scales the same channels as such a function does, and by as much."""
+    _, cos, sin = _coefficients(_turned(rotate, head_dim))
+    sizes = np.hypot(cos[0], sin[0])
+    if not len(scaled := (np.abs(sizes - 1) > 1e-5).nonzero()[0]):
+        return Rotation(head_dim, [1.0])
+    return Rotation(head_dim, [1.0] * (len(scaled) // 2), scale=sizes[scaled[0]], offset=scaled[0])
 
 
 def expected_sums(found: Channels, positions: Any) -> tuple[Sums, Array, Array]:
@@ -126,6 +134,11 @@ def _heads(head_dim: int) -> Array:
     """All ones, then each bit of the channel's index, then each bit's opposite."""
     bits = np.arange(head_dim) >> np.arange((head_dim - 1).bit_length())[:, None] & 1
     return np.concatenate([np.ones((1, head_dim)), bits, 1 - bits])
+
+
+def _turned(rotate: Callable[[torch.Tensor], Any], head_dim: int) -> Array:
+    heads = _heads(head_dim)
+    return _result(rotate(torch.tensor(heads, dtype=torch.float32)[None]), heads)
 
 
 def _result(value: Any, heads: Array) -> Array:

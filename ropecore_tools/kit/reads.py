@@ -24,7 +24,7 @@ def asked_for() -> Iterator[tuple[set[str], set[tuple[str, ...]]]]:
 
         def getter(source: object, *arguments: Any, **options: Any) -> Any:
             if name == "media":
-                modalities.update([*arguments, options.get("placeholders")][0])
+                modalities.update(arguments[0] if arguments else options["placeholders"])
             elif names := tuple(each for each in arguments if isinstance(each, str)):
                 inputs.add(names)
             return real(source, *arguments, **options)

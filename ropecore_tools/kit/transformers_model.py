@@ -4,7 +4,6 @@ import copy
 import importlib
 import importlib.util
 import inspect
-import json
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
@@ -16,6 +15,8 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
+
+from ropecore.errors import ConfigError
 
 _MAKES_TABLES = re.compile("Rotary|sinusoidal")
 
@@ -57,22 +58,14 @@ def language_config(config: Mapping[str, Any]) -> Any:
 def parsed_config(config: Mapping[str, Any]) -> Any:
     try:
         from transformers import CONFIG_MAPPING
-    except ImportError as error:
-        raise NoReference(f"transformers cannot be imported: {error}") from error
-    model_type = config.get("model_type")
-    if model_type is None:
-        raise NoReference("the config has no model_type, by which transformers finds its code")
-    if model_type not in CONFIG_MAPPING:
-        raise NoReference(f"the installed transformers has no model type {model_type!r}")
-    try:
-        # Files spell infinity as {"__float__": "Infinity"}, which only the file reader undoes.
-        text = json.dumps(config, default=dict)
-        data = json.loads(
-            text, object_hook=lambda d: float(d["__float__"]) if "__float__" in d else d
-        )
-        return CONFIG_MAPPING[model_type].from_dict(data)
-    except Exception as error:
-        raise NoReference(f"transformers rejects the config: {error}") from error
+
+        from ropecore_hosts.transformers.files import parsed
+
+        if (model_type := config.get("model_type")) not in CONFIG_MAPPING:
+            raise NoReference(f"the installed transformers has no model type {model_type!r}")
+        return parsed(config)
+    except (ImportError, ConfigError) as error:
+        raise NoReference(str(error)) from error
 
 
 def candidate_models(config: Any) -> Iterator[nn.Module]:

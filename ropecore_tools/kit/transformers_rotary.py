@@ -64,34 +64,33 @@ class Driver:
 
     @property
     def has_indexer(self) -> bool:
-        return any(_is_indexer(part) and _rotary_names(part) for part in self.layers.modules())
+        return any(_is_indexer(part) and _called(part) for part in self.layers.modules())
 
     @property
     def may_have_indexer(self) -> bool:
         return any(name.endswith("Indexer") for name in vars(sys.modules[self.model.__module__]))
 
-    def head_dim(self, layer: int | str | None) -> int | None:
+    def head_dim(self, layer: int | str) -> int | None:
         """The head size that the layer's attention states, if it has one."""
         found = next(iter(self._attentions(layer)), None)
         return found and _head_size(found[1])
 
-    def forget_lengths(self, layer: int | str | None, axes: int) -> None:
+    def forget_lengths(self, layer: int | str, axes: int) -> None:
         """Dynamic scaling keeps its longest call's frequencies, until a short call comes."""
         if "dynamic" in str(getattr(self.config, "rope_parameters", None)):
             index, attention = self._attentions(layer)[0]
             self._rotary_call(index, attention, torch.zeros(axes, 2, dtype=torch.long))
 
-    def softmax_factor(self, layer: int | str | None) -> float:
+    def softmax_factor(self, layer: int | str) -> float:
         """Latent attention folds YaRN's magnitude into its softmax scale."""
         attention: Any = self._attentions(layer)[0][1]
         size = getattr(attention, "qk_head_dim", None)
         return float(attention.scaling * size**0.5) if size else 1.0
 
-    def rotate(self, layer: int | str | None, positions: Tensor, x: Tensor) -> Tensor | None:
+    def rotate(self, layer: int | str, positions: Tensor, x: Tensor) -> Tensor | None:
         """`x [T, ..., head_dim]` at `positions [axes, T]`, or None for a layer with no rotary.
 
-        `layer` is an index, a layer type, "indexer", or None for the first layer that rotates.
-        Raises `AssertionError` where the model's heads are not as wide as `x`.
+        `layer` is an index, or "indexer".
         """
         for index, attention in self._attentions(layer):
             # Position 0 shows where channels move. A length that no other dimension has shows
@@ -103,7 +102,7 @@ class Driver:
                 if list(call.args[0].shape[:-1]).count(padded.shape[1]) == 1:
                     size = _head_size(attention) or x.shape[-1]
                     if size != x.shape[-1] or call.args[0].shape[-1] > size:
-                        raise AssertionError(f"transformers has heads of {size}, not {x.shape[-1]}")
+                        raise NoReference(f"transformers has heads of {size}, not {x.shape[-1]}")
                     try:
                         heads = x.float().reshape(len(x), -1, size)
                         return _repeat(call, padded.shape[1], heads).view(x.shape)
@@ -115,11 +114,7 @@ class Driver:
         """The layer's softmax attention, or its indexer, at the first two positions."""
         found = self._attentions(layer)
         if isinstance(layer, int):
-            parts = [
-                part
-                for part in self.layers[layer].modules()
-                if _names_in_class(type(part), _ATTEND)
-            ]
+            parts = [p for p in self.layers[layer].modules() if _called(p, _ATTEND)]
             found = [(layer, part) for part in parts] or found
         if not found:
             return None
@@ -144,24 +139,12 @@ class Driver:
 
         return AttentionProbe(attention, call, is_indexer=layer == "indexer")
 
-    def _attentions(self, layer: int | str | None) -> list[tuple[int, nn.Module]]:
-        types = list(getattr(self.config, "layer_types", None) or ())
-        indices = list(range(len(self.layers)))
-        if isinstance(layer, int):
-            if layer not in indices:
-                raise NoReference(f"transformers builds {len(indices)} layers, and no {layer}")
-            indices = [layer]
-        elif layer in types:
-            indices = [i for i in indices if types[i : i + 1] == [layer]]
-        elif layer not in (None, "default", "indexer"):
-            raise NoReference(f"transformers has no layer type {layer!r}")
+    def _attentions(self, layer: int | str) -> list[tuple[int, nn.Module]]:
         found = []
-        for index in indices:
-            parts = [part for part in self.layers[index].modules() if _rotary_names(part)]
+        for index in [layer] if isinstance(layer, int) else range(len(self.layers)):
+            parts = [part for part in self.layers[index].modules() if _called(part)]
             parts = [p for p in parts if _is_indexer(p) == (layer == "indexer")]
             found += [(index, part) for part in parts[:1]]
-        if layer == "indexer" and not found:
-            raise NoReference("transformers has no indexer that rotates")
         return found
 
     def _rotary_call(
@@ -174,12 +157,12 @@ class Driver:
         try:
             with torch.no_grad(), Weightless(), ExitStack() as stack:
                 known = {"position_ids": ids} | self._layer_inputs(index, ids)
-                for name in _rotary_names(attention):
+                for name in _called(attention):
                     spy = partial(_stop_at_queries, ids.shape[-1], getattr(source, name))
                     stack.enter_context(mock.patch.object(source, name, spy))
                 # An indexer with no rotary of its own takes queries that are already final.
                 for part in attention.children():
-                    if _is_indexer(part) and not _rotary_names(part):
+                    if _is_indexer(part) and not _called(part):
                         stack.enter_context(
                             mock.patch.object(part, "forward", partial(_stop, None))
                         )
@@ -251,13 +234,13 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
 
 
-def _rotary_names(module: Any) -> tuple[str, ...]:
-    """The rotary functions of its own source file that a module's methods call."""
-    return _names_in_class(module.__class__)
+def _called(module: Any, pattern: re.Pattern[str] = _APPLY) -> tuple[str, ...]:
+    """The functions of its own source file that a module's methods call, by default to rotate."""
+    return _names_in_class(module.__class__, pattern)
 
 
 @cache
-def _names_in_class(module_class: Any, pattern: re.Pattern[str] = _APPLY) -> tuple[str, ...]:
+def _names_in_class(module_class: Any, pattern: re.Pattern[str]) -> tuple[str, ...]:
     source = sys.modules[module_class.__module__]
     methods = (inspect.unwrap(m) for m in vars(module_class).values() if inspect.isfunction(m))
     names = {name for method in methods for name in method.__code__.co_names}
@@ -270,7 +253,7 @@ def _layer_stacks(model: nn.Module) -> list[nn.ModuleList]:
     for child in model.children():
         if not isinstance(child, nn.ModuleList):
             nested += _layer_stacks(child)
-        elif any(_rotary_names(part) for part in child.modules()):
+        elif any(_called(part) for part in child.modules()):
             own.append(child)
     return nested + own[:1]
 

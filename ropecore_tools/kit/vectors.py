@@ -213,7 +213,8 @@ def _step(entry: Config) -> Step | str:
     fields: dict[str, Any] = {name: entry._data[name] for name in FIELDS if name in entry}
     numbers = ("softmax_scale", "eps", "v_norm_eps", "clip")
     fields |= {name: entry.number(name, default=None, positive=False) for name in numbers}
-    return Step(**fields | {"shapes": {name: shapes.integers(name) for name in shapes}})
+    fields["shapes"] = {name: shapes.integers(name) for name in shapes}
+    return Step(**fields)
 
 
 def _spec(entry: Config) -> Spec:

@@ -12,6 +12,7 @@ from torch.nn import functional
 from ropecore import Attention, ConfigError, TextModel, registry
 from ropecore.plugin_system import resolver
 from ropecore.testing import (
+    Axial,
     Reference,
     Rotation,
     check_plugin,
@@ -149,6 +150,15 @@ def test_what_no_step_expresses_is_never_approximated(quirk, reason):
     assert reason in step_of(quirk=quirk)["inexpressible"]
 
 
+@pytest.mark.parametrize("rope_scale", [1.0, 1.25])
+def test_the_scale_of_an_axial_rotation_stays_out_of_the_softmax_scale(rope_scale):
+    module = Layer(Design(rope_scale=rope_scale))
+    step = measured_attention(module, torch.zeros(1, TOKENS, 16))
+    reference = Reference(Axial(module.rotate, SIZE), attention=step, inputs=[{}])
+    found = answers(reference, 1)["attention"]
+    assert (found["softmax_scale"], found["eps"]) == (pytest.approx(0.3), 1e-5)
+
+
 def test_the_module_is_left_as_it_was():
     layer = Layer(Design())
     step = measured_attention(layer, torch.zeros(1, TOKENS, 16))
@@ -162,6 +172,32 @@ def test_the_module_is_left_as_it_was():
 def test_a_misuse_is_explained(attention, message):
     with pytest.raises(ConfigError, match=message):
         answers(Reference([None, None], attention=attention), 0)
+
+
+class Opaque(nn.Module):
+    def __init__(self, project, attend):
+        super().__init__()
+        self.project, self.attend = project, attend
+
+    def forward(self, x):
+        return self.attend(*self.project(x)[None].chunk(3, -1))
+
+
+def by_einsum(q, k, v):
+    return torch.einsum("bhqk,bhkd->bhqd", torch.einsum("bhqd,bhkd->bhqk", q, k).softmax(-1), v)
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ((nn.Linear(24, 24), by_einsum), "takes no softmax of a matmul"),
+        ((nn.Conv1d(TOKENS, TOKENS, 1), functional.scaled_dot_product_attention), "no nn.Linear"),
+    ],
+)
+def test_a_module_that_cannot_be_followed_is_refused_and_not_misrecorded(parts, message):
+    step = measured_attention(Opaque(*parts), torch.zeros(1, TOKENS, 24))
+    with pytest.raises(ConfigError, match=message):
+        answers(Reference(Rotation(SIZE, INV_FREQ), attention=step), 0)
 
 
 RIGHT = Attention(norm="rms", eps=1e-5, weight_offset=1, scale=0.3)

@@ -38,6 +38,7 @@ def prompts(*names):
     return lambda s: s.update(cases=[c for c in s.get("cases", ()) if c["name"] in names])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "change", "gap"),
     [

@@ -31,7 +31,8 @@ def text_reference(config):
     size = config.get("head_dim", size)
     inv_freq = ladder(config.get("rope_theta", 1e4), size)
     return Reference(
-        Rotation(size, inv_freq / config.get("rope_scaling", {}).get("factor", 1)),
+        [Rotation(size, inv_freq / config.get("rope_scaling", {}).get("factor", 1))]
+        * config.get("num_hidden_layers", 2),
         context_length=config.get("max_position_embeddings"),
     )
 
@@ -51,8 +52,8 @@ def tower_reference(config):
 
 def test_two_wrong_defaults_with_the_right_ratio(problems):
     example = SIZES
-    assert not problems("a", TextModel(hidden_size=256, heads=8), example, text_reference)
-    wrong = TextModel(hidden_size=512, heads=16)
+    assert not problems("a", TextModel(hidden_size=256, heads=8, layers=2), example, text_reference)
+    wrong = TextModel(hidden_size=512, heads=16, layers=2)
     assert "head_dim is 16, but the vectors have 32" in problems(
         "a", wrong, example, text_reference
     )
@@ -73,6 +74,7 @@ def fraction_reference(config):
     return replace(whole, layers=[replace(each, head_dim=size) for each in whole.layers])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("mistake", "word"),
     [({}, "partial_rotary_factor"), ({"head_dim": "derived", "fraction": 1.0}, "head_dim")],

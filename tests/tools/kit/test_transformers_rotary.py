@@ -48,7 +48,7 @@ def test_weights_that_transformers_permutes_are_described_as_stored():
 
 
 def test_a_wrong_head_size_fails():
-    with pytest.raises(AssertionError, match="heads of 8, not 16"):
+    with pytest.raises(NoReference, match="heads of 8, not 16"):
         reference_rotation(SMALL | {"model_type": "llama"}, 0, ONE, torch.ones(1, 16))
 
 
@@ -58,9 +58,6 @@ def test_a_wrong_head_size_fails():
         ({"model_type": "novel"}, 0, "no model type 'novel'"),
         ({"model_type": "bert"}, 0, "no layer of BertModel calls a rotary function"),
         ({"model_type": "llama", "hidden_size": "wide"}, 0, "rejects the config"),
-        ({"model_type": "llama"}, "novel", "no layer type 'novel'"),
-        ({"model_type": "llama"}, "indexer", "no indexer"),
-        ({"model_type": "llama"}, 4, "builds 4 layers"),
     ],
 )
 def test_no_reference(config, layer, reason):

@@ -1,7 +1,7 @@
 """The `ropecore` command.
 
 Each command is a module with `SUMMARY`, `HELP`, `configure(parser)` and `run(args) -> Report`.
-Commands print nothing themselves, and import what is slow only when they run.
+Commands print nothing themselves, and import torch only when they need it.
 """
 
 import argparse
@@ -9,8 +9,8 @@ import contextlib
 import importlib
 import io
 import os
-import re
 import sys
+import traceback
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import NoReturn
@@ -70,12 +70,10 @@ def _run(argv: Sequence[str] | None) -> int:
             text = to_json(report.data) if args.json else "\n".join(map(plain, report.lines))
     except (Exception, SystemExit) as error:
         if args.traceback:
-            import traceback
-
             for line in traceback.format_exc().split("\n"):
                 print(plain(line), file=sys.stderr)
         elif isinstance(error, RopeError):
-            _say("error", _with_flags(str(error)))
+            _say("error", str(error))
         else:
             _say("error", f"unexpected {type(error).__name__}: {error}. --traceback shows where.")
         return ERROR
@@ -129,14 +127,6 @@ def _warnings_as_lines() -> Iterator[None]:
         warnings.simplefilter("always", RopeWarning)
         warnings.showwarning = say_once
         yield
-
-
-def _with_flags(message: str) -> str:
-    """The core words its remedy for callers of `load`."""
-    if not (found := re.search(r"pass ignore=\[(.*)\]\.$", message)):
-        return message
-    flags = "--ignore " + found[1].replace("', '", "' --ignore '")
-    return " ".join(message[: found.start()].splitlines()) + f"pass {flags}."
 
 
 def _say(kind: str, message: str) -> None:

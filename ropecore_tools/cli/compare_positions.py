@@ -4,8 +4,6 @@ A position rule is code, so it is judged in two ways: by its answers for the pro
 plugins' vectors, and by the config values that it reads, which a short prompt may not bring out.
 """
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -42,13 +40,14 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> tuple[list[Differen
     samples = _samples(a) if one_rule else _samples(a) + _samples(b)
     cases = {name: prompt for sample in samples for name, prompt in _prompts_of(sample).items()}
     usual = _named(_USUAL_GRIDS) if is_axial else {"of plain text": {"input_ids": [1, 2, 3]}}
-    logs, layers = (ReadLog(), ReadLog()), sorted(a.specs.keys() & b.specs.keys())
+    layers: list[str | None] = [*sorted(a.specs.keys() & b.specs.keys())] if is_axial else []
+    logs = ReadLog(), ReadLog()
     watched = logging_to(logs[0], a), logging_to(logs[1], b)
 
     noun = "inputs" if is_axial else "prompt"
     unlike, refused, placed, with_media = [], [], set(), set()
     for name, prompt in {**given, **cases, **usual}.items():
-        for layer in (is_axial and layers) or [None]:
+        for layer in layers or [None]:
             mine, theirs = (_place(model, prompt, layer) for model in watched)
             if isinstance(mine, dict) and isinstance(theirs, dict):
                 placed.add(name)
@@ -56,16 +55,15 @@ def compare_positions(a: Model, b: Model, given: Prompts) -> tuple[list[Differen
                 unlike += _first_unlike(mine, theirs, f"in the {noun} {name}")
             elif isinstance(mine, dict) or isinstance(theirs, dict):
                 side, error = ("B", theirs) if isinstance(mine, dict) else ("A", mine)
-                takes, why = (
-                    (side == "B", side == "A"),
-                    f"{side} refuses the {noun} {name}: {error}",
-                )
+                takes = side == "B", side == "A"
+                why = f"{side} refuses the {noun} {name}: {error}"
                 refused.append(Difference(_WHERE, f"takes the {noun}", *takes, why))
             elif name in given and not is_axial:
                 raise PromptError(f"{name} fits neither model. For A: {mine}")
 
     paths = set() if is_axial else {path for sample in samples for path in _paths_read(sample)}
-    settings = [*_unlike_settings(*map(_settings, (a, b), logs, [paths] * 2), one_rule=one_rule)]
+    read = _settings(a, logs[0], paths), _settings(b, logs[1], paths)
+    settings = [*_unlike_settings(*read, one_rule)]
     example = [each._replace(keys=[s.what for s in settings]) for each in (unlike or refused)[:1]]
     if is_axial:
         conclusive = bool(placed)
@@ -87,9 +85,8 @@ def _place(model: Model, prompt: Mapping[str, Any], layer: str | None = None) ->
         for number, (_, own) in enumerate(place_sequences(model, prompt)):
             where = f" of sequence {number}" if number else ""
             for i, at in enumerate(own.slice(0, own._placed + _DECODED).T.tolist()):
-                found[
-                    (f"token {i}" if i < len(own) else f"decoded token {i - len(own)}") + where
-                ] = at
+                token = f"token {i}" if i < len(own) else f"decoded token {i - len(own)}"
+                found[token + where] = at
         return found
     except (PromptError, ConfigError) as error:
         return error

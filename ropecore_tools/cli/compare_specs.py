@@ -1,12 +1,11 @@
 """Finds where two models' layers differ: in their specs, their query scales and their steps."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from ropecore import compare
+from ropecore.model import Model
 from ropecore_tools.cli.layers import (
     layer_names,
     layer_types,
@@ -15,9 +14,6 @@ from ropecore_tools.cli.layers import (
     step_facts,
 )
 from ropecore_tools.cli.output import ranges
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
 
 _WHOLE = ("refused", "softmax")
 _OUTLINE = (*_WHOLE, "softmax_scale", "clip", "v_norm_eps", "norm")

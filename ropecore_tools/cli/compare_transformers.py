@@ -1,7 +1,5 @@
 """Finds where the installed transformers would rotate a config differently."""
 
-from __future__ import annotations
-
 import importlib.util
 import warnings
 from collections.abc import Iterator, Sequence
@@ -11,7 +9,7 @@ from ropecore import compare, registry
 from ropecore.config.rope_block import BLOCK_KEYS
 from ropecore.config.source import NAMING_KEYS, read_source
 from ropecore.config.watch import sections
-from ropecore.errors import ConfigError, RopeError, show, warn
+from ropecore.errors import ConfigError, RopeError, show
 from ropecore.loading import read_model
 from ropecore.model import Model
 from ropecore_tools.cli.compare_specs import Difference, compare_layers, where, worded
@@ -25,7 +23,7 @@ from ropecore_tools.kit.transformers_model import NoReference, language_config, 
 from ropecore_tools.kit.transformers_reference import from_transformers
 
 _ONE_BLOCK = "Save the config with it, and correct the rope_parameters block that it writes."
-_UNREADABLE = "Correct the key that it names, or one that ropecore has warned of."
+_UNREADABLE = "Correct the key that it names, or one in the other findings."
 _ELSEWHERE = "patch the model with ropecore, or run it elsewhere."
 
 
@@ -35,36 +33,42 @@ def compare_transformers(model: Model) -> list[Finding]:
         raise RopeError("--transformers needs transformers, which is not installed.")
     import transformers
 
+    from ropecore_hosts.transformers.files import reading
+
     name, data = f"transformers {transformers.__version__}", model._config._data
     model_type = data.get("model_type")
     if not isinstance(model_type, str) or model_type not in transformers.CONFIG_MAPPING:
-        warn(f"{name} has no model type {show(model_type)}, so nothing was compared with it.")
-        return []
+        problem = f"is {show(model_type)}, which {name} lacks, so nothing was compared with it."
+        return [Finding("model_type", problem)]
     transformers.logging.set_verbosity_error()
     part = model._config._origin.part or None
+
+    def read(source: Any) -> Model:
+        kind = getattr(source, "model_type", model.architecture)
+        return read_model(*read_source(source), architecture=kind, part=part, ignore=None)
+
+    def parse(data: Any) -> Any:
+        text = language_config(data)
+        return text if not part and registry.supports(text.model_type) else parsed_config(data)
+
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Those about the file itself have been given.
-        ours = read_model(data, name, architecture=model.architecture, part=part, ignore=None)
         try:
-            parsed = language_config(data)
-            if part or not registry.supports(parsed.model_type):
-                parsed = parsed_config(data)
-            theirs = read_model(
-                *read_source(parsed), architecture=parsed.model_type, part=part, ignore=None
-            )
+            ours, theirs, _ = reading(data, read, parse)
         except (NoReference, ConfigError) as error:
             problem = f"leads {name} to read the file as a config that cannot run: {error}"
             # It cannot save a config that it cannot read.
             remedy = _ONE_BLOCK if isinstance(error, ConfigError) else _UNREADABLE
             return [Finding("model_type", f"{problem.rstrip('.')}. {remedy}")]
+        notes = []
         try:
-            differences, was_run = list(_measured(ours)), True
-        except (NoReference, ConfigError, AssertionError):
-            differences, was_run = list(compare_layers(ours, theirs)), False
-    if not was_run and not part and (unknown := list(_unknown_scalings(name, ours))):
-        return unknown
-    if not was_run:
-        warn(f"{name} could not be run on this config. Only its reading of the keys was compared.")
+            differences = list(_measured(ours))
+        except (NoReference, ConfigError) as reason:
+            if not part and (unknown := list(_unknown_scalings(name, ours))):
+                return unknown
+            differences = list(compare_layers(ours, theirs))
+            problem = f"leads {name} to layers that could not be run ({reason})"
+            notes = [Finding("model_type", f"{problem}, so only the keys were compared.")]
 
     changes = Changes(theirs, ours)
     by_cause: dict[Change | None, list[Difference]] = {}
@@ -72,7 +76,7 @@ def compare_transformers(model: Model) -> list[Finding]:
         causes: Sequence[Change | None] = changes.behind(each.what, each.specs[0], each.specs[0])
         for cause in causes or [None]:
             by_cause.setdefault(cause, []).append(each)
-    return [_finding(name, data, cause, found[0]) for cause, found in by_cause.items()]
+    return [_finding(name, data, cause, found[0]) for cause, found in by_cause.items()] + notes
 
 
 def _unknown_scalings(name: str, model: Model) -> Iterator[Finding]:

@@ -1,21 +1,16 @@
 """`ropecore diff`: whether two configs rotate alike, and if not, where."""
 
-from __future__ import annotations
-
 import argparse
 from collections.abc import Iterator
 from textwrap import shorten
-from typing import TYPE_CHECKING
 
 from ropecore.errors import RopeError
+from ropecore.model import Model
 from ropecore_tools.cli import options
 from ropecore_tools.cli.compare_specs import Difference, compare_layers, compare_steps
 from ropecore_tools.cli.output import Report, cell, count, table
 from ropecore_tools.cli.prompts import read_inputs, read_prompt
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
-    from ropecore_tools.cli.settings import Change, Changes
+from ropecore_tools.cli.settings import Change, Changes
 
 SUMMARY = "say whether two configs rotate and attend alike, and if not, where"
 HELP = """\
@@ -41,8 +36,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
-    from ropecore_tools.cli.settings import Changes
-
     a, b = (options.load_model(args, side, strict=False) for side in "ab")
     is_axial = a._plugin.has_axial_positions
     form = 'It must hold the inputs, as in {"grid_thw": [[1, 4, 6]]}.'
@@ -93,15 +86,20 @@ def _with_keys(
 ) -> tuple[list[Difference], list[str]]:
     """The differences with the keys behind them, and a table of those keys."""
     explained = []
-    by_path: dict[str, tuple[Change, dict[str, None]]] = {}
+    found: dict[str, tuple[Change, dict[str, None]]] = {}
     for each in differences:
         causes = [] if each.keys else changes.behind(each.what, *each.specs)
         for cause in causes:
-            by_path.setdefault(cause.path, (cause, {}))[1][each.what] = None
+            row = repr((cause.path, cause.a, cause.b))
+            found.setdefault(row, (cause, {}))[1][each.what] = None
         explained.append(each._replace(keys=each.keys or [cause.path for cause in causes]))
     rows = [
-        (path, *(shorten(text, 40) for text in _told_apart(change.a, change.b)), list(effects))
-        for path, (change, effects) in by_path.items()
+        (
+            change.path,
+            *(shorten(text, 40) for text in _told_apart(change.a, change.b)),
+            list(effects),
+        )
+        for change, effects in found.values()
     ]
     return explained, table([("key", "A", "B", "changes"), *rows], "  ") if rows else []
 

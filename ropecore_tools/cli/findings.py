@@ -1,22 +1,18 @@
 """Finds what is legal in a config, but probably a mistake."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ropecore.config.log import Built, ReadLog
 from ropecore.config.rope_block import ORIGINAL_LENGTH
 from ropecore.config.statements import names_the_base
 from ropecore.config.view import Config
 from ropecore.frequencies.scalings import yarn_magnitude
+from ropecore.model import Model
 from ropecore_tools.cli.layers import layer_names, wavelength
 from ropecore_tools.cli.output import cell
 from ropecore_tools.cli.settings import MAX_POSITION
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
 
 # Lengths are often rounded, as in 160000 for 163840.
 _SLACK = 1.03
@@ -28,13 +24,15 @@ class Finding(NamedTuple):
     message: str
 
 
-def findings(model: Model) -> list[Finding]:
+def findings(model: Model, is_file: bool) -> list[Finding]:
     log = model._log
     found = [Finding(*each) for each in (log.refusals | log.findings).items()]
     if not model.specs:
         return found
     # Most towers were published with their base in the code, so there is none to copy back.
-    found += [] if model._config._origin.part else _assumed_bases(log)
+    found += _assumed_bases(log) if is_file and not model._config._origin.part else []
+    if not (is_file or model._config._origin.override):  # A family's defaults are no mistake.
+        return found
     for built in log.built:
         for check in (_lengths, _idle_scaling, _swapped_factors, _stale_scale):
             found += check(built)

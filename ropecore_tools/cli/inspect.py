@@ -1,15 +1,16 @@
 """`ropecore inspect`: what a config means. It imports no torch."""
 
-from __future__ import annotations
-
 import argparse
 import dataclasses
 import json
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from ropecore.model import Model
+from ropecore.spec import RotarySpec
 from ropecore_tools.cli import options
+from ropecore_tools.cli.findings import findings
 from ropecore_tools.cli.layers import (
     layer_names,
     layer_types,
@@ -21,10 +22,6 @@ from ropecore_tools.cli.layers import (
     wavelength,
 )
 from ropecore_tools.cli.output import Report, cell, count, plain, ranges, table
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
-    from ropecore.spec import RotarySpec
 
 SUMMARY = "show a model's plugin, specs, layers, attention and context length"
 HELP = """\
@@ -57,10 +54,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> Report:
-    from ropecore_tools.cli.findings import findings
-
     model = options.load_model(args, strict=False)
-    found = [] if options.is_family(args.model) else findings(model)
+    found = findings(model, is_file=not options.is_family(args.model))
     if args.transformers:
         from ropecore_tools.cli.compare_transformers import compare_transformers
 

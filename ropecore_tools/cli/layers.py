@@ -1,17 +1,13 @@
 """Facts about a loaded model's layers and pairs that several commands show."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ropecore.frequencies.scalings import Unscaled
 from ropecore.layout import steps_of
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
-    from ropecore.spec import RotarySpec
+from ropecore.model import Model
+from ropecore.spec import RotarySpec
 
 
 def layer_names(model: Model, count: int = 1) -> Sequence[str | None]:

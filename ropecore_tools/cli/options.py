@@ -1,20 +1,20 @@
 """The arguments that several commands share: a model, and a plot's file."""
 
-from __future__ import annotations
-
 import argparse
 import importlib.util
 import os
+import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ropecore.config.jsontext import parse_json
-from ropecore.errors import ConfigError, UnknownArchitectureError, show
+from ropecore.config.log import ReadLog, unwaived
+from ropecore.config.source import read_source
+from ropecore.errors import ConfigError, did_you_mean, show
+from ropecore.loading import read_model
+from ropecore.model import Model
 from ropecore.plugin_system import resolver
 from ropecore_tools.names import name_and_part
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
 
 PLOT_SUFFIXES = (".png", ".svg", ".pdf")
 
@@ -57,30 +57,49 @@ def add_model(parser: argparse.ArgumentParser, side: str = "") -> None:
 
 def load_model(args: argparse.Namespace, side: str = "", strict: bool = True) -> Model:
     """Without `strict`, the keys that `load` would refuse stay in the model's log."""
-    from ropecore.config.log import unwaived
-    from ropecore.config.source import read_source
-    from ropecore.loading import read_model
-
     names = ("model", "architecture", "part", "rope_scaling", "fixed_length")
     given = {name: getattr(args, f"{name}{side and '_'}{side}") for name in names}
     if given["part"] is None:
         given["part"] = args.part  # One option may stand for both sides.
+    source, log = given.pop("model"), ReadLog()
     try:
-        ignore = args.ignore if strict else None
-        if is_family(source := given.pop("model")):
-            name, part = name_and_part(source)
-            given |= {"architecture": given["architecture"] or name, "part": given["part"] or part}
-            data = {"model_type": name} if name.islower() else {}
-            model = read_model(data, source, ignore=ignore, **given)
-        else:
-            model = read_model(*read_source(source), ignore=ignore, **given)
-    except UnknownArchitectureError as error:  # Its remedy is worded for callers of `load`.
-        option = f"--architecture{side and '-'}{side} ARCH"
-        message = str(error).replace("architecture=... to load", option)
-        error.args = (message.replace(" part=", " --part="),)
-        raise
-    model._log.refusals = unwaived(model._log.refusals, args.ignore)
+        data, name = _family(source, given) if is_family(source) else _file(source)
+        model = read_model(data, name, ignore=args.ignore if strict else None, log=log, **given)
+    except ConfigError as error:
+        message = _with_flags(str(error), side and f"-{side}")
+        serves = is_family(source) and resolver.winners(source)[0].capability != "unsupported"
+        if serves and not (given["rope_scaling"] or given["fixed_length"] is not None):
+            known = ", ".join(f"{key} = {show(value)}" for key, value in log.defaults.items())
+            message += f" Pass a config: the family's defaults ({known or 'none'}) are not enough."
+        raise ConfigError(message) from error
+    log.refusals = unwaived(log.refusals, args.ignore)
     return model
+
+
+def _family(source: str, given: dict[str, Any]) -> tuple[dict[str, Any], str]:
+    """An empty config. The name settles the options that were left out."""
+    name, part = name_and_part(source)
+    given |= {"architecture": given["architecture"] or name, "part": given["part"] or part}
+    return {"model_type": name} if name.islower() else {}, source
+
+
+def _file(source: str) -> tuple[dict[str, Any], str]:
+    try:
+        return read_source(source)
+    except ConfigError as error:
+        is_name = re.fullmatch(r"[\w-]+", source) and not os.path.lexists(source)
+        near = did_you_mean(source, resolver.scanned().claims, 3) if is_name else ""
+        raise ConfigError(f"{error}{near}") from error
+
+
+def _with_flags(message: str, suffix: str) -> str:
+    """The core words its remedies for callers of `load`."""
+    if found := re.search(r"pass ignore=\[(.*)\]\.$", message):
+        flags = "--ignore " + found[1].replace("', '", "' --ignore '")
+        message = " ".join(message[: found.start()].splitlines()) + f"pass {flags}."
+    message = message.replace("architecture=... to load", f"--architecture{suffix} ARCH")
+    message = message.replace("rope_scaling= to load", f"--rope-scaling{suffix} JSON")
+    return message.replace(" part=", f" --part{suffix}=")
 
 
 def is_family(source: str) -> bool:

@@ -1,14 +1,11 @@
 """Draws wavelengths and positions. Only `--plot` imports this."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -16,14 +13,12 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
-from ropecore.errors import RopeError, warn
+from ropecore.errors import RopeError
+from ropecore.model import Model
+from ropecore.positions.result import Positions
+from ropecore.spec import RotarySpec
 from ropecore_tools.cli.layers import layers_by_spec, longer_variants, unscaled, wavelength
 from ropecore_tools.cli.output import cell, count, plain
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
-    from ropecore.positions.result import Positions
-    from ropecore.spec import RotarySpec
 
 MAX_PANELS = 8
 MAX_MARKED_TOKENS = 400
@@ -123,7 +118,7 @@ def _panels(
 ) -> Iterator[list[Axes]]:
     """Panels one above the other. The file is written only once they are all drawn."""
     if wanted > MAX_PANELS:
-        warn(f"The plot shows the first {MAX_PANELS} of {wanted} panels.")
+        title = f"The first {MAX_PANELS} of {wanted} panels of {title}"
     rows = min(wanted, MAX_PANELS)
     image = io.BytesIO()
     with matplotlib.style.context(["default", STYLE]):

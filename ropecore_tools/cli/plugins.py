@@ -1,7 +1,5 @@
 """`ropecore plugins`: what is installed, what is wrong with it, and the active kernel."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Iterator
@@ -11,6 +9,7 @@ from typing import Any
 from ropecore.errors import PluginError, RopeError, did_you_mean, show
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.discovery import Claim, canonical
+from ropecore.plugin_system.hooks import import_plugin
 from ropecore_tools.cli.output import Report, table
 
 SUMMARY = "list the installed plugins, their problems, and the active kernel"
@@ -94,8 +93,6 @@ def _plugin(claims: list[Claim], shown: set[Claim]) -> Entry:
 
 
 def _claim(claim: Claim) -> Entry:
-    from ropecore.plugin_system.hooks import import_plugin
-
     winners = resolver.winners(claim.name)
     others = " and ".join(sorted(rival.describe() for rival in winners if rival != claim))
     status, detail = "active", None

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from ropecore.errors import PromptError, show
+from ropecore.model import Model
 from ropecore_tools.cli import options
 from ropecore_tools.cli.output import Report, cell, count, table
 from ropecore_tools.cli.prompts import Placed, place_sequences, read_inputs, read_prompt
 
 if TYPE_CHECKING:
-    from ropecore.model import Model
     from ropecore.positions.result import Positions
 
 SUMMARY = "show the segments and positions of a prompt, or of a grid of image tokens"

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ropecore.config.jsontext import read_json
 from ropecore.errors import ConfigError, PromptError, did_you_mean
+from ropecore.model import Model
 
 if TYPE_CHECKING:
-    from ropecore.model import Model
     from ropecore.positions.result import Positions
 
 # A processor's whole output may hold pixel values.

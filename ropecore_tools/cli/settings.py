@@ -1,18 +1,14 @@
 """The values that a plugin took from a config, and which of them explain a difference."""
 
-from __future__ import annotations
-
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from ropecore.config.log import OVERRIDE, ReadLog
 from ropecore.config.rope_block import BASE_KEYS, ORIGINAL_LENGTH
 from ropecore.config.source import NAMING_KEYS
 from ropecore.frequencies.scalings import SCALING_KEYS
-
-if TYPE_CHECKING:
-    from ropecore.model import Model
+from ropecore.model import Model
 
 MAX_POSITION = "max_position_embeddings"
 
@@ -48,6 +44,9 @@ _ABSENT = {
     "truncate": True,
 }
 
+# By key: each value that was used, with its path.
+Reads = dict[str, dict[Any, str]]
+
 
 class Change(NamedTuple):
     key: str
@@ -65,7 +64,8 @@ class Changes:
         self._reads = _by_scope(a._log), _by_scope(b._log)
         self._configs = a._config._data, b._config._data
         self._one_plugin = a._plugin.implementation is b._plugin.implementation
-        self._shared = list(self._between("", ""))
+        mine, theirs = (reads[""] for reads in self._reads)
+        self._shared = list(self._between(mine | theirs, mine, theirs))
         first, second = self._configs
         names = (Change(key, key, first.get(key), second.get(key)) for key in NAMING_KEYS)
         self._names = [change for change in names if change.a != change.b]
@@ -88,12 +88,12 @@ class Changes:
 
     def behind(self, what: str, spec_a: str | None, spec_b: str | None) -> list[Change]:
         """The changes that can cause a difference in the field `what` of two layers."""
-        scopes = f"{spec_a}.", f"{spec_b}."
-        scoped = {change.path: change for change in self._between(*scopes)}
         # What a layer type read for itself hides the outer key of that name, which is another's.
-        mine, theirs = (reads[scope] for reads, scope in zip(self._reads, scopes, strict=True))
-        outer = (c for c in self._shared if c.key not in mine.keys() & theirs.keys())
-        changes = [*scoped.values(), *(change for change in outer if change.path not in scoped)]
+        first, second = self._reads
+        mine, theirs = first[f"{spec_a}."], second[f"{spec_b}."]
+        scoped = {**mine, **theirs}
+        changes = [*self._between(scoped, first[""] | mine, second[""] | theirs)]
+        changes += [change for change in self._shared if change.key not in scoped]
         causes = _CAUSES.get(what, set()) - (set() if self._length_matters else {MAX_POSITION})
         if what == "scale" and self._scale_follows_lengths:
             causes |= {ORIGINAL_LENGTH, MAX_POSITION}
@@ -106,9 +106,8 @@ class Changes:
         is_explained = written and written == known and what not in _ALSO_OWN
         return written if is_explained else [*written, *own] or known
 
-    def _between(self, scope_a: str, scope_b: str) -> Iterator[Change]:
-        a, b = self._reads[0][scope_a], self._reads[1][scope_b]
-        for key in {**a, **b}:
+    def _between(self, keys: Iterable[str], a: Reads, b: Reads) -> Iterator[Change]:
+        for key in keys:
             mine, theirs = _values(key, a), _values(key, b)
             if list(mine) != list(theirs):
                 values = _first_own(mine, theirs), _first_own(theirs, mine)
@@ -120,9 +119,8 @@ class Changes:
                 yield Change(key, (written or [paths[1] or paths[0]])[-1], *values, bool(written))
 
 
-def _by_scope(log: ReadLog) -> dict[str, dict[str, dict[Any, str]]]:
-    """By scope and key: each value that was used, with its path."""
-    found: dict[str, dict[str, dict[Any, str]]] = defaultdict(dict)
+def _by_scope(log: ReadLog) -> dict[str, Reads]:
+    found: dict[str, Reads] = defaultdict(dict)
     for read in log.reads:
         if read.getter != "get":
             value = tuple(read.value) if isinstance(read.value, list) else read.value
@@ -140,7 +138,7 @@ def _if_written(data: Any, path: str) -> str | None:
     return path if value_at(data, path) is not None or path.startswith(OVERRIDE) else None
 
 
-def _values(key: str, found: Mapping[str, Mapping[Any, str]]) -> dict[Any, str]:
+def _values(key: str, found: Reads) -> dict[Any, str]:
     """Each value that the key had, with its path."""
     values = found.get(key) or {None: ""}
     return {_ABSENT.get(key) if value is None else value: path for value, path in values.items()}

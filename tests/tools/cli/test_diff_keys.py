@@ -72,6 +72,13 @@ def test_each_layer_type_is_given_its_own_base(cli):
     assert [each["keys"] for each in found] == [["rope_local_base_freq"], ["rope_theta"]]
 
 
+def test_a_layer_types_base_is_compared_with_a_whole_models(cli):
+    rows = cli(
+        "diff", {"model_type": "gemma2", "rope_theta": 500}, GEMMA | {"rope_theta": 700}
+    ).rows
+    assert any(row.startswith("rope_theta 500 700") for row in rows)
+
+
 def test_a_context_that_grew_with_no_scaling_is_noted(cli):
     longer = {"max_position_embeddings": 131072}
     result = cli("diff", TEXT, TEXT | longer)

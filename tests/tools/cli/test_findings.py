@@ -128,8 +128,13 @@ def test_transformers_is_run_and_not_only_its_config(cli):
 
 
 def test_a_model_that_transformers_lacks_is_not_passed_in_silence(cli):
-    result = cli("inspect", without(TEXT, "model_type"), "--transformers")
-    assert result.status == 0 and "nothing was compared" in result.err
+    (finding,) = findings(cli, without(TEXT, "model_type"), "--transformers")
+    assert "nothing was compared" in finding["message"]
+
+
+def test_a_part_that_cannot_be_run_is_not_passed_in_silence(cli):
+    (finding,) = findings(cli, VISION, "--part", "vision", "--transformers")
+    assert "only the keys were compared" in finding["message"]
 
 
 def test_transformers_is_not_blamed_for_the_type_that_a_second_block_replaced(cli):

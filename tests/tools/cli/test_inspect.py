@@ -121,6 +121,26 @@ def test_a_familys_name_shows_its_defaults_and_asks_no_hub(cli, monkeypatch, tmp
     assert "layers 3" in cli("inspect", "qwen2_vl").rows
 
 
+def test_a_familys_name_hides_no_mistake_in_the_options(cli):
+    scaling = '{"rope_type": "linear", "factor": 2, "factr": 3}'
+    (finding,) = cli("inspect", "qwen2", "--json", "--rope-scaling", scaling).json["findings"]
+    assert "factr" in finding["key"]
+
+
+def test_a_family_with_too_few_defaults_asks_for_a_config(cli, serve):
+    def needs_a_size(config):
+        config.number("rope_theta", default=5.0)
+        return config.integer("head_dim")
+
+    error = cli("inspect", serve(needs_a_size)["model_type"]).error
+    assert "head_dim is missing" in error and "defaults (rope_theta = 5.0) are not enough" in error
+
+
+def test_a_mistyped_family_gets_near_names(cli, monkeypatch):
+    monkeypatch.setattr("ropecore.config.hub.Repo.fetch", lambda *_: None)
+    assert "Did you mean 'qwen2_vl'" in cli("inspect", "qwen2-vl").error
+
+
 def test_the_step_before_attention_is_shown(cli):
     config = {"model_type": "qwen3_next", "num_hidden_layers": 4, "head_dim": 16}
     norm = {"norm": "rms", "weight_offset": 1, "eps": 1e-6, "q_weight": [16], "k_weight": [16]}

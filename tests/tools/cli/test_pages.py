@@ -46,9 +46,14 @@ def test_the_command_line_page(cli, monkeypatch):
     assert follow("cli.md", lambda _, arguments: cli(*arguments), monkeypatch) >= 6
 
 
+def test_the_guides_vectors_pass(cli):
+    (text,) = re.findall(r'(?s)```json\n(\{"format".*?)```', (DOCS / "plugins.md").read_text())
+    Path("vectors.json").write_text(text)
+    assert cli("check", "qwen2_vl", "--vectors", "vectors.json").status == 0
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize(("page", "commands"), [("plugins.md", 10), ("axial-plugins.md", 6)])
-def test_a_tutorial(page, commands, tmp_path, monkeypatch):
+def test_the_plugin_guide(tmp_path, monkeypatch):
     pytest.importorskip("transformers", minversion="5.27")
     # An environment that sees this one's packages, and keeps what is installed to itself.
     home = tmp_path / "env"
@@ -66,4 +71,4 @@ def test_a_tutorial(page, commands, tmp_path, monkeypatch):
         return done.returncode, done.stdout, done.stderr
 
     monkeypatch.chdir(tmp_path)
-    assert follow(page, run, monkeypatch) >= commands
+    assert follow("plugins.md", run, monkeypatch) >= 15

@@ -1,7 +1,5 @@
 """Asks a `Reference` everything that a sample holds, and gives the answers in their stored form."""
 
-from __future__ import annotations
-
 import bisect
 import copy
 import dataclasses

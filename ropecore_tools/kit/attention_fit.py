@@ -5,8 +5,6 @@ and a rotation leaves its size alone. How that size follows c shows a norm and i
 follows the weights shows their offset. Random weights then show the order, and prove the whole.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field
 from typing import Any

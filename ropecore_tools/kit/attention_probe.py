@@ -1,7 +1,5 @@
 """Runs an attention module with chosen projections, and stops it where it attends."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Any, NamedTuple

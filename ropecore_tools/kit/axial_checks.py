@@ -4,8 +4,6 @@ They compare angles. How a model shares those out between positions and frequenc
 order it lists its axes, is the plugin's choice.
 """
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import suppress

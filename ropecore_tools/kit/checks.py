@@ -1,7 +1,5 @@
 """The one list of checks, and its front ends: a function and pytest."""
 
-from __future__ import annotations
-
 import os
 import warnings
 from collections.abc import Callable

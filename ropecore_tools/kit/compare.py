@@ -1,7 +1,5 @@
 """How a check fails: with the first wrong token or channel, and both values."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Measures what a plugin's vectors leave unproven."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any

@@ -1,7 +1,5 @@
 """Prompts and grids that show the usual mistakes: tall, wide, several at once, and long videos."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the config keys and defaults that could be wrong without any sample noticing."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator
 from typing import Any

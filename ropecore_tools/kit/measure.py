@@ -5,8 +5,6 @@ patterns of the bits of the channels' indices, show each channel's partner, cosi
 then stands alone, and is as exact for a slow pair as for a fast one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """Checks of what a plugin declares, and that its hooks are pure functions."""
 
-from __future__ import annotations
-
 import copy
 import json
 import pickle
@@ -30,15 +28,12 @@ def capabilities(subject: Subject) -> None:
     for claim in subject.claims:
         with about(claim.name):
             plugin = resolver.plugin_for(claim.name)
-            if claim.capability == "rope" and plugin and plugin.has_positions:
+            has_hook = plugin and (plugin.has_positions or plugin.has_axial_positions)
+            if plugin and has_hook and claim.capability == "rope":
+                group = "mrope" if plugin.has_positions else "axial"
                 raise Failure(
-                    "the plugin has mrope_input_positions, but stands in the group ropecore.rope, "
-                    "so engines would give it one axis. Move it to ropecore.mrope."
-                )
-            if claim.capability == "rope" and plugin and plugin.has_axial_positions:
-                raise Failure(
-                    "the plugin has axial_input_positions, but stands in the group ropecore.rope, "
-                    "so that hook is never called. Move it to ropecore.axial."
+                    f"the plugin has {group}_input_positions, but stands in the group "
+                    f"ropecore.rope, so that hook is never called. Move it to ropecore.{group}."
                 )
             if claim.capability == "unsupported":
                 try:

@@ -1,7 +1,5 @@
 """Checks of a plugin's positions, and of what engines and trainers do with them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial, wraps

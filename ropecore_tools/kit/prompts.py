@@ -1,7 +1,5 @@
 """Makes new prompts from the cases: longer ones, damaged ones, and batches."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal

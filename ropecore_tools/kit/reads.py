@@ -1,7 +1,5 @@
 """Watches which inputs a position hook asks for. What it reads of a config is in the core's log."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any

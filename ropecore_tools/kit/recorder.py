@@ -1,7 +1,5 @@
 """Records vectors: generates configs from an example, and stores a reference's answers to them."""
 
-from __future__ import annotations
-
 import copy
 import json
 import os

@@ -1,10 +1,8 @@
 """`Reference`: what a model's own code says about one config."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any
+from typing import Any, Self
 
 from ropecore.attention import AttentionSpec
 from ropecore_tools.kit.attention_probe import AttentionProbe
@@ -34,7 +32,7 @@ class Axial:
         positions: Callable[..., Any],
         *,
         inputs: Sequence[Inputs] | None = None,
-    ) -> Axial:
+    ) -> Self:
         """The layer for a rotation, and a function from the inputs to `[axes, tokens]`."""
 
         def rotate(q: Any, **given: Any) -> Any:

@@ -1,7 +1,5 @@
 """`Rotation`: a layer's numbers as a reference states them, and what they do to each channel."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """Checks of a plugin's specs: which layer has which, their numbers, and what the kernels do."""
 
-from __future__ import annotations
-
 import importlib.util
 import os
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Finds the rules for a head's size that no sample proves, since their keys must agree."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

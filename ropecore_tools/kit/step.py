@@ -1,11 +1,10 @@
 """`Step`: a layer's step before attention as vectors hold it, and the check against it."""
 
-from __future__ import annotations
-
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from ropecore.attention import AttentionSpec
 from ropecore.errors import ConfigError
@@ -34,7 +33,7 @@ class Step:
     clip: float | None = None
 
     @classmethod
-    def of(cls, spec: AttentionSpec) -> Step:
+    def of(cls, spec: AttentionSpec) -> Self:
         unused = () if spec.norm else (*_UNSEEN[2:], "only", "weight_offset")
         return cls(**{name: getattr(spec, name) for name in FIELDS if name not in unused})
 

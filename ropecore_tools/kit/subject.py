@@ -1,7 +1,5 @@
 """Finds what is to be checked: a plugin's claims, and the samples that it carries."""
 
-from __future__ import annotations
-
 import importlib
 import os
 from dataclasses import dataclass

@@ -1,11 +1,9 @@
 """The optional check: a plugin against what the installed transformers answers for its samples."""
 
-from __future__ import annotations
-
-import importlib.util
 from dataclasses import replace
 
 from ropecore.errors import ConfigError
+from ropecore_hosts.patching.releases import Releases
 from ropecore_tools.kit.compare import Failure, Skip, about, expect_positions
 from ropecore_tools.kit.recorder import answers_of, sample_of
 from ropecore_tools.kit.rotation_checks import expect_layout
@@ -17,18 +15,15 @@ from ropecore_tools.kit.transformers_reference import from_transformers
 from ropecore_tools.kit.vectors import Sample
 
 # Earlier releases place video frames differently, and disagree with each other.
-_OLDEST = "5.27"
+_RELEASES = Releases("transformers", "5.27", "5.27")
 
 
 def transformers(subject: Subject) -> None:
     """Rotations, steps and positions agree with the installed transformers."""
-    if importlib.util.find_spec("transformers") is None:
-        raise Skip("transformers is not installed.")
-    from packaging.version import Version
-    from transformers import __version__ as version
-
-    if Version(version) < Version(_OLDEST):
-        raise Skip(f"transformers is {version}, and the comparison needs {_OLDEST} or later.")
+    try:
+        _RELEASES.require()
+    except ConfigError as error:
+        raise Skip(str(error)) from None
     samples, reasons = [sample for sample in subject.samples if not sample.calls], []
     for sample in samples:
         try:
@@ -37,7 +32,7 @@ def transformers(subject: Subject) -> None:
         except Failure as failure:
             raise Failure(str(failure).replace("the vectors have", "transformers has")) from None
     if len(reasons) == len(samples):
-        raise Skip(f"transformers {version} has no reference for it. {' '.join(reasons[:1])}")
+        raise Skip(f"transformers has no reference for it. {' '.join(reasons[:1])}")
 
 
 def _compare(sample: Sample) -> list[str]:

@@ -1,7 +1,5 @@
 """The installed transformers' own `get_rope_index`, as an independent answer for positions."""
 
-from __future__ import annotations
-
 import inspect
 import json
 from collections.abc import Callable, Mapping

@@ -1,7 +1,5 @@
 """`from_transformers`: the installed transformers' own code as a `Reference`."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache, partial

@@ -1,10 +1,8 @@
 """Runs a plugin on a sample's inputs with another config, to see whether the sample would tell."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +36,7 @@ class Trial:
     """All that the plugin answered, or None if it refused the config."""
 
     @classmethod
-    def run(cls, sample: Sample, config: Json, defaults: dict[str, Any] | None = None) -> Trial:
+    def run(cls, sample: Sample, config: Json, defaults: dict[str, Any] | None = None) -> Self:
         """`defaults` stand in for the plugin's own."""
         model: Model | None = None
         outcome: Any = None

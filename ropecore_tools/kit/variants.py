@@ -1,7 +1,5 @@
 """Edits an example config into others: with other values, without keys, and with a scaling."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence

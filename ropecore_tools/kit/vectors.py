@@ -1,7 +1,5 @@
 """Reads vector files: sample configs, with what the model's reference code makes of them."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 from collections.abc import Mapping

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from ropecore.attention import AttentionSpec
 from ropecore.config.shape import head_size
 from ropecore.config.view import REQUIRED, Config
-from ropecore.errors import ConfigError
+from ropecore.errors import ConfigError, show
 from ropecore.layout import RopeLayout
 from ropecore.spec import RotarySpec
 
@@ -50,9 +50,15 @@ class Attention:
     nope_head_dim: int | None = None
     """In latent attention, the default of `qk_nope_head_dim`, which counts for the scale."""
     clip_key: str | None = None
+    assumes: Mapping[str, object] = field(default_factory=dict, hash=False)
+    """Keys that only some of the model's implementations read. Any other value is refused."""
 
     def spec(self, config: Config, rotation: RotarySpec | None) -> AttentionSpec:
         """The step of a layer that rotates with `rotation`, or not at all."""
+        for key, value in self.assumes.items():
+            if config.get(key) not in (None, value):
+                only = f"this model's implementations agree only on {show(value)}"
+                raise config.error(key, f"is {show(config[key])}, and {only}.")
         size = rotation.head_dim if rotation else head_size(config)
         step = AttentionSpec(
             head_dim=size,

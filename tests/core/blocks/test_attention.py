@@ -47,6 +47,13 @@ def test_the_heads_of_k(step_of, config, heads):
     assert step.shapes == {"q_weight": (4, 16), "k_weight": (heads, 16)}
 
 
+def test_a_key_that_implementations_read_differently_has_one_value(step_of):
+    step = replace(RMS, assumes={"kind": "per_head"})
+    assert step_of(step, kind="per_head") == step_of(step, kind=None) == step_of(RMS)
+    with pytest.raises(ConfigError, match=r"kind is 'across', and .* only on 'per_head'"):
+        step_of(step, kind="across")
+
+
 def test_the_first_written_spelling_of_eps_wins(step_of):
     attention = replace(RMS, eps=0.5, eps_key=("old", "new"))
     configs = ({}, {"new": 0.1}, {"new": 0.1, "old": 0.2})

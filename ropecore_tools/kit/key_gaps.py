@@ -90,7 +90,7 @@ def _unused_defaults(
                 is_needed = trial.refuses_inputs and read.keys[0] in noticed
                 if other.outcome == trial.outcome and not is_needed:
                     continue
-                if is_sample and not other.passes:
+                if is_sample and (not other.passes or other.steps < trial.steps):
                     proven.add(name)
                     break
                 # A switch whose other value is refused has no wrong default that loads.

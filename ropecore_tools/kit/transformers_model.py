@@ -87,6 +87,7 @@ def candidate_models(config: Any) -> Iterator[nn.Module]:
         except Exception as error:
             failures.append(f"{model_class.__name__} cannot be built: {error!r}")
             continue
+        _restore_constants(model)
         failures.append(f"no layer of {model_class.__name__} calls a rotary function")
         yield model
     raise NoReference(failures[0] if failures else f"no model takes a {type(config).__name__}")
@@ -140,6 +141,15 @@ def _model_classes(source: ModuleType, config_class: type) -> list[Any]:
     stacks = [model for model in models if model.__name__.endswith(("Encoder", "Decoder"))]
     chosen = list(filter(declares, models)) or stacks
     return sorted(chosen, key=lambda model: ("For" in model.__name__, "Encoder" in model.__name__))
+
+
+def _restore_constants(model: Any) -> None:
+    """An attention may keep a scale of the config in a buffer, which no checkpoint holds."""
+    for part in model.modules():
+        for name in part._non_persistent_buffers_set if "Attention" in type(part).__name__ else ():
+            if (buffer := part._buffers[name]) is not None and buffer.is_meta and not buffer.ndim:
+                part._buffers[name] = torch.zeros(())
+                model._init_weights(part)
 
 
 def _on_cpu(function: Callable[..., Any]) -> Callable[..., Any]:

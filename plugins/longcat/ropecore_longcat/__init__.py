@@ -1,1 +1,1 @@
-"""LongCat's image and audio generators."""
+"""LongCat-Flash, and LongCat's image and audio generators."""

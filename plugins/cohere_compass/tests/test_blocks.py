@@ -17,7 +17,7 @@ def test_a_scaling_gives_no_rotary_to_layers_without_one():
     assert model.rotary(1) is None
 
 
-def test_keys_beside_the_blocks_are_dropped_without_a_warning():
+def test_keys_beside_the_blocks_are_dropped_as_the_model_drops_them():
     blocks = {"sliding_attention": BLOCK, "full_attention": None}
     assert load(blocks | {"rope_theta": 1e4, "rope_type": "default"}).specs == load(blocks).specs
 

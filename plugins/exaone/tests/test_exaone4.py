@@ -26,6 +26,9 @@ def test_a_null_window_is_read_as_the_attention_reads_it():
         ),
     ],
 )
-def test_under_the_engines_name_the_layer_types_decide_and_not_the_window(keys, layers):
-    with pytest.raises(ropecore.ConfigError, match="transformers differs"):
-        assert rotating("exaone_moe", architectures=["ExaoneMoEForCausalLM"], **keys) == layers
+def test_under_the_engines_name_the_layer_types_and_the_window_must_agree(keys, layers):
+    config = {"architectures": ["ExaoneMoEForCausalLM"], "num_hidden_layers": 6, **keys}
+    with pytest.raises(ropecore.ConfigError, match="sliding_window disagrees"):
+        ropecore.load(config)
+    model = ropecore.load(config, ignore=["sliding_window"])
+    assert [layer for layer in range(6) if model.rotary(layer)] == layers

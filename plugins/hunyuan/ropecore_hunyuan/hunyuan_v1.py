@@ -12,7 +12,10 @@ from ropecore import (
     with_attention,
 )
 
-STEP = Attention(norm="rms", eps=1e-5, after_rotation=True)
+# SGLang can drop the norm, or share k and v between layers. transformers reads neither key.
+STEP = Attention(
+    norm="rms", eps=1e-5, after_rotation=True, assumes={"use_qk_norm": True, "use_cla": False}
+)
 
 MODEL = TextModel(hidden_size=4096, heads=32, layers=32, max_position=2048)
 

@@ -25,7 +25,9 @@ from ropecore import Pairing as Pairing
 from ropecore import rope_block as rope_block
 from ropecore import text_config as text_config
 
-STEP = Attention(norm="rms", eps=1e-5, after_rotation=True)
+STEP = Attention(
+    norm="rms", eps=1e-5, after_rotation=True, assumes={"use_qk_norm": True, "use_cla": False}
+)
 
 _SECTION_KEYS = ("mrope_section", "xdrope_section")
 _TEXT = TextModel(

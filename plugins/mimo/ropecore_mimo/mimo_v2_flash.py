@@ -6,9 +6,12 @@ SLIDING, FULL = "sliding_attention", "full_attention"
 
 
 def _from_remote_code(config: Config) -> Config:
-    slides = config.integers("hybrid_layer_pattern", default=None, maximum=1)
-    if slides and config.get("layer_types") is None:
-        config = config.with_values(layer_types=[SLIDING if flag else FULL for flag in slides])
+    if slides := config.integers("hybrid_layer_pattern", default=None, maximum=1):
+        types = [SLIDING if flag else FULL for flag in slides]
+        if (listed := config.strings("layer_types", default=None)) is None:
+            config = config.with_values(layer_types=types)
+        elif any(one != other for one, other in zip(types, listed, strict=False)):
+            config.refuse("hybrid_layer_pattern", "disagrees with layer_types. Remove one of them.")
     head_dim = config.integer("head_dim", default=None)
     if (sliding := config.integer("swa_head_dim", default=None)) not in (None, head_dim):
         raise config.error("swa_head_dim", f"is {sliding}; it must equal head_dim, {head_dim}.")

@@ -22,3 +22,11 @@ def test_mimo_reads_the_keys_of_its_remote_code():
 def test_another_sliding_head_is_refused():
     with pytest.raises(ropecore.ConfigError, match="swa_head_dim is 128"):
         ropecore.load({"model_type": "mimo_v2_flash", "swa_head_dim": 128})
+
+
+def test_the_two_lists_of_layers_must_agree():
+    keys = {"layer_types": ["sliding_attention", "full_attention"] * 2}
+    model = load("mimo_v2_flash", hybrid_layer_pattern=[1, 0, 1, 0], **keys)
+    assert list(model.layers) == keys["layer_types"]
+    with pytest.raises(ropecore.ConfigError, match="hybrid_layer_pattern disagrees"):
+        load("mimo_v2_flash", hybrid_layer_pattern=[1, 1, 1, 0], **keys)

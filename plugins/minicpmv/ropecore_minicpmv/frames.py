@@ -105,10 +105,21 @@ def _merge(config: Config, prompt: Prompt, flag: str) -> int:
         if not isinstance(mode, str) or mode not in _MERGES:
             raise PromptError(f"downsample_mode is {mode!r:.80}; it must be '16x' or '4x'.")
     elif (uses_merger := prompt.option(flag)) is not None:
-        mode = "16x" if np.asarray(uses_merger).all() else "4x"
+        mode = _mode_of(flag, uses_merger)
     elif (mode := config.string("downsample_mode", default="16x")) not in _MERGES:
         raise config.error("downsample_mode", f"is {mode!r:.80}; it must be '16x' or '4x'.")
     return _MERGES[mode]
+
+
+def _mode_of(flag: str, value: Any) -> str:
+    """vLLM gives one flag for each item. The call has one mode, so they must agree."""
+    try:
+        flags = set(np.ravel(value).tolist())
+    except (TypeError, ValueError):
+        flags = {None}
+    if len(flags) > 1 or not flags <= {True, False}:
+        raise PromptError(f"{flag} must be true for every item, or false for every item.")
+    return "4x" if False in flags else "16x"
 
 
 def _by_frame(

@@ -79,3 +79,9 @@ def test_only_images_need_the_token_ids(key):
 def test_a_language_model_with_one_axis_is_refused():
     with pytest.raises(ConfigError, match="three position axes"):
         load(text_config={"model_type": "qwen2"})
+
+
+@pytest.mark.parametrize("flags", [[True, False], "false", [[True], [True, True]], [{}]])
+def test_merger_flags_that_give_no_one_mode_are_refused(flags):
+    with pytest.raises(PromptError, match="use_vit_merger must be true for every item"):
+        load().positions(PICTURE, target_sizes=[[4, 8]], use_vit_merger=flags)

@@ -21,7 +21,12 @@ minimax_m2 = TextModel(
     base=5e6,
     fraction=1.0,
     prepare=_width_as_fraction,
-    attention=Attention(norm="rms", across_heads=True, kv_heads=8),
+    attention=Attention(
+        norm="rms",
+        across_heads=True,
+        kv_heads=8,
+        assumes={"use_qk_norm": True, "qk_norm_type": "per_layer"},
+    ),
 )
 
 NAMES = Names(minimax_m2, "minimax_m2 MiniMaxM2ForCausalLM MiniMaxM2Model", verified="run")

@@ -37,7 +37,11 @@ minimax_m3_vl_text = TextModel(
     fraction=1.0,
     prepare=_without_saved_width,
     finish=_with_indexer,
-    attention=Attention(norm="rms", weight_offset=1),
+    attention=Attention(
+        norm="rms",
+        weight_offset=1,
+        assumes={"use_qk_norm": True, "qk_norm_type": "per_head", "use_gemma_norm": True},
+    ),
 )
 minimax_m3_vl = Wrapper(language_model="minimax_m3_vl_text", fixed=True)
 

@@ -17,7 +17,10 @@ def _own_ntk(text: Config, layout: RopeLayout) -> RopeLayout:
 
 
 def _rotates(text: Config) -> bool:
-    return text.string("position_embedding_type", default="rope") != "absolute"
+    written = text.string("position_embedding_type", default="rope")
+    if written not in ("rope", "absolute"):
+        text.refuse("position_embedding_type", "must be 'rope', or 'absolute' for no rotary.")
+    return written != "absolute"
 
 
 gte = TextModel(

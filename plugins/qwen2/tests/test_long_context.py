@@ -20,6 +20,7 @@ def test_yarn_gives_four_times_the_context():
     assert ropecore.load(CONFIG, rope_scaling=YARN).context_length == 131072
 
 
+@pytest.mark.slow
 def test_yarn_has_the_frequencies_of_transformers():
     transformers = pytest.importorskip("transformers")
     from transformers.models.qwen2.modeling_qwen2 import Qwen2RotaryEmbedding
@@ -32,7 +33,9 @@ def test_yarn_has_the_frequencies_of_transformers():
     assert spec.scale == pytest.approx(want.attention_scaling)
 
 
-def test_partial_rotary_factor_has_no_effect_and_says_so():
-    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor.*128 of 128"):
-        model = ropecore.load(CONFIG | {"partial_rotary_factor": 0.5})
-    assert model.specs == ropecore.load(CONFIG).specs
+def test_a_fraction_is_refused_since_it_has_no_effect():
+    config = CONFIG | {"partial_rotary_factor": 0.5}
+    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor is 0\.5"):
+        ropecore.load(config)
+    waived = ropecore.load(config, ignore=["partial_rotary_factor"])
+    assert waived.specs == ropecore.load(CONFIG).specs

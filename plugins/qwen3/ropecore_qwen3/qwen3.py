@@ -8,7 +8,7 @@ qwen3 = TextModel(
     layers=32,
     max_position=32768,
     head_dim=128,
-    attention=Attention(norm="rms"),
+    attention=Attention(norm="rms", assumes={"qk_norm": True}),
 )
 
 NAMES = [

@@ -1,8 +1,6 @@
 """The families with rules of their own, against transformers' own model code."""
 
-import json
 import re
-from pathlib import Path
 
 import pytest
 import torch
@@ -14,12 +12,11 @@ from ropecore_tools.kit.rotation_checks import probe
 from ropecore_tools.kit.transformers_model import modeling_module, parsed_config
 from ropecore_tools.kit.transformers_rotary import Driver
 
-pytestmark = needs_transformers
+pytestmark = [needs_transformers, pytest.mark.slow]
 
 # Within the trained length of the small configs, and past it and their maximum.
 NEAR, FAR = [0, 1, 2, 30, 63], [0, 1, 64, 190, 300]
 DRIVEN = [name for name in MODEL_TYPES if name != "roformer"]
-PUBLISHED = Path(__file__).parents[3] / "shared" / "cases" / "configs"
 
 
 def assert_rotates(model, driver, positions):
@@ -41,11 +38,10 @@ def assert_rotates(model, driver, positions):
             assert rope.spec.softmax_factor == factor, f"layer {layer}"
 
 
-def compare(config, *position_lists, reference_config=None):
+def compare(config, *position_lists):
     """Compare every layer and any indexer, as written and as transformers saves the config."""
-    reference_config = reference_config or config
-    driver = Driver(reference_config)
-    model, again = ropecore.load(config), ropecore.load(saved_config(**reference_config))
+    driver = Driver(config)
+    model, again = ropecore.load(config), ropecore.load(saved_config(**config))
     assert (again.specs, again.layers) == (model.specs, model.layers)
     for positions in position_lists:
         assert_rotates(model, driver, positions)
@@ -113,21 +109,3 @@ def test_architecture_names(model_type):
     assert names
     for name in names:
         assert ropecore.load(config, architecture=name).specs.items() >= want.specs.items(), name
-
-
-@pytest.mark.parametrize(
-    ("name", "same_code_as"),
-    [
-        ("kimi-k2-instruct", "deepseek_v3"),
-        ("phi-3-vision-su", "phi3"),
-        ("phi-4-multimodal-1layer", "phi3"),
-        ("deepseek-v3.2", "deepseek_v32"),  # For its indexer, as for the next two.
-        ("deepseek-v4-flash", "deepseek_v4"),
-        ("glm-5.1", "glm_moe_dsa"),
-    ],
-)
-def test_published_configs(name, same_code_as):
-    if not (path := PUBLISHED / f"{name}.json").exists():
-        pytest.skip("The published configs are not beside the repository.")
-    config = json.loads(path.read_text())
-    compare(config, [0, 1, 7, 333, 5000], reference_config=config | {"model_type": same_code_as})

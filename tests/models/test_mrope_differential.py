@@ -1,9 +1,18 @@
 """The rotations of the Qwen2, GLM and M-RoPE types, against transformers' own code."""
 
 import pytest
-from support.differential import assert_matches_transformers, needs_transformers, variants
+from support.attention_cases import other_branch, unusual
+from support.differential import (
+    assert_attends_as_transformers,
+    assert_matches_transformers,
+    needs_transformers,
+    refusal,
+    variants,
+)
 
-pytestmark = needs_transformers
+import ropecore
+
+pytestmark = [needs_transformers, pytest.mark.slow]
 
 HALF_OF_128 = {"head_dim": 128, "partial_rotary_factor": 0.5}
 # Each type, with the keys without which transformers builds no model that runs.
@@ -84,3 +93,11 @@ def test_rotation(model_type):
     for name, config in configs.items():
         print(name)
         assert any(assert_matches_transformers(config).layers)
+
+
+@pytest.mark.parametrize("model_type", NEEDS)
+def test_attention(model_type, tmp_path):
+    config = {"model_type": model_type, "num_hidden_layers": 4, **NEEDS[model_type]}
+    config = other_branch(config | unusual(model_type))
+    assert_attends_as_transformers(config, tmp_path)
+    assert bool(refusal(ropecore.load(config))) == (model_type == "neomme")

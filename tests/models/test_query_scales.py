@@ -39,6 +39,7 @@ def queries(config, tokens):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("model_type", "values", "scaled"),
     [

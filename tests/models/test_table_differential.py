@@ -13,7 +13,7 @@ from support.table_cases import (
 
 import ropecore
 
-pytestmark = needs_transformers
+pytestmark = [needs_transformers, pytest.mark.slow]
 
 SMALL = {"hidden_size": 256, "num_attention_heads": 4, "num_hidden_layers": 5}
 MAMBA = "mamba"
@@ -85,11 +85,12 @@ def test_keys_that_one_family_reads(model_type, values):
 
 
 @pytest.mark.parametrize("model_type", ["llama", "mistral", "gemma2", "cohere"])
-def test_an_unread_fraction_warns_and_changes_nothing(model_type):
-    with pytest.raises(
-        ropecore.ConfigError, match=r"partial_rotary_factor is 0.5, and would be ignored"
-    ):
-        assert_matches_transformers({"model_type": model_type, "partial_rotary_factor": 0.5}, [0])
+def test_a_fraction_is_refused_where_the_model_ignores_it(model_type):
+    plain = {"model_type": model_type, "num_hidden_layers": 1}
+    config = plain | {"partial_rotary_factor": 0.5}
+    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor is 0\.5"):
+        ropecore.load(config)
+    assert_matches_transformers(plain, reference_config=config)
 
 
 def test_the_minimax_indexer():

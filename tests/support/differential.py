@@ -8,7 +8,12 @@ import pytest
 import torch
 
 import ropecore
+from ropecore.testing import from_transformers, write_vectors
+from ropecore_tools.kit.answers import answers
+from ropecore_tools.kit.recorder import Recording
+from ropecore_tools.kit.step import expect_steps
 from ropecore_tools.kit.transformers_rotary import Driver
+from ropecore_tools.kit.vectors import read_vectors
 
 # Small, because transformers computes angles in float32.
 POSITIONS = torch.tensor(
@@ -55,6 +60,26 @@ def assert_matches_transformers(config, layers=None, reference_config=None):
                 got[:, 0], want, atol=3e-4, rtol=0, msg=lambda text, at=layer: f"layer {at}: {text}"
             )
     return model
+
+
+def assert_attends_as_transformers(config, folder):
+    """Check each layer's step before attention. Returns those measured, with text for no step."""
+    about = {"name": "live", "architecture": config["model_type"], "config": config}
+    write_vectors(folder / "live.json", Recording([about | answers(from_transformers(config), 0)]))
+    steps = read_vectors(folder / "live.json").samples[0].steps
+    assert any(steps.values()), "no attention could be run"
+    expect_steps(ropecore.load(config), steps)
+    return steps
+
+
+def refusal(model):
+    """Why the step of some layer is refused, or None."""
+    try:
+        for layer in range(len(model.layers)):
+            model.attention(layer)
+    except ropecore.ConfigError as error:
+        return str(error)
+    return None
 
 
 def saved_config(model_type, **values):

@@ -1,7 +1,6 @@
 """M-RoPE models whose images and videos are plain grids, and their language models alone."""
 
 import copy
-import dataclasses
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -60,6 +59,8 @@ def example(family: Family) -> Json:
     text = config["text_config"] | {"num_hidden_layers": 5, "max_position_embeddings": 256}
     text.pop("layer_types", None)
     text["rms_norm_eps"] = 0.03
+    if "qk_rope_head_dim" in text:
+        text["index_head_dim"] = 24
     sections = [3, 3, 2] if family.frame_merge > 1 else [4, 3, 1]
     block = {"rope_type": "default", "rope_theta": 700.0, "mrope_section": sections}
     is_keyed = "full_attention" in text["rope_parameters"]
@@ -111,11 +112,7 @@ def reference(family: Family, config: Json) -> Reference:
     if family.frame_id == IMAGE:
         layout["video"] = parsed.image_token_id
         layout["video_markers"] = parsed.video_start_token_id, parsed.video_end_token_id
-    found = from_transformers(config, **layout)
-    if not family.timed:
-        return found
-    untimed = {k: v for k, v in found.inputs[1].items() if k != "second_per_grid_ts"}
-    return dataclasses.replace(found, inputs=[*found.inputs, untimed | {"name": "no times"}])
+    return from_transformers(config, **layout)
 
 
 def jobs() -> Iterator[Job]:

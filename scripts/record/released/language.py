@@ -7,42 +7,14 @@ from functools import partial
 from typing import Any
 
 import torch
-import transformers
 from job import Job, Json, KnownFault
 from support import families_cases, table_cases
-from support.attention_cases import unusual
+from support.attention_cases import COMMON, NEEDS, OWN_SIZES, SIZES, drops_base, small
 from support.families_cases import LINEAR, F, S
 
 from ropecore.testing import Reference, from_transformers
 from ropecore_tools.kit.transformers_model import NoReference, language_config
 
-SIZES = {"hidden_size": 64, "num_attention_heads": 4, "num_key_value_heads": 4}
-COMMON = {"num_hidden_layers": 5, "max_position_embeddings": 256, "rope_theta": 700.0}
-# Where transformers refuses those sizes, or has other names for them.
-OWN_SIZES: dict[str, Json] = {
-    "bamba": SIZES | {"mamba_n_heads": 4},
-    "granitemoehybrid": SIZES | {"mamba_n_heads": 4},
-    "codegen": {"n_embd": 64, "n_head": 4, "rotary_dim": 8, "n_layer": 3, "n_positions": 256},
-    "gptj": {"n_embd": 64, "n_head": 4, "rotary_dim": 8, "n_layer": 3, "n_positions": 256},
-    "dbrx": {"d_model": 64, "n_heads": 4, "n_layers": 3, "max_seq_len": 256},
-    "gradium_phonon_tts": {"head_dim": 16},
-    "pocket_tts": {"head_dim": 16},
-    "jetmoe": {"kv_channels": 16},
-    "minimax_m3_vl_text": {"head_dim": 16, "rotary_dim": 8},
-    "moonshine": {
-        f"{stack}_num_{what}": 4
-        for stack in ("encoder", "decoder")
-        for what in ("attention_heads", "key_value_heads", "hidden_layers")
-    }
-    | {"hidden_size": 160, "num_hidden_layers": 4},
-    "moonshine_streaming": SIZES | {"hidden_size": 160},
-}
-WITHOUT_COMMON = {"codegen", "gptj", "dbrx"}
-NEEDS: dict[str, Json] = table_cases.NEEDS | {
-    "dbrx": {"attn_config": {"rope_theta": 700.0, "clip_qkv": 8.0}},
-    "glm4_moe": {"head_dim": 128},
-    "zamba2": {"use_mem_rope": True, "layers_block_type": ["mamba", *["hybrid", "mamba"] * 2]},
-}
 PLAIN = [*table_cases.TEXT_MODELS, "qwen2", "qwen2_moe", "glm", "glm4", "glm4_moe"]
 PLAIN += ["qwen3_omni_moe_talker_code_predictor"]
 # Their attention derives an absent head_dim, but their rotary table fails on it.
@@ -83,9 +55,9 @@ CONFIGS: dict[str, dict[str, Json]] = {
     },
     "deepseek_v4": {"layers listed": _small("deepseek_v4", layer_types=_V4_LAYERS * 2)},
     "olmoe": {"clipped": {"model_type": "olmoe", **SIZES, **COMMON, "clip_qkv": 0.75}},
-    "molmo2_text": {"across heads": _small("molmo2_text", qk_norm_type="olmo")},
-    "molmo3_text": {
-        "across heads": {"model_type": "molmo3_text", **COMMON, "qk_norm_type": "olmo"}
+    **{
+        name: {"across heads": {"model_type": name, **COMMON, "qk_norm_type": "olmo"}}
+        for name in ("molmo2_text", "molmo3_text")
     },
     "llama4_text": {"untuned": _small("llama4_text", attn_temperature_tuning=False)},
     "ultrabert": {"layers listed": _small("ultrabert", layer_types=(F + S + S + F) * 2)},
@@ -111,31 +83,6 @@ UNPROVEN: dict[str, dict[str, str]] = {
     "step3p5": {"yarn_only_types": "transformers ignores this key, which the engines read."},
     "recurrent_gemma": {"scaling": UNSCALED},
 }
-
-
-def small(model_type: str) -> Json:
-    """A config with small heads, and with values that are no model's defaults."""
-    if model_type in families_cases.MODEL_TYPES:
-        return families_cases.changed(model_type) | unusual(model_type)
-    config = {"model_type": model_type} | ({} if model_type in WITHOUT_COMMON else COMMON)
-    config |= unusual(model_type) | NEEDS.get(model_type, {})
-    config_class = transformers.CONFIG_MAPPING[model_type]
-    has_head_dim = isinstance(config.get("head_dim", getattr(config_class, "head_dim", None)), int)
-    config |= OWN_SIZES.get(model_type, SIZES | ({"head_dim": 32} if has_head_dim else {}))
-    return in_block(config) if drops_base(config, language_config(config)) else config
-
-
-def in_block(config: Json) -> Json:
-    """With the base inside the block that the model has by default."""
-    block = language_config(config).rope_parameters | {"rope_theta": config["rope_theta"]}
-    block.pop("max_position_embeddings", None)
-    return {k: v for k, v in config.items() if k != "rope_theta"} | {"rope_parameters": block}
-
-
-def drops_base(config: Json, parsed: Any) -> bool:
-    """Some config classes put their default block in place of a base that stands outside one."""
-    written, block = config.get("rope_theta"), getattr(parsed, "rope_parameters", None) or {}
-    return isinstance(written, float) and block.get("rope_theta", written) != written
 
 
 def refuse_known_faults(config: Json, parsed: Any) -> None:

@@ -8,6 +8,7 @@ import language
 import numpy as np
 import torch
 from job import ORACLE, Job, Json
+from support import attention_cases
 
 from ropecore import AttentionSpec
 from ropecore.testing import Reference, Rotation, from_transformers, measured, measured_attention
@@ -154,7 +155,7 @@ def jobs() -> Iterator[Job]:
     def unproven(*keys: str) -> dict[str, str]:
         return {"its own code": NOT_RUN} | dict.fromkeys(keys, NO_DEFAULT)
 
-    sizes = language.SIZES | language.COMMON
+    sizes = attention_cases.SIZES | attention_cases.COMMON
     like_llama = {
         "oracle": f"{ORACLE}'s llama",
         "unproven": unproven(*SIZE_KEYS, "rope_theta"),
@@ -172,7 +173,7 @@ def jobs() -> Iterator[Job]:
 
     yield Job(
         "kimi_k2",
-        lambda: language.small("deepseek_v3") | {"model_type": "kimi_k2"},
+        lambda: attention_cases.small("deepseek_v3") | {"model_type": "kimi_k2"},
         kimi_k2,
         oracle=f"{ORACLE}'s deepseek_v3",
     )

@@ -9,7 +9,7 @@ from typing import Any
 
 import language
 from job import Job, Json, KnownFault
-from support import families_cases, table_cases
+from support import attention_cases, families_cases, table_cases
 
 from ropecore.testing import Reference
 from ropecore_tools.kit.transformers_model import parsed_config
@@ -46,18 +46,20 @@ def small(model_type: str) -> Json:
     section = language_section(config)
     inner = section["model_type"]
     if model_type in TIED_SIZES or inner.startswith("qwen3_5"):
-        section |= language.COMMON | {"rms_norm_eps": 0.03} | language.NEEDS.get(inner, {})
+        section |= (
+            attention_cases.COMMON | {"rms_norm_eps": 0.03} | attention_cases.NEEDS.get(inner, {})
+        )
     else:
-        section |= language.small(inner)
+        section |= attention_cases.small(inner)
     if model_type.endswith("_assistant"):
         del section["num_kv_shared_layers"]  # All its layers share.
-    if language.drops_base(section, _parsed_section(config)):
+    if attention_cases.drops_base(section, _parsed_section(config)):
         section["rope_parameters"] = {
             "rope_type": "default",
             "rope_theta": section.pop("rope_theta"),
         }
     for key in STACKS.get(model_type, {}).values():
-        config[key] = language.SIZES | {"head_dim": 16, "rope_theta": 300.0}
+        config[key] = attention_cases.SIZES | {"head_dim": 16, "rope_theta": 300.0}
     return config
 
 
@@ -76,7 +78,7 @@ def _parsed_section(config: Json) -> Any:
 
 def reference(config: Json) -> Reference:
     parsed = _parsed_section(config)
-    if language.drops_base(language_section(config), parsed):
+    if attention_cases.drops_base(language_section(config), parsed):
         raise KnownFault("it drops the written rope_theta")
     found = _stack(parsed)
     named, steps = dict(found.named), dict(found.named_attention)

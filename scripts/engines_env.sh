@@ -9,6 +9,8 @@ venv=${given:-$root/.venv-engines}
 python=$venv/bin/python
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
+# Without cached bytecode, each of an engine's processes takes half a minute to import.
+unset PYTHONDONTWRITEBYTECODE
 
 pip() { "$python" -m pip -q --disable-pip-version-check "$@"; }
 

@@ -8,4 +8,4 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 build_vllm_kernels
 export ROPECORE_TEST_VLLM_ENGINE=1 VLLM_TARGET_DEVICE=cpu TRITON_INTERPRET=1 CUDA_VISIBLE_DEVICES=
 tests=$root/tests/hosts/vllm
-run_tests "$tests/test_layers.py" "$tests/test_fusion.py" "$tests/test_engine.py" "$@"
+run_tests "$tests/test_engine.py" "$tests/test_fusion.py" "$tests/test_layers.py" "$@"

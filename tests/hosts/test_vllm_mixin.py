@@ -1,6 +1,7 @@
 """The parts of the vLLM integration that need no vLLM. tests/hosts/vllm has the rest."""
 
 import copy
+import importlib
 import os
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from support.small_configs import IMAGE, TEXT, VISION
 
 import ropecore
 from ropecore import ConfigError, PromptError, registry
-from ropecore_hosts.vllm import MRoPEMixin, _with_mixin, register
+from ropecore_hosts.vllm import MRoPEMixin, register
+from ropecore_hosts.vllm.registry import _with_mixin
 
 
 class Network(MRoPEMixin, torch.nn.Module):
@@ -124,8 +126,28 @@ def test_settings_that_would_misplace_tokens():
         build(TEXT)
     with pytest.raises(ConfigError, match="3 position axes, but vLLM makes room for 4"):
         build(VISION, mrope_num_dims=4)
-    with pytest.warns(ropecore.RopeWarning, match="no mrope_section"):
+    with pytest.raises(ConfigError, match=r"no mrope_section.*--hf-overrides"):
         build(VISION, uses_mrope=False)
+    build(VISION, uses_mrope=False, is_multimodal_model=False)
+
+
+def test_a_key_that_is_refused_can_be_waived_in_a_server(monkeypatch):
+    config = VISION | {"rope_stretch": 2}
+    with pytest.raises(ConfigError, match=r"(?s)rope_stretch.*ROPECORE_IGNORE"):
+        build(config)
+    monkeypatch.setenv("ROPECORE_IGNORE", "other_key, rope_stretch")
+    assert build(config).get_mrope_input_positions([5], [])[1] == 0
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_video_with_no_timing_gets_vllms_default():
+    config = {"model_type": "qwen2_5_vl", "vision_config": {"tokens_per_second": 4}}
+    tokens, video = [151656] * 3, image(0, 3, {"video_grid_thw": torch.tensor([3, 2, 2])})
+    video.modality = "video"
+    assert build(config).get_mrope_input_positions(tokens, [video])[0][0].tolist() == [0, 4, 8]
+    # vLLM's own classes each have their default.
+    served = build(config, _with_mixin(Stock, "qwen2_5_vl"))
+    assert served.get_mrope_input_positions(tokens, [video]) == "its own"
 
 
 def test_a_base_gets_the_arguments_in_its_new():
@@ -145,7 +167,7 @@ def test_a_key_that_only_images_need_is_missed_at_the_start(key):
     whole = {"model_type": "minicpmv4_7"} | {name: 1 + i for i, name in enumerate(markers.split())}
     config = {name: value for name, value in whole.items() if name != key}
     build(whole)
-    with pytest.raises(ConfigError, match=f"{key}.* first image would stop the server"):
+    with pytest.raises(ConfigError, match=f"{key}.* No image could be served"):
         build(config)
     build(config, is_multimodal_model=False)
     text_only = SimpleNamespace(
@@ -176,7 +198,8 @@ def test_a_config_that_we_refuse_matters_only_if_vllm_would_ask():
         build(refused, cls)
 
 
-def test_a_prompt_that_we_refuse_is_left_to_vllms_own_class(caplog):
+def test_a_worker_leaves_a_prompt_that_we_refuse_to_vllms_own_class(caplog):
+    caplog.set_level("INFO", "vllm.ropecore")
     model = build(VISION, _with_mixin(Stock, "qwen2_5_vl"))
     assert model.get_mrope_input_positions([5], [])[0].tolist() == [[0]] * 3
     assert model.get_mrope_input_positions([IMAGE] * 4, [image(0, 4, None)]) == "its own"
@@ -194,12 +217,24 @@ def test_a_misspelled_switch_is_refused(monkeypatch):
         register()
 
 
+@pytest.mark.parametrize("host", ["vllm", "sglang"])
+def test_another_release_is_refused_with_the_tested_one(host, monkeypatch):
+    register = importlib.import_module(f"ropecore_hosts.{host}").register
+    monkeypatch.setenv(f"ROPECORE_{host.upper()}_ROTARY", "1")
+    # An older one, and a newer one in which the extension points have moved.
+    for version, problem in (("0.1.0", "Upgrade"), ("99.0.0", "cannot plug into")):
+        monkeypatch.setitem(sys.modules, host, SimpleNamespace(__version__=version))
+        with pytest.raises(ConfigError, match=f"{problem}.*{version}.* tested with {host} "):
+            register()
+
+
 @pytest.mark.slow
 def test_it_imports_nothing_heavy_unless_enabled():
     code = """
 import sys
-from ropecore_hosts.vllm import register
-register()
-assert not {"vllm", "torch", "numpy", "pluggy", "importlib_metadata"} & set(sys.modules)
+from ropecore_hosts import sglang, vllm
+sglang.register()
+vllm.register()
+assert not {"vllm", "sglang", "torch", "numpy", "pluggy", "importlib_metadata"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], env=os.environ | {"ROPECORE_VLLM": ""}, check=True)

@@ -1,73 +1,81 @@
-"""Runs a whole engine: `python engine.py MODEL_FOLDER eager|compiled REPORT_FILE`."""
+"""Runs a whole engine: `python engine.py MODEL_FOLDER eager|compiled|piecewise REPORT_FILE`."""
 
-import contextlib
 import json
-import math
+import os
 import sys
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
-IMAGE, VIDEO = (f"<|vision_start|><|{name}_pad|><|vision_end|>" for name in ("image", "video"))
-CHUNK = 32
+from support.tiny_checkpoints import CHUNK, requests, watch_rotations
 
 
 class Watcher:
     """vLLM adds this to its worker, so that the test can look inside that process."""
 
     def start_watching(self):
-        from support.kernel_runs import recorded_launches
+        self.launches = []
+        watch_rotations(self.launches.append)
+        self.own_writes = 0
+        for layer in self.vllm_config.compilation_config.static_forward_context.values():
+            layer.impl.do_kv_cache_update = self.counted(layer.impl.do_kv_cache_update)
 
-        self.watching = contextlib.ExitStack()
-        self.launches = self.watching.enter_context(recorded_launches())
+    def counted(self, write):
+        def count(*args):
+            self.own_writes += 1
+            write(*args)
+
+        return count
 
     def stop_watching(self):
-        self.watching.close()
-        model = self.get_model()
-        return {
-            "class": type(model).__module__,
-            "compiled": any(not getattr(m, "do_not_compile", True) for m in model.modules()),
-            "launches": [math.prod(layouts.q.shape) for _, layouts in self.launches],
-        }
+        model = type(self.get_model()).__module__
+        return {"class": model, "own_writes": self.own_writes, "launches": self.launches}
 
 
-def requests():
-    random = np.random.default_rng(0)
+def compile_as_on_a_gpu():
+    """With vLLM's own back end: IR ops, its passes, and a graph that is cut at each attention."""
+    from vllm.platforms.cpu import CpuPlatform
 
-    def pixels(*shape):
-        return random.integers(256, size=(*shape, 3), dtype=np.uint8)
+    update = CpuPlatform.check_and_update_config
 
-    def video(frames, *size):
-        timing = {"fps": 2.0, "duration": frames / 2, "frames_indices": list(range(frames))}
-        return pixels(frames, *size), timing | {
-            "total_num_frames": frames,
-            "do_sample_frames": False,
-        }
+    def keep_the_mode(config):
+        mode = config.compilation_config.mode
+        update(config)
+        config.compilation_config.mode = mode
+        config.compilation_config.ir_enable_torch_wrap = True
 
-    def words(count):
-        return " ".join(f"w{index}" for index in random.integers(100, size=count))
+    CpuPlatform.check_and_update_config = staticmethod(keep_the_mode)
 
-    wide, tall, large = (Image.fromarray(pixels(*s)) for s in [(56, 112), (112, 56), (196, 224)])
-    shared = f"{words(20)} {IMAGE} {words(30)}"
-    prompts = {
-        "text": (words(9), {}),
-        "image": (f"{words(3)} {IMAGE} {words(4)}", {"image": wide}),
-        "two images": (f"{IMAGE} {words(2)} {IMAGE} {words(2)}", {"image": [tall, wide]}),
-        "video": (f"{words(2)} {VIDEO} {words(3)}", {"video": video(4, 56, 84)}),
-        "both": (f"{VIDEO} {words(1)} {IMAGE} w1", {"video": video(6, 56, 56), "image": tall}),
-        "chunked": (f"{words(10)} {IMAGE} {words(20)}", {"image": large}),
-        "prefix": (f"{shared} {words(3)}", {"image": tall}),
-        "prefix hit": (f"{shared} {words(5)} {IMAGE} w2", {"image": [tall, wide]}),
-    }
-    return {
-        name: {"prompt": text, "multi_modal_data": data} for name, (text, data) in prompts.items()
-    }
+
+def as_prompt(text, media):
+    if (frames := media.get("video")) is not None:
+        count = len(frames)
+        timing = {"fps": 2.0, "duration": count / 2, "frames_indices": list(range(count))}
+        media = {"video": (frames, timing | {"total_num_frames": count, "do_sample_frames": False})}
+    return {"prompt": text, "multi_modal_data": media}
+
+
+def send_a_prompt_that_misfits(llm, prompt, sampling):
+    """Its grid is spoiled after the processor ran, as by a client that sends its own features."""
+    from vllm.exceptions import VLLMValidationError
+
+    (rendered,) = llm.renderer.render_cmpl([prompt])
+    rendered["mm_kwargs"]["image"][0]["image_grid_thw"].data[1] += 2
+    try:
+        llm.generate([rendered], sampling, use_tqdm=False)
+    except VLLMValidationError as error:
+        return str(error)
+    return None
 
 
 def main(folder, mode, report):
+    from PIL import Image
     from vllm import LLM, SamplingParams
+    from vllm.model_executor.models import registry
 
+    registry._run_in_subprocess = lambda inspect: inspect()  # test_start.py uses the real one.
+    if mode == "piecewise":
+        compile_as_on_a_gpu()
+    name = Path(folder).name
+    media = {"skip_mm_profiling": True, "limit_mm_per_prompt": {"image": 2, "video": 1}}
     llm = LLM(
         model=folder,
         dtype="float32",
@@ -79,27 +87,29 @@ def main(folder, mode, report):
         block_size=32,
         enable_chunked_prefill=True,
         enable_prefix_caching=True,
-        kv_cache_memory_bytes=2**24,
-        skip_mm_profiling=True,
+        kv_cache_memory_bytes=2**22,
         kernel_config={"enable_jit_warmup": False},  # It fails on interpreted Triton kernels.
-        limit_mm_per_prompt={"image": 2, "video": 1},
         worker_extension_cls="engine.Watcher",
+        **media if name == "qwen3_vl" else {},
     )
     llm.collective_rpc("start_watching")
     sampling = SamplingParams(temperature=0, max_tokens=6, ignore_eos=True, logprobs=0)
-    *first, last = requests().items()
-    found = {}
+    *first, last = ((key, as_prompt(*request)) for key, request in requests(name).items())
+    found, refusal = {}, None
+    if name == "qwen3_vl" and os.environ["ROPECORE_VLLM"] == "1":
+        prompt = as_prompt(requests(name)["image"][0], {"image": Image.new("RGB", (64, 64))})
+        refusal = send_a_prompt_that_misfits(llm, prompt, sampling)
     for batch in (dict(first), dict([last])):
         outputs = llm.generate(list(batch.values()), sampling, use_tqdm=False)
-        for name, output in zip(batch, outputs, strict=True):
-            found[name] = {
+        for key, output in zip(batch, outputs, strict=True):
+            found[key] = {
                 "tokens": list(output.outputs[0].token_ids),
                 "logprob": output.outputs[0].cumulative_logprob,
                 "length": len(output.prompt_token_ids),
                 "cached": output.num_cached_tokens,
             }
     (worker,) = llm.collective_rpc("stop_watching")
-    Path(report).write_text(json.dumps(worker | {"requests": found}))
+    Path(report).write_text(json.dumps(worker | {"requests": found, "refusal": refusal}))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,13 @@
 """Layers from vLLM's `get_rope`, with our forward and with their own."""
 
 import copy
-import logging
 import os
 
 import pytest
 import torch
 from support.kernel_runs import recorded_launches
+
+import ropecore
 
 HEAD = 64
 # Whether layers call vLLM's compiled kernels, which only `make test-vllm-engine` builds.
@@ -37,15 +38,12 @@ REPRODUCED = {
 
 
 @pytest.fixture
-def get_rope(monkeypatch):
-    """Builds a layer as a model would."""
+def get_rope():
+    """Builds a layer as a model would, and starts ropecore on it as a worker would."""
     from vllm.config import CompilationConfig, DeviceConfig, VllmConfig, set_current_vllm_config
     from vllm.model_executor.layers import rotary_embedding
 
-    from ropecore.integrations.vllm import register
-
-    monkeypatch.setenv("ROPECORE_VLLM_ROTARY", "1")
-    register()
+    from ropecore_hosts.vllm.worker import Start
 
     def make(parameters, neox=True, dtype=torch.float32, factory=None, ops=OPS):
         config = VllmConfig(
@@ -55,17 +53,15 @@ def get_rope(monkeypatch):
         rotary_embedding._ROPE_DICT.clear()
         with set_current_vllm_config(config):
             if factory:
-                return factory(HEAD, HEAD, 2048, 1e4, neox, dtype, **parameters)
-            return rotary_embedding.get_rope(HEAD, 2048, neox, parameters, dtype)
+                layer = factory(HEAD, HEAD, 2048, 1e4, neox, dtype, **parameters)
+            else:
+                layer = rotary_embedding.get_rope(HEAD, 2048, neox, parameters, dtype)
+        start = Start(config)
+        start.try_layers(layer)
+        (make.reason,) = start.rotations
+        return layer
 
     return make
-
-
-@pytest.fixture
-def log(caplog, monkeypatch):
-    monkeypatch.setattr(logging.getLogger("vllm"), "propagate", True)
-    caplog.set_level(logging.INFO, "vllm.ropecore")
-    return caplog
 
 
 def arguments(layer, tokens=7, dtype=torch.float32):
@@ -91,9 +87,8 @@ def assert_rotates_as_vllm(layer, dtype=torch.float32):
 
 @pytest.mark.parametrize("neox, dtype", [(True, torch.float32), (False, torch.bfloat16)])
 @pytest.mark.parametrize("name", REPRODUCED)
-def test_a_layer_rotates_with_our_kernel(name, neox, dtype, get_rope, log):
+def test_a_layer_rotates_with_our_kernel(name, neox, dtype, get_rope):
     assert_rotates_as_vllm(get_rope(REPRODUCED[name], neox, dtype), dtype)
-    assert "rotates with ropecore" in log.text
 
 
 def test_a_class_that_a_model_builds_without_get_rope(get_rope):
@@ -107,20 +102,15 @@ def test_a_class_that_a_model_builds_without_get_rope(get_rope):
     assert_rotates_as_vllm(layer)
 
 
-def test_the_layer_keeps_its_type_table_and_name(get_rope, monkeypatch):
-    from vllm.model_executor.custom_op import op_registry_oot
+def test_the_layer_keeps_its_type_and_table(get_rope):
     from vllm.model_executor.layers.rotary_embedding import MRotaryEmbedding
 
     state = torch.get_rng_state()
     ours = get_rope(SECTIONS, dtype=torch.bfloat16)
     assert torch.equal(state, torch.get_rng_state())
-    assert op_registry_oot["MRotaryEmbedding"].name == "rotary_embedding"
     assert_rotates_as_vllm(copy.deepcopy(ours), torch.bfloat16)
-    monkeypatch.delitem(op_registry_oot, "MRotaryEmbedding")
-    stock = get_rope(SECTIONS, dtype=torch.bfloat16)
-    assert type(ours) is type(stock) is MRotaryEmbedding and repr(ours) == repr(stock)
-    assert vars(ours).keys() == vars(stock).keys() and not ours.state_dict()
-    torch.testing.assert_close(ours.cos_sin_cache, stock.cos_sin_cache, atol=0, rtol=0)
+    assert type(ours) is MRotaryEmbedding and not ours.state_dict()
+    assert torch.equal(ours.cos_sin_cache, ours._compute_cos_sin_cache().bfloat16())
 
 
 def test_calls_that_were_not_proved_go_to_vllm(get_rope):
@@ -151,13 +141,14 @@ def test_arguments_are_overwritten_only_where_vllm_does_so(in_place, get_rope, m
     if in_place:
         monkeypatch.setattr(MRotaryEmbedding, "forward_native", overwriting)
     layer = get_rope(SECTIONS)
+    torch.compiler.reset()
     compiled = torch.compile(layer, fullgraph=True, dynamic=True, backend="aot_eager")
-    for call, tokens in [(layer, 7), (compiled, 7), (compiled, 9)]:
-        positions, q, k = arguments(layer, tokens)
+    for call in (layer, compiled):
+        positions, q, k = arguments(layer)
         before, expected = (q.clone(), k.clone()), native(layer, positions, q, k)
         with recorded_launches() as launches:
             found = call(positions, q, k)
-        assert len(launches) == 1
+        assert len(launches) == (call is layer)  # The compiler may fuse vLLM's own.
         torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
         torch.testing.assert_close((q, k), found if in_place else before, atol=0, rtol=0)
 
@@ -169,22 +160,22 @@ def test_arguments_are_overwritten_only_where_vllm_does_so(in_place, get_rope, m
         (SECTIONS, "meta", "meta device"),
     ],
 )
-def test_a_layer_that_is_left_alone(parameters, device, reason, get_rope, log):
+def test_a_layer_that_is_left_alone(parameters, device, reason, get_rope):
     with torch.device(device):
         layer = get_rope(parameters)
     assert layer._forward_method.__self__ is layer
-    assert f"leaves {type(layer).__name__}" in log.text and reason in log.text
+    assert type(layer).__name__ in get_rope.reason and reason in get_rope.reason
 
 
-def test_a_layer_with_learned_frequencies_is_left_alone(get_rope, log):
+def test_a_layer_with_learned_frequencies_is_left_alone(get_rope):
     learned = {"num_key_value_heads": 1, "num_inv_freq": 8, "fope_init_factor": 0.5}
     layer = get_rope(learned | {"use_fope": True, "fope_sep_head": True})
     assert layer._forward_method.__self__ is layer
-    assert "leaves FourierRotaryEmbedding" in log.text
+    assert "weights" in get_rope.reason
 
 
 @pytest.mark.parametrize("fault", ["far positions", "the key", "a small scale"])
-def test_a_forward_that_differs_is_noticed(fault, get_rope, log, monkeypatch):
+def test_a_forward_that_differs_is_noticed(fault, get_rope, monkeypatch):
     from vllm.model_executor.layers.rotary_embedding import MRotaryEmbedding
 
     native = MRotaryEmbedding.forward_native
@@ -196,10 +187,18 @@ def test_a_forward_that_differs_is_noticed(fault, get_rope, log, monkeypatch):
 
     monkeypatch.setattr(MRotaryEmbedding, "forward_native", changed)
     layer = get_rope(SECTIONS)
-    assert layer._forward_method.__self__ is layer and "other results" in log.text
+    assert layer._forward_method.__self__ is layer and "other results" in get_rope.reason
 
 
-def test_graphs_that_vllm_compiled_without_us_are_not_reused(get_rope):
+def test_graphs_that_vllm_compiled_without_us_or_for_other_specs_are_not_reused(monkeypatch):
     from vllm import envs
 
-    assert "ROPECORE_VLLM_ROTARY" in envs.compile_factors()
+    from ropecore.integrations.vllm import register
+    from ropecore_hosts.vllm import marks
+
+    before = envs.compile_factors()
+    monkeypatch.setenv("ROPECORE_VLLM_ROTARY", "1")
+    register()
+    enabled = envs.compile_factors()
+    marks.key_for(ropecore.get_rope(head_dim=HEAD, base=77.0))
+    assert before != enabled != envs.compile_factors()

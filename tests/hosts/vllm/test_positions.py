@@ -156,7 +156,6 @@ def test_a_family(name, model_config, feature, monkeypatch):
     assert differing == VLLM_DIFFERS.get(name, set())
 
 
-@pytest.mark.filterwarnings("ignore:.* was not given")
 @pytest.mark.parametrize("name", ["qwen2_5_vl", "qwen2_5_omni", "qwen3_omni_moe"])
 def test_video_embeddings_with_no_timing(name, model_config, feature, monkeypatch):
     monkeypatch.setenv("ROPECORE_VLLM_TRUNCATE", "1")

@@ -23,6 +23,7 @@ CONFIG = {
     "text_config": TEXT | {"rope_parameters": ROPE},
     "vision_config": {"depth": 1, "hidden_size": 64, "num_heads": 1, "tokens_per_second": 2},
 }
+THEIRS = CONFIG | {"architectures": ["TheirsForCausalLM"]}
 
 
 def build(settings):
@@ -46,13 +47,13 @@ def test_a_new_process_enabled_and_not(tmp_path):
         return json.loads(line), run.stdout + run.stderr
 
     (on, on_log), (off, off_log) = start("1"), start("")
-    assert on["class"] == ["ropecore_hosts.vllm", NAME]
+    assert on["class"] == ["ropecore_hosts.vllm.registry", NAME]
     assert off["class"] == ["vllm.model_executor.models.qwen2_5_vl", NAME]
     assert on["parameters"] == off["parameters"] > 0
     assert (on["times"], on["delta"]) == ([0, 1, 2, 3, 5, 6, 8, 9], 2)
     assert (off["times"], off["delta"]) == ([0, 1, 2, 3, 5, 6, 7, 8], 1)
     assert on["models_imported"] == off["models_imported"] == []
-    assert not [name for name in on["ours_imported"] if name.startswith("ropecore_")]
+    assert not [name for name in on["ours_imported"] if name.startswith("ropecore_bundled")]
     assert not {"ropecore.rotary", "ropecore.model"} & {*on["ours_imported"], *off["ours_imported"]}
     assert "positions from ropecore" in on_log and "positions from ropecore" not in off_log
 
@@ -106,9 +107,9 @@ def test_fractional_positions_are_refused(model_config):
         build(model_config({"model_type": "qwen3_omni_moe", "thinker_config": thinker}))
 
 
-def test_a_third_party_class(model_config, feature):
+@pytest.fixture
+def theirs():
     from vllm import ModelRegistry
-    from vllm.model_executor.models.interfaces import supports_mrope
 
     class Theirs(MRoPEMixin, torch.nn.Module):
         def __init__(self, *, vllm_config, prefix=""):
@@ -119,11 +120,45 @@ def test_a_third_party_class(model_config, feature):
         def compute_logits(self, hidden_states): ...
 
     ModelRegistry.register_model("TheirsForCausalLM", Theirs)
-    try:
-        model = build(model_config(CONFIG | {"architectures": ["TheirsForCausalLM"]}))
-    finally:
-        del ModelRegistry.models["TheirsForCausalLM"]
-    assert type(model) is Theirs and supports_mrope(model)
+    yield Theirs
+    del ModelRegistry.models["TheirsForCausalLM"]
+
+
+def test_a_third_party_class(theirs, model_config, feature):
+    from vllm.model_executor.models.interfaces import supports_mrope
+
+    model = build(model_config(THEIRS))
+    assert type(model) is theirs and supports_mrope(model)
     features = [feature("image", 1, 2, image_grid_thw=[1, 2, 4]), feature("prompt_embeds", 3, 1)]
     ids, delta = model.get_mrope_input_positions([5, 151655, 151655, 0], features)
     assert (ids.tolist(), delta) == ([[0, 1, 1, 3], [0, 1, 1, 3], [0, 1, 2, 3]], 0)
+
+
+def test_a_third_party_class_never_meets_a_prompt_that_it_would_refuse(
+    theirs, model_config, feature, monkeypatch
+):
+    from vllm.config import MultiModalConfig
+    from vllm.exceptions import VLLMValidationError
+    from vllm.v1.engine.core import EngineCore
+
+    monkeypatch.setattr(EngineCore, "preprocess_add_request", lambda core, request: "admitted")
+    monkeypatch.delenv("ROPECORE_VLLM")
+    settings, parallel = model_config(THEIRS), SimpleNamespace(distributed_executor_backend="mp")
+    settings.multimodal_config = MultiModalConfig()
+    config = SimpleNamespace(model_config=settings, parallel_config=parallel)
+    with pytest.raises(ropecore.ConfigError, match="Set ROPECORE_VLLM=1"):
+        theirs(vllm_config=config)
+    parallel.distributed_executor_backend = "uni"
+    theirs(vllm_config=config)
+
+    def admit(modality, token, **data):
+        features = [feature(modality, 0, 2, **data)]
+        request = SimpleNamespace(prompt_token_ids=[token] * 2, mm_features=features)
+        return EngineCore.preprocess_add_request(SimpleNamespace(vllm_config=config), request)
+
+    assert admit("video", 151656, video_grid_thw=[2, 2, 2]) == "admitted"  # It has no timing.
+    with pytest.raises(VLLMValidationError, match="needs 4 placeholder tokens"):
+        admit("image", 151655, image_grid_thw=[1, 4, 4])
+    settings.multimodal_config.mm_processor_cache_type = "shm"
+    with pytest.raises(ropecore.ConfigError, match="mm-processor-cache-type"):
+        theirs(vllm_config=config)

@@ -20,6 +20,7 @@ packages = find_packages(include=[f"{name}*" for name in package_dir])
 entry_points = {
     "console_scripts": ["ropecore = ropecore_tools.cli:main"],
     "vllm.general_plugins": ["ropecore = ropecore_hosts.vllm:register"],
+    "sglang.srt.plugins": ["ropecore = ropecore_hosts.sglang:register"],
 }
 for manifest in sorted(Path("plugins").glob("*/pyproject.toml")):
     for package in find_packages(str(manifest.parent), include=["ropecore_*"]):

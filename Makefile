@@ -5,7 +5,8 @@ C_SOURCES := $(wildcard ropecore/csrc/*)
 MANIFESTS := pyproject.toml setup.py constraints.txt $(wildcard plugins/*/pyproject.toml)
 
 .PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers \
-	test-new-torch test-training test-vllm-engine test-engine-models
+	test-new-torch test-training test-vllm-engine test-sglang-engine bench-engines \
+	test-engine-models
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -53,7 +54,13 @@ test-vllm:
 	scripts/test_vllm.sh
 
 test-vllm-engine:
-	scripts/test_vllm_engine.sh
+	scripts/test_vllm_engine.sh $(ARGS)
+
+test-sglang-engine:
+	scripts/test_sglang_engine.sh $(ARGS)
+
+bench-engines:
+	scripts/bench_engines.sh $(ARGS)
 
 test-engine-models:
 	scripts/test_engine_models.sh

@@ -7,13 +7,14 @@ gradients with its norms fused as with them called, which shows that nothing sta
 import copy
 import re
 from collections.abc import Mapping, MutableMapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from transformers import Cache
 
-from ropecore import ConfigError, Model
+from ropecore import ConfigError, Model, TensorError
 from ropecore_hosts.patching.norms import Norm, verified
 from ropecore_hosts.transformers import diversions, layer
 from ropecore_hosts.transformers.fusing import Fusion, Step
@@ -45,6 +46,8 @@ def fusion(attention: Any, visit: Visit, model: Model, routes: Routes) -> Fusion
         why = _DIFFERS
     except ConfigError as error:
         why = str(error)
+    except TensorError:  # It rotates a slice of what was normalised.
+        why = _DIFFERS
     except Exception as error:  # The attention's own code may raise anything.
         why = f"trying it raised {type(error).__name__}: {error}"
     return Fusion(attention, 0, (), dict.fromkeys(names, why))
@@ -72,7 +75,6 @@ def _steps(attention: Any, visit: Visit, model: Model, names: list[str]) -> tupl
 def _agrees(attention: Any, visit: Visit, fusion: Fusion, routes: Routes) -> bool:
     maker = Weightless(next(iter(visit.children.values()))[0].device)
     twin = maker.twin(attention)  # It is in training mode, where a dropout in between shows.
-    twin.attention_dropout = 0.0
     if hasattr(twin, "config"):
         twin.config = with_attention(twin.config, "eager")
     leaves = [x.requires_grad_() for name in fusion.norms for x in twin._modules[name].parameters()]
@@ -95,11 +97,17 @@ def _agrees(attention: Any, visit: Visit, fusion: Fusion, routes: Routes) -> boo
     args, kwargs = made_up(visit.args), made_up(visit.kwargs)
     kwargs |= {name: None for name in kwargs if name == "attention_mask"}  # Made for other kernels.
     forward, results = diversions.behind(type(twin).forward), []
-    with torch.autocast(maker.device.type, enabled=False), torch.random.fork_rng([]):
-        for output in (forward(twin, *args, **kwargs), fusion.run(twin, forward, args, kwargs)):
-            output = output[0] if isinstance(output, tuple) else output
-            slopes = torch.autograd.grad(output.sin().sum(), leaves, materialize_grads=True)
-            results.append(torch.cat([x.flatten() for x in (output, *slopes)]).detach())
+    devices = [maker.device] if maker.device.type == "cuda" else []
+    for run in (
+        partial(forward, twin, *args, **kwargs),
+        partial(fusion.run, twin, forward, args, kwargs),
+    ):
+        # Both runs draw the same dropout.
+        with torch.autocast(maker.device.type, enabled=False), torch.random.fork_rng(devices):
+            output = run()
+        output = output[0] if isinstance(output, tuple) else output
+        slopes = torch.autograd.grad(output.sin().sum(), leaves, materialize_grads=True)
+        results.append(torch.cat([x.flatten() for x in (output, *slopes)]).detach())
     return bool((results[0] - results[1]).norm() <= 1e-3 * results[0].norm())
 
 

@@ -60,6 +60,12 @@ def test_fusing_can_be_switched_off(rotations):
     assert_same(model, stock, rotations, [UNFUSED] * 2)
 
 
+def test_dropout_after_the_rotation_is_no_obstacle():
+    model, state = tiny.build("qwen3", attention_dropout=0.5), torch.get_rng_state()
+    assert set(describe(patch(model)).values()) == {"fused", "patched"}
+    assert torch.equal(torch.get_rng_state(), state)
+
+
 def test_a_model_without_norms_lists_none():
     for name in ("llama", "deepseek-v3"):
         assert describe(patch(tiny.build(name))) == {"model.rotary_emb": "patched"}

@@ -4,6 +4,7 @@ import copy
 import os
 import re
 import reprlib
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from ropecore_hosts.patching.modules import unwrapped
 from ropecore_hosts.patching.stored import Stored
 from ropecore_hosts.transformers import files
 from ropecore_hosts.transformers.positions import TYPES
+from ropecore_hosts.transformers.trial import plain_attributes
 from ropecore_hosts.transformers.weightless import Weightless
 
 _IGNORED = -100
@@ -58,7 +60,12 @@ class PackingCollator(Stored):
         listed = map(config.to_dict().get, _PLACEHOLDERS)
         self._placeholders = [token for token in listed if isinstance(token, int)]
         for more in ({}, _BOUNDS):  # Recurrent layers find a document's start only from its bounds.
-            self._flatten = transformers.DataCollatorWithFlattening(**options | more)
+            try:
+                self._flatten = transformers.DataCollatorWithFlattening(**options | more)
+            except TypeError as error:
+                raise ConfigError(
+                    f"DataCollatorWithFlattening has no such option: {error}"
+                ) from None
             if not (problem := self._leak(twin, _SHORT)):
                 break
         if not problem and (problem := self._leak(twin, _LONG)) and limit:
@@ -72,6 +79,8 @@ class PackingCollator(Stored):
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         documents = [_document(i, each, self._placeholders) for i, each in enumerate(examples)]
+        if not any(len(each["input_ids"]) for each in documents):
+            raise PromptError("There is nothing to pack: no example has any tokens.")
         batch = self._packed(documents)
         if len(documents) > 1 and (problem := self._uncovered(batch, documents)):
             raise PromptError(f"These examples cannot be packed: {problem}")
@@ -197,7 +206,22 @@ def _twin(config: Any, model: Any) -> tuple[Any, tuple[int, str] | None]:
     ).twin(built)
     if getattr(model, "use_kernels", False):
         twin.set_use_kernels(True)
+    _skip_repeated_layers(twin, getattr(text, "layer_types", None) or [None])
     return twin.eval(), min((each for each in lengths if each[0] > 0), default=None)
+
+
+def _skip_repeated_layers(twin: nn.Module, types: Sequence[Any]) -> None:
+    """One layer of each kind shows what all do. The others hand on the last one's output."""
+    kinds: set[str] = set()
+    outputs: deque[Any] = deque(maxlen=1)
+    for path, layer in twin.named_modules():
+        stack, _, index = path.rpartition(".")
+        if isinstance(layer, transformers.GradientCheckpointingLayer) and index.isdigit():
+            parts = [(type(m), plain_attributes(m) | {"layer_idx": 0}) for m in layer.modules()]
+            if (kind := repr((stack, types[int(index) % len(types)], parts))) in kinds:
+                vars(layer)["forward"] = lambda *args, **kwargs: outputs[0]
+            kinds.add(kind)
+            layer.register_forward_hook(lambda module, args, output: outputs.append(output))
 
 
 def _is_close(a: Tensor, b: Tensor, error: float) -> bool:
@@ -207,7 +231,7 @@ def _is_close(a: Tensor, b: Tensor, error: float) -> bool:
 def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -> dict[str, Tensor]:
     """Tensors, with no batch dimension and no padding."""
     document = {}
-    for name, value in example.items():
+    for name, value in example.items() if isinstance(example, Mapping) else ():
         try:
             if value is not None:
                 document[name] = torch.atleast_1d(torch.as_tensor(value))

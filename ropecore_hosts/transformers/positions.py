@@ -129,7 +129,7 @@ def _leak(host: Any, given: Kwargs, has_text_row: bool, has_cache: bool) -> str:
         return "it has an attention_mask"
     if (use_cache := given.get("use_cache")) is None:
         use_cache = getattr(config, "use_cache", False)
-    if host.training and host.is_gradient_checkpointing:
+    if host.training and any(vars(m).get("gradient_checkpointing") for m in host.modules()):
         use_cache = False
     return "use_cache is on" if has_cache or use_cache else ""
 

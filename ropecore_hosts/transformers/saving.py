@@ -40,6 +40,8 @@ _NOTICE = (
 
 def read(config: Any, source: str | os.PathLike[str], **hub_options: Any) -> dict[str, Any]:
     """The arguments of `patch` from a folder or a Hub repository, checked for this config."""
+    if not isinstance(source, str | os.PathLike):
+        raise ConfigError(f"source is {source!r:.80}; it must be a folder or a Hub id.")
     place = os.path.expanduser(source)
     options = hub_options | {"_raise_exceptions_for_missing_entries": False}
 

@@ -20,14 +20,7 @@ from ropecore import Model, PromptError, RopeWarning, RotarySpec
 from ropecore_hosts.patching.stored import Stored
 from ropecore_hosts.transformers import diversions
 from ropecore_hosts.transformers.diversions import Args, Function, Kwargs, Site
-from ropecore_hosts.transformers.positions import (
-    GRIDS,
-    PIXELS,
-    TYPES,
-    RopeIndex,
-    has_any,
-    refuse_wrong,
-)
+from ropecore_hosts.transformers.positions import GRIDS, PIXELS, TYPES, has_any, refuse_wrong
 from ropecore_hosts.transformers.saving import SETTINGS
 
 TURNS = "_ropecore_turns"
@@ -216,9 +209,9 @@ def _first_turn(host: Any, given: Kwargs, tokens: Tensor) -> Tensor | None:
     if has_types and any(given.get(name) is not None for name in GRIDS):
         return None
     known = {"input_ids": tokens, "attention_mask": _kept(given, tokens.shape[1])}
-    index: RopeIndex = host.get_rope_index
-    positions, host.rope_deltas = index(**given | known)
-    return positions
+    placed: tuple[Tensor, Tensor] = host.get_rope_index(**given | known)
+    host.rope_deltas = placed[1]
+    return placed[0]
 
 
 def _divert(site: Site, stock: Function) -> Function:

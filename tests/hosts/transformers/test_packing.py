@@ -77,6 +77,14 @@ def test_a_bad_example_is_named(change, message):
         PackingCollator(tiny.config("qwen2_vl"))([*examples[:2], examples[2] | change])
 
 
+def test_an_empty_batch_and_an_unknown_option():
+    for examples in ([], [{"input_ids": []}], [[1, 2]]):
+        with pytest.raises(PromptError, match=r"nothing to pack|needs the input_ids"):
+            PackingCollator(tiny.config("qwen2"))(examples)
+    with pytest.raises(ConfigError, match="return_bounds"):
+        PackingCollator(tiny.config("qwen2"), return_bounds=True)
+
+
 def test_placeholders_are_no_labels_without_token_types():
     example = {k: x for k, x in documents()[0].items() if k != "mm_token_type_ids"}
     labels = PackingCollator(tiny.config("qwen2_vl"))([example])["labels"]
@@ -84,6 +92,7 @@ def test_placeholders_are_no_labels_without_token_types():
 
 
 HYBRID = {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"]}
+LATE = ["full_attention"] * 3 + HYBRID["layer_types"]  # The leak lies behind repeated layers.
 LINEAR = {"linear_num_key_heads": 2, "linear_num_value_heads": 2}
 LINEAR |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
 
@@ -94,6 +103,7 @@ LINEAR |= {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
         ("modernbert", {"cls_token_id": 1, "sep_token_id": 2}),
         ("minimax", HYBRID | {"num_local_experts": 2}),
         ("qwen3_5_text", HYBRID | LINEAR | {"head_dim": 256}),
+        ("minimax", HYBRID | {"num_hidden_layers": 5, "layer_types": LATE}),
     ],
 )
 def test_a_model_whose_documents_meet_is_refused(model_type, changes):

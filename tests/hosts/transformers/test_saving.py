@@ -126,6 +126,7 @@ def test_an_adapter_has_to_name_the_revision_of_its_base(base, tmp_path, monkeyp
 
 @pytest.mark.slow
 def test_compiled_training_is_refused_too(base, fresh_compiler):
+    step(torch.compile(lora(patch(load(base))).train(), backend="eager", fullgraph=True))
     model = lora(patch(load(base), YARN)).train()
     model.compile(backend="eager")
     with pytest.raises(ConfigError, match="ropecore will not train"):

@@ -65,7 +65,9 @@ def test_a_tower_whose_weights_transformers_permutes():
         weight.data.normal_(0, 0.4)
     inputs = torch.randn(24, 3, 2, 2), torch.tensor([[1, 4, 6]])
     expected = model.vision_tower(*inputs)[0]
-    assert describe(patch(model))["vision_tower.rotary_emb"] == "patched"
+    state = describe(patch(model))["vision_tower.rotary_emb"]
+    # On 5.16 its positions cannot be verified, so it keeps its own rotation.
+    assert state == "patched" or transformers.__version__.startswith("5.16.")
     tiny.assert_close(model.vision_tower(*inputs)[0], expected)
 
 

@@ -30,9 +30,9 @@ _warned: set[str] = set()
 
 class Backend(Protocol):
     def prepare(self, spec: RotarySpec, geometry: Geometry) -> Launch:
-        """Do once all the work that calls with this spec and geometry share.
+        """Do once all the work that calls with this spec and layout share.
 
-        The spec is fixed, except that Triton also takes one with steps, and then reads `peak`.
+        The spec is fixed, unless the call has `lengths`. Triton takes `peak` in their place too.
         """
 
 

@@ -60,19 +60,6 @@ class Geometry(NamedTuple):
         return self.views.q_grad is not None
 
     @property
-    def needs_reference(self) -> bool:
-        """Whether the call has an operand that the fast kernels do not take."""
-        x = self.views
-        return bool(
-            (self.norm and self.norm.only)
-            or x.v_norm_eps
-            or x.lengths
-            or (x.slots and not self.in_place)
-            or (x.q_out and x.q_out.dtype != self.dtype)
-            or any(view and view.dtype == torch.float8_e4m3fnuz for view in x)
-        )
-
-    @property
     def heads(self) -> tuple[int, int]:
         q, k = self.views.q, self.views.k
         return q.shape.head if q else 0, k.shape.head if k else 0

@@ -123,25 +123,13 @@ def _describe(options: Options, layouts: Operands) -> tuple[Geometry, bytes]:
     return geometry, geometry.sizes()
 
 
-def _for_each_size(prepare: lengths.Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
-    """For a kernel whose launch suits only the sizes that it was prepared for."""
-    prepared = lru_cache(maxsize=_REMEMBERED)(lambda sizes: prepare(spec, geometry.resized(sizes)))
-    prepared(geometry.sizes())
-    return lambda operands, words: prepared(words[SIZES_START:])(operands, words)
-
-
 @lru_cache(maxsize=_REMEMBERED)
 def _prepare(options: Options, layouts: Operands, settings: object) -> Launch:
     spec, (geometry, _) = decode(options.spec), _describe(options, layouts)
     name = backends.choose(geometry.device, geometry.dtype)
     if geometry.device.type == "meta" or not geometry.batch * geometry.tokens * sum(geometry.heads):
         return reference.prepare(spec.at_length(0), geometry)  # No tokens give zero gradients.
-    name = "torch" if name == "triton" and geometry.needs_reference else name
     prepare = backends.backend(name).prepare
-    if name != "native":
-        prepare = partial(_for_each_size, prepare)
     if not spec.depends_on_length or geometry.views.lengths:
         return prepare(spec, geometry)
-    if name == "triton" and spec.dynamic_ntk is None:
-        return lengths.on_device(prepare, spec, geometry)
-    return lengths.on_host(prepare, spec, geometry)
+    return (lengths.on_device if name == "triton" else lengths.on_host)(prepare, spec, geometry)

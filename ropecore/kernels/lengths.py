@@ -28,30 +28,29 @@ def on_host(prepare: Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
         lambda n: prepare(spec.at_length(n), geometry)
     )
 
-    def launch(operands: Sequence[Any], addresses: bytes) -> None:
+    def launch(operands: Sequence[Any], words: bytes) -> None:
         if is_cuda and torch.cuda.is_current_stream_capturing():
             raise RopeError(
                 "This layer's frequencies follow the largest position, which cannot be read while "
                 "a CUDA graph is being captured. Pass fixed_length to load or get_rope."
             )
         length = sequence_length(_peak(operands).item())
-        at_length(like_length(spec, length))(operands, addresses)
+        at_length(like_length(spec, length))(operands, words)
 
     return launch
 
 
 def on_device(prepare: Prepare, spec: RotarySpec, geometry: Geometry) -> Launch:
-    """Let the kernel choose among the spec's steps, so that nothing waits for the device."""
+    """Let the kernel find the frequencies, so that nothing waits for the device."""
     if geometry.views.peak is not None:
         return prepare(spec, geometry)
     view = View(Dims(1, 1, 1, 1), Dims(0, 0, 0, 0), geometry.views.positions.dtype)
     with_peak = prepare(spec, geometry._replace(views=geometry.views._replace(peak=view)))
 
-    def launch(operands: Sequence[Any], addresses: bytes) -> None:
-        peak = _peak(operands)
-        padded = bytearray(addresses.ljust(8 * len(Operands._fields), b"\0"))
-        struct.pack_into("Q", padded, 8 * _PEAK, peak.data_ptr())
-        with_peak(Operands(*operands)._replace(peak=peak), bytes(padded))
+    def launch(operands: Sequence[Any], words: bytes) -> None:
+        peak, changed = _peak(operands), bytearray(words)
+        struct.pack_into("Q", changed, 8 * _PEAK, peak.data_ptr())
+        with_peak(Operands(*operands)._replace(peak=peak), bytes(changed))
 
     return launch
 

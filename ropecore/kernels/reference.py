@@ -17,15 +17,16 @@ from ropecore.spec import RotarySpec
 
 
 def prepare(spec: RotarySpec, geometry: Geometry) -> Launch:
-    def launch(operands: Sequence[Any], addresses: bytes) -> None:
+    def launch(operands: Sequence[Any], words: bytes) -> None:
         given = Operands(*operands)
         if geometry.device.type == "meta":
             return
         check_values(given)
+        views = geometry.resized(words).views
         if geometry.in_place:
             given = given._replace(q_out=given.q, k_out=given.k)
         with torch.inference_mode():  # Like the other kernels, it may write inference tensors.
-            _run(spec, geometry, Operands._make(map(_viewed, given, geometry.views)))
+            _run(spec, geometry, Operands._make(map(_viewed, given, views)))
 
     return launch
 

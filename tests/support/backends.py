@@ -3,6 +3,7 @@
 import importlib
 import os
 import sys
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -18,7 +19,7 @@ BACKENDS = [
     "torch",
     "torch-no-float64",
     *(f"native-{name}" for name in cpu.INSTRUCTION_SETS),
-    "triton-interpreted",
+    pytest.param("triton-interpreted", marks=pytest.mark.slow),
     pytest.param("triton-cuda", marks=[pytest.mark.gpu, needs_gpu]),
 ]
 
@@ -64,6 +65,12 @@ def set_threads():
 @cache
 def interpreted_launcher():
     """Triton chooses to interpret at import, so a second import leaves the first for GPUs."""
+    from triton.runtime.interpreter import InterpretedFunction, interpreter_builder
+
+    # Most of the time would go to patching the language again in each inner call, and to tests for
+    # overflow whose answers only a debug build reads.
+    InterpretedFunction.__call__ = lambda self, *arguments: self.rewrite()(*arguments)
+    interpreter_builder.options = replace(interpreter_builder.options, sanitize_overflow=False)
     importlib.import_module(_LAUNCHER)
     package = _LAUNCHER.rpartition(".")[0]
     compiled = {name: sys.modules[name] for name in sys.modules if name.startswith(package)}

@@ -1,5 +1,6 @@
 """Keeps each spec's frequencies and axes on the GPU, for as long as a kernel may read them."""
 
+import math
 from concurrent.futures import Future
 from functools import cache
 from threading import Thread
@@ -18,8 +19,8 @@ class Constants:
     """`tensor` has a table for the spec, and one for each of its steps.
 
     For the pairs' first channels and then for their second, a table has a row each for the phases
-    of whole positions, the phases of their fractions, and the axes. It ends with the bits of the
-    scale, and the length above which it holds.
+    of whole positions, the phases of their fractions, and the axes. A row of float64 turns for
+    dynamic NTK follows. It ends with the bits of the scale, and the length above which it holds.
     """
 
     def __init__(self, tensor: Tensor) -> None:
@@ -35,7 +36,7 @@ class Constants:
             self._streams.add(stream)
 
 
-# Prepared launches own these, since dynamic NTK makes a spec for every length that it meets.
+# Prepared launches own these, since a program may make any number of specs.
 _UPLOADED: WeakValueDictionary[object, Constants] = WeakValueDictionary()
 # A CUDA graph holds a bare address, and nothing says when it has been replayed for the last time.
 _CAPTURED: set[Constants] = set()
@@ -44,8 +45,9 @@ _CAPTURED: set[Constants] = set()
 def constants_for(spec: RotarySpec, device: torch.device) -> Constants:
     constants = _UPLOADED.get((spec, device))
     if constants is None:
-        tables = [_table(spec.at_length(0), 0)]
-        tables += [_table(spec.at_length(step.above + 1), step.above) for step in spec.steps]
+        stepped = spec.replace(dynamic_ntk=None)
+        tables = [_table(stepped.at_length(0), 0)]
+        tables += [_table(stepped.at_length(step.above + 1), step.above) for step in spec.steps]
         tensor = torch.tensor(tables, dtype=torch.int64, device="cpu")
         constants = Constants(_upload(tensor, device) if device.type == "cuda" else tensor)
         _UPLOADED[spec, device] = constants
@@ -58,6 +60,7 @@ def _table(spec: RotarySpec, above: int) -> list[int]:
         for bits in (0, FRACTION_BITS):
             table += fixed_point_turns(channels.inv_freq, bits)
         table += channels.axes
+    table += (np.array(spec.inv_freq) / math.tau).view(np.int64).tolist()
     return [*table, np.float32(spec.scale).view(np.int32).item(), above]
 
 

@@ -1,14 +1,15 @@
 """Loads, stores and arithmetic on a tile: some whole heads of one token.
 
-A tile is three tensors with a row for each head: the pairs' first channels, their second, and the
-unrotated rest. Lanes without a channel hold 0. `live`, `[heads, 1]`, tells which heads exist.
+A tile is a tuple of tensors, one for each `Part` of its `Side`, `S`. Lanes without a channel
+hold 0. `rows` holds the address of the token's first head, and the strides of heads and channels.
+`span` holds the tile's first head, and the end of the heads that exist.
 
 Only Triton's builtins are called: library functions cannot run under the interpreter unless it was
 on when Triton was imported. Every multiply-add is written out, and the launcher forbids fusing
 others, so the rotation has the same bits in all compiled variants.
 """
 
-# mypy: allow-untyped-decorators
+# mypy: allow-untyped-decorators, disable-error-code="assignment"
 
 import triton
 import triton.language as tl
@@ -34,71 +35,85 @@ def place(index: tl.tensor, tokens: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def rows_of(x: tl.tuple, at: tl.tuple, head: tl.tensor, V: tl.constexpr) -> tl.tensor:
-    """`x` holds an address, and the strides of its batch, tokens, heads and channels."""
-    return x[0] + (at[0] * x[1] + at[1] * x[2] + head * x[3]) * V.unit
+def rows_of(x: tl.tuple, at: tl.tuple, V: tl.constexpr) -> tl.tuple:
+    """`x` holds an address, and the strides of its batch, tokens, heads and channels.
+
+    Dividing by the unit and multiplying again shows the compiler the alignment.
+    """
+    units = at[0] * (x[1] // V.unit) + at[1] * (x[2] // V.unit)
+    return x[0] + units * V.unit, x[3] // V.unit * V.unit, x[4]
 
 
 @triton.jit
-def _channels(V: tl.constexpr) -> tl.tuple:
-    """Those that are loaded first, and the unrotated ones, each with a mask of the real ones."""
-    if V.adjacent:  # Loads with a stride of 2 are scalar, so pairs are split in registers.
-        index = tl.arange(0, 2 * V.tile_pairs)[None, :]
-        first, exists = index, index < 2 * V.pairs
-    else:
-        index = tl.arange(0, V.tile_pairs)[None, :]
-        first, exists = index, index < V.pairs
-        if V.gap < V.pairs:
-            first += index // V.gap * V.gap
-    other = tl.arange(0, V.tile_rest)[None, :]
-    rest = other
-    if V.offset == 0:
-        rest += 2 * V.pairs
-    elif V.offset < V.rest:
-        rest += (other >= V.offset).to(tl.int32) * (2 * V.pairs)
-    return (V.offset + first).to(tl.int64), exists, rest.to(tl.int64), other < V.rest
+def rows_at(address: tl.tensor, HEAD: tl.constexpr, CHANNEL: tl.constexpr) -> tl.tuple:
+    return address, tl.full((), HEAD, tl.int64), tl.full((), CHANNEL, tl.int64)
 
 
 @triton.jit
-def load(rows: tl.tensor, stride: tl.tensor, live: tl.tensor, V: tl.constexpr) -> tl.tuple:
-    first, exists, rest, rest_exists = _channels(V)
-    x = tl.load(rows + first * stride, live & exists, 0)
-    if V.adjacent:
-        a, b = tl.split(tl.reshape(x, (rows.shape[0], V.tile_pairs, 2)))
-    else:
-        a, b = x, tl.load(rows + (first + V.gap) * stride, live & exists, 0)
-    if V.rest:
-        others = tl.load(rows + rest * stride, live & rest_exists, 0)
-    else:
-        others = tl.full((rows.shape[0], 1), 0, tl.int8).to(tl.float32).to(x.dtype)
-    return a, b, others
+def heads_of(span: tl.tuple, P: tl.constexpr) -> tl.tuple:
+    head = span[0] + (P.head + tl.arange(0, P.heads)[:, None]).to(tl.int64)
+    return head, head < span[1]
 
 
 @triton.jit
-def store(
-    rows: tl.tensor, stride: tl.tensor, live: tl.tensor, x: tl.tuple, V: tl.constexpr
-) -> None:
-    first, exists, rest, rest_exists = _channels(V)
-    if V.adjacent:
-        joined = tl.reshape(tl.join(x[0], x[1]), (rows.shape[0], 2 * V.tile_pairs))
-        tl.store(rows + first * stride, joined, live & exists)
+def _lanes(rows: tl.tuple, span: tl.tuple, P: tl.constexpr, S: tl.constexpr) -> tl.tuple:
+    """A part's addresses, and which of them exist."""
+    index = P.start + tl.arange(0, P.width)[None, :]
+    channel, exists = index, index < P.count
+    if P.kind == "rest":
+        if S.offset == 0:
+            channel += 2 * S.pairs
+        elif S.offset < S.rest:
+            channel += (index >= S.offset).to(tl.int32) * (2 * S.pairs)
+    elif S.gap == 1:  # Loads with a stride of 2 are scalar, so pairs are split in registers.
+        index = 2 * P.start + tl.arange(0, 2 * P.width)[None, :]
+        channel, exists = S.offset + index, index < 2 * P.count
     else:
-        tl.store(rows + first * stride, x[0], live & exists)
-        tl.store(rows + (first + V.gap) * stride, x[1], live & exists)
-    if V.rest:
-        tl.store(rows + rest * stride, x[2], live & rest_exists)
+        channel += S.offset + (S.gap if P.kind == "second" else 0)
+        if S.gap < S.pairs:
+            channel += index // S.gap * S.gap
+    head, live = heads_of(span, P)
+    return rows[0] + head * rows[1] + channel.to(tl.int64) * rows[2], live & exists
+
+
+@triton.jit
+def load(rows: tl.tuple, span: tl.tuple, S: tl.constexpr) -> tl.tuple:
+    tile = ()
+    for i in tl.static_range(len(S.parts)):
+        addresses, exists = _lanes(rows, span, S.parts[i], S)
+        if S.gap != 1 or S.parts[i].kind == "rest":
+            tile += (tl.load(addresses, exists, 0),)
+        elif S.parts[i].kind == "first":
+            both = tl.load(addresses, exists, 0)
+            first, second = tl.split(tl.reshape(both, (S.parts[i].heads, S.parts[i].width, 2)))
+            tile += (first, second)
+    return tile
+
+
+@triton.jit
+def store(rows: tl.tuple, span: tl.tuple, x: tl.tuple, S: tl.constexpr) -> None:
+    for i in tl.static_range(len(S.parts)):
+        addresses, exists = _lanes(rows, span, S.parts[i], S)
+        if S.gap != 1 or S.parts[i].kind == "rest":
+            tl.store(addresses, x[i], exists)
+        elif S.parts[i].kind == "first":
+            tl.store(addresses, tl.reshape(tl.join(x[i], x[i + 1]), addresses.shape), exists)
 
 
 @triton.jit
 def load_parameter(
-    address: tl.tensor, STRIDES: tl.constexpr, head: tl.tensor, live: tl.tensor, V: tl.constexpr
+    address: tl.tensor, HEAD: tl.constexpr, CHANNEL: tl.constexpr, span: tl.tuple, S: tl.constexpr
 ) -> tl.tuple:
-    if STRIDES[0] == 0:  # One row for all heads saves registers.
-        row = tl.full((1, 1), 0, tl.int64)
-        x = load(address + row, STRIDES[1], row == 0, V)
-    else:
-        x = load(address + head * STRIDES[0], STRIDES[1], live, V)
-    return widened(x)
+    rows = rows_at(address, HEAD, CHANNEL)
+    if HEAD == 0:  # One row for all heads saves registers.
+        span = 0, tl.full((), S.heads, tl.int32)
+    return widened(load(rows, span, S.shared if HEAD == 0 else S))
+
+
+@triton.jit
+def load_weight(address: tl.tensor, span: tl.tuple, S: tl.constexpr) -> tl.tuple:
+    x = load_parameter(address, S.weight[0], S.weight[1], span, S)
+    return plus(x, each(S.weight_offset, S)) if S.weight_offset != 0 else x
 
 
 @triton.jit
@@ -124,27 +139,42 @@ def narrow(x: tl.tensor, like: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def widened(x: tl.tuple) -> tl.tuple:
-    return widen(x[0]), widen(x[1]), widen(x[2])
+    tile = ()
+    for i in tl.static_range(len(x)):
+        tile += (widen(x[i]),)
+    return tile
 
 
 @triton.jit
 def narrowed(x: tl.tuple, like: tl.tensor) -> tl.tuple:
-    return narrow(x[0], like), narrow(x[1], like), narrow(x[2], like)
+    tile = ()
+    for i in tl.static_range(len(x)):
+        tile += (narrow(x[i], like),)
+    return tile
 
 
 @triton.jit
-def each(value: tl.tensor) -> tl.tuple:
-    return value, value, value
+def each(value: tl.tensor, S: tl.constexpr) -> tl.tuple:
+    tile = ()
+    for _i in tl.static_range(len(S.parts)):
+        tile += (value,)
+    return tile
 
 
 @triton.jit
 def plus(x: tl.tuple, y: tl.tuple) -> tl.tuple:
-    return x[0] + y[0], x[1] + y[1], x[2] + y[2]
+    tile = ()
+    for i in tl.static_range(len(x)):
+        tile += (x[i] + y[i],)
+    return tile
 
 
 @triton.jit
 def times(x: tl.tuple, y: tl.tuple) -> tl.tuple:
-    return x[0] * y[0], x[1] * y[1], x[2] * y[2]
+    tile = ()
+    for i in tl.static_range(len(x)):
+        tile += (x[i] * y[i],)
+    return tile
 
 
 @triton.jit
@@ -153,24 +183,27 @@ def total(x: tl.tensor, AXIS: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def mean(x: tl.tuple, heads: tl.tensor, V: tl.constexpr) -> tl.tensor:
-    sums = total(x[0] + x[1], 1)
-    if V.rest:
-        sums += total(x[2], 1)
-    if V.across_heads:
-        sums = total(sums, 0) / heads.to(tl.float32)
-    return sums * (1 / V.head_dim)
+def mean(x: tl.tuple, span: tl.tuple, S: tl.constexpr) -> tl.tensor:
+    sums = tl.full((1, 1), 0, tl.float32)
+    for i in tl.static_range(len(x)):
+        if S.parts[i].kind != "second":
+            by_head = total(x[i] + x[i + 1] if S.parts[i].kind == "first" else x[i], 1)
+            sums += total(by_head, 0) if S.across_heads else by_head
+    if S.across_heads:
+        sums /= span[1].to(tl.float32)
+    return sums * (1 / S.head_dim)
 
 
 @triton.jit
-def standardized(x: tl.tuple, heads: tl.tensor, live: tl.tensor, V: tl.constexpr) -> tl.tuple:
+def standardized(x: tl.tuple, span: tl.tuple, eps: tl.tensor, S: tl.constexpr) -> tl.tuple:
     """x with a mean square of 1, and the factor that made it so."""
-    if V.norm == "layer":
-        center = mean(x, heads, V)
-        is_pair = live & (tl.arange(0, V.tile_pairs) < V.pairs)[None, :]
-        is_rest = live & (tl.arange(0, V.tile_rest) < V.rest)[None, :]
-        of_pairs = tl.where(is_pair, -center, 0.0)
-        x = plus(x, (of_pairs, of_pairs, tl.where(is_rest, -center, 0.0)))
-    # A head that does not exist must stay 0 even without eps, or it would spoil the heads' sums.
-    scale = tl.where(live, tl.math.rsqrt(mean(times(x, x), heads, V) + V.eps), 0.0)
-    return times(x, each(scale)), scale
+    if S.norm == "layer":
+        center, centered = mean(x, span, S), ()
+        for i in tl.static_range(len(x)):
+            exists = S.parts[i].start + tl.arange(0, S.parts[i].width)[None, :] < S.parts[i].count
+            centered += (tl.where(heads_of(span, S.parts[i])[1] & exists, x[i] - center, 0.0),)
+        x = centered
+    scale = tl.math.rsqrt(mean(times(x, x), span, S) + eps)
+    if not S.across_heads:  # An absent head must stay 0 even without eps: backward sums the heads.
+        scale = tl.where(heads_of(span, S.parts[0])[1], scale, 0.0)
+    return times(x, each(scale, S)), scale

@@ -2,136 +2,205 @@
 
 import math
 import os
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+from typing import Any
 
 import torch
 import triton.language as tl
 
 from ropecore.kernels.geometry import Geometry, View
-from ropecore.kernels.operands import PARAMETERS
-from ropecore.spec import RotarySpec, has_one_angle_per_pair
+from ropecore.spec import DynamicNTK, RotarySpec, has_one_angle_per_pair
 
 VECTOR_BYTES = 16
-# Four loads in flight for each of a warp's 32 threads: 2 KiB. Half of that was 65% slower.
-_LOADS_PER_WARP = 128
-_MOST_WARPS = 16
+# What a warp has in flight. Half of this was 65% slower on an H100.
+_TILE_BYTES = 2048
+_MOST_LOADS_PER_WARP, _MOST_WARPS = 256, 16
 _STRIDED = ("q", "k", "q_out", "k_out", "v", "q_grad", "k_grad")
 
 
-class Variant(NamedTuple):
-    """Token counts are left out, and so are the strides that may follow them.
+class _Static(tl.constexpr):  # type: ignore[misc]
+    """A record that a kernel passes to its functions. Triton 3.6 takes only a constexpr there."""
 
-    Tuples are wrapped, or Triton 3.6 could not pass them to a function.
-    """
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.value, name)
 
-    # A head. `rest` counts the unrotated channels that the call has to touch.
+
+@dataclass(frozen=True)
+class Float8:
+    fraction_bits: int
+    bias: int
+    largest: float
+    signed_zero: bool = True
+
+
+_FLOAT8: dict[object, Float8] = {
+    torch.float8_e4m3fn: Float8(3, 7, 448.0),
+    torch.float8_e5m2: Float8(2, 15, 57344.0),
+    torch.float8_e4m3fnuz: Float8(3, 8, 240.0, signed_zero=False),
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A block of a tile, whose sides are powers of two: 36 pairs are a block of 32 and one of 4."""
+
+    kind: str  # the pairs' "first" channels, then their "second" in the next part, or the "rest"
+    head: int
+    heads: int
+    start: int  # among the head's channels of this kind
+    width: int
+    count: int  # of those channels
+
+
+@dataclass(frozen=True)
+class Side:
+    """q, k or v: its head, a program's tile of heads, and what becomes of them."""
+
     head_dim: int
     offset: int
     pairs: int
     gap: int  # between a pair's channels
-    adjacent: bool
-    rest: int
-    # The angles.
+    rest: int  # the unrotated channels that the call has to touch
+    norm: str
+    across_heads: bool
+    after_rotation: bool
+    weight_offset: float
+    weight: tuple[int, ...]  # the strides of its heads and channels
+    bias: tuple[int, ...]
+    cache: tuple[int, ...]  # a page's size, then strides of pages, slots, heads and channels
+    float8: Float8 | None  # of q_out, or of the cache
+    scale: int  # the stride of its heads, or -1 for a number
+    blocks: tuple[tuple[int, int], ...] = ((0, 1),)  # of a tile's heads: each one's start and size
+
+    @property
+    def heads(self) -> int:
+        return sum(self.blocks[-1])
+
+    @property
+    def columns(self) -> tuple[tuple[int, int], ...]:
+        return _blocks(self.pairs)
+
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        pairs = [(kind, *own, self.pairs) for own in self.columns for kind in ("first", "second")]
+        rest = [("rest", *own, self.rest) for own in _blocks(self.rest)]
+        places = product(self.blocks, pairs + rest)
+        return tuple(_Static(Part(kind, *rows, *own)) for rows, (kind, *own) in places)
+
+    @property
+    def lanes(self) -> int:
+        return sum(part.heads * part.width for part in self.parts)
+
+    @cached_property
+    def shared(self) -> "Side":
+        """The tile of a parameter that all heads share: one row for each block of them."""
+        return _Static(replace(self, blocks=tuple((row, 1) for row in range(len(self.blocks)))))
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Token counts are left out, and so are the strides that may follow them."""
+
+    q: Side
+    k: Side
+    v: Side
+    eps: float
     several_axes: bool
     split_pairs: bool
     steps: int
+    ntk: DynamicNTK | None
     transpose: bool
-    # A program's tile.
-    tile_heads: int
-    tile_pairs: int
-    tile_rest: int
     warps: int
-    unit: int  # runtime strides count this many elements, which proves every head's alignment
+    unit: int  # All strides of rows are multiples of this, which proves every head's alignment.
     in_place: bool
     early_launch: bool
-    # The norm, and each parameter's strides of heads and channels.
-    norm: str
-    eps: float
-    weight_offset: float
-    across_heads: bool
-    after_rotation: bool
-    q_weight: tl.constexpr
-    k_weight: tl.constexpr
-    q_bias: tl.constexpr
-    k_bias: tl.constexpr
-    # The caches: a page's size, then strides of pages, slots, heads and channels.
-    k_cache: tl.constexpr
-    v_cache: tl.constexpr
-    k_float8: int  # the bits of its fraction, or 0
-    v_float8: int
-    k_scale: int  # the stride of its heads, or -1 for a number
-    v_scale: int
-    v_dim: int
-    v_tile_heads: int
-    v_tile_channels: int
 
 
 def variant_for(spec: RotarySpec, geometry: Geometry, target: Any) -> Variant:
     """`target` is Triton's `GPUTarget`, or None under the interpreter."""
-    views, norm, size = geometry.views, geometry.norm, geometry.dtype.itemsize
-    pairs = len(spec.inv_freq)
-    gap = 1 if spec.pairing == "adjacent" else pairs // spec.blocks
-    touches_rest = norm or views.k_cache or not geometry.in_place
-    rest = spec.head_dim - 2 * pairs if touches_rest else 0
+    views, size = geometry.views, geometry.dtype.itemsize
+    sides = [_side(name, spec, geometry) for name in "qkv"]
     strides = [view.strides for name in _STRIDED if (view := getattr(views, name))]
     unit = math.gcd(VECTOR_BYTES // size, *(stride for each in strides for stride in each[:3]))
-    per_load = math.gcd(unit, spec.offset, 2 * pairs if gap == 1 else gap)
+    per_load = math.gcd(unit, spec.offset, spec.rotary_dim if sides[0].gap == 1 else sides[0].gap)
     if any(each.channel != 1 for each in strides):
         per_load = 1
-    per_warp = _LOADS_PER_WARP * max(per_load, 2)
+    per_warp = min(_TILE_BYTES // size, _MOST_LOADS_PER_WARP * per_load)
 
-    tile_pairs, tile_rest = _power_of_2(pairs), _power_of_2(rest)
-    width = 2 * tile_pairs + (tile_rest if rest else 0)
-    if norm and norm.across_heads:
-        tile_heads = _power_of_2(max(geometry.heads))
-        warps = _power_of_2(tile_heads * width // per_warp + 1) // 2
-    else:
-        # A tensor that does not fill the warp has narrow accesses, so small ones add heads.
-        lanes = target.warp_size if target else 32
-        filling = lanes * per_load // min(tile_pairs, tile_rest if rest else tile_pairs)
-        most = per_warp * (4 if norm else lanes // 8)  # A norm's larger tiles would spill.
-        filling = min(filling, most // _power_of_2(width))
-        tile_heads = max(per_warp // _power_of_2(width), filling, 1)
-        warps = _power_of_2(width) // per_warp if tile_heads == 1 else 1
-    warps = min(max(warps, 1), _MOST_WARPS)
-    v_dim = views.v.shape.channel if views.v else 0
-    v_tile_channels = min(_power_of_2(v_dim), per_warp * warps)
-    k_cache = views.k if views.old_positions and views.slots else views.k_cache
+    # A statistic's values stay in one program's registers. Backward holds several such tiles.
+    sides = [
+        replace(side, blocks=_blocks(max(heads, 1))) if side.across_heads else side
+        for side, heads in zip(sides, (*geometry.heads, 0), strict=True)
+    ]
+    loads = [_power_of_2(side.lanes) if geometry.is_backward else side.lanes for side in sides]
+    warps = min(_power_of_2(max(*loads, per_warp) // per_warp + 1) // 2, _MOST_WARPS)
+    threads = warps * (target.warp_size if target else 32)
 
+    def tiled(side: Side, load: int) -> Side:
+        if side.across_heads or not side.parts:
+            return side
+        # A block that does not fill the threads has narrow accesses, so small ones add heads.
+        narrowest = min(part.width for part in side.parts if part.start == 0)
+        most = per_warp * (4 * warps if side.norm else threads // 8)  # More would spill.
+        filling = min(threads * per_load // narrowest, most // _power_of_2(load))
+        heads = _power_of_2(max(-(-per_warp * warps // load), filling))
+        return replace(side, blocks=((0, heads),))
+
+    q, k, v = map(tiled, sides, loads)
     return Variant(
-        head_dim=spec.head_dim,
-        offset=spec.offset,
-        pairs=pairs,
-        gap=gap,
-        adjacent=gap == 1,
-        rest=rest,
+        q=_Static(q),
+        k=_Static(k),
+        v=_Static(replace(v, blocks=((0, min(v.heads, _power_of_2(k.heads))),))),
+        eps=geometry.norm.eps if geometry.norm else 0.0,
         several_axes=spec.num_axes > 1,
         split_pairs=not has_one_angle_per_pair(spec),
         steps=len(spec.steps),
+        ntk=spec.dynamic_ntk,
         transpose=geometry.transpose,
-        tile_heads=tile_heads,
-        tile_pairs=tile_pairs,
-        tile_rest=tile_rest,
         warps=warps,
         unit=unit,
         in_place=geometry.in_place,
         early_launch=_launches_early(target),
-        norm=norm.kind if norm else "",
-        eps=norm.eps if norm else 0.0,
-        weight_offset=norm.weight_offset if norm else 0.0,
+    )
+
+
+def _side(name: str, spec: RotarySpec, geometry: Geometry) -> Side:
+    """With a tile of one head."""
+    views, norm, pairs = geometry.views._asdict(), geometry.norm, len(spec.inv_freq)
+    norm = norm if norm and name != "v" and norm.only in (None, name) else None
+    kind, head_dim, offset = norm.kind if norm else "", spec.head_dim, spec.offset
+    if name == "v":
+        kind = "rms" if views["v_norm_eps"] else ""
+        head_dim, offset, pairs = views["v"].shape.channel if views["v"] else 0, 0, 0
+    cache, scale = views.get(f"{name}_cache"), views[f"{name}_scale"]
+    stored = views["q_out"] if name == "q" else cache
+    is_shift = views["old_positions"] and views["slots"]
+    return Side(
+        head_dim=head_dim,
+        offset=offset,
+        pairs=pairs,
+        gap=1 if spec.pairing == "adjacent" else pairs // spec.blocks,
+        rest=head_dim - 2 * pairs if norm or cache or not geometry.in_place else 0,
+        norm=kind,
         across_heads=bool(norm and norm.across_heads),
         after_rotation=bool(norm and norm.after_rotation),
-        **{name: tl.constexpr(_head_strides(getattr(views, name))) for name in PARAMETERS},
-        k_cache=tl.constexpr(_paging(k_cache)),
-        v_cache=tl.constexpr(_paging(views.v_cache)),
-        k_float8=_fraction_bits(views.k_cache),
-        v_float8=_fraction_bits(views.v_cache),
-        k_scale=_scale_stride(views.k_scale),
-        v_scale=_scale_stride(views.v_scale),
-        v_dim=v_dim,
-        v_tile_heads=min(per_warp * warps // v_tile_channels, tile_heads),
-        v_tile_channels=v_tile_channels,
+        weight_offset=norm.weight_offset if norm else 0.0,
+        weight=_head_strides(views[f"{name}_weight"]),
+        bias=_head_strides(views.get(f"{name}_bias")),
+        cache=_paging(views[name] if is_shift else cache),
+        float8=_Static(_FLOAT8[stored.dtype]) if stored and stored.dtype in _FLOAT8 else None,
+        scale=scale.strides.head if scale and scale.dtype else -1,
     )
+
+
+def _blocks(count: int) -> tuple[tuple[int, int], ...]:
+    """At most two powers of two that cover `count`, and waste under a quarter of their lanes."""
+    whole = _power_of_2(count)
+    if 4 * count > 3 * whole:
+        return ((0, whole),)
+    return ((0, whole // 2), (whole // 2, _power_of_2(count - whole // 2))) if count else ()
 
 
 def _power_of_2(count: int) -> int:
@@ -148,15 +217,6 @@ def _paging(cache: View | None) -> tuple[int, ...]:
     if cache.shape.batch == 1:  # As pages of one slot, flat caches of every size share a binary.
         return 1, cache.strides.token, 0, *_head_strides(cache)
     return max(cache.shape.token, 1), *cache.strides
-
-
-def _fraction_bits(cache: View | None) -> int:
-    bits: dict[object, int] = {torch.float8_e4m3fn: 3, torch.float8_e5m2: 2}
-    return bits.get(cache and cache.dtype, 0)
-
-
-def _scale_stride(scale: View | None) -> int:
-    return scale.strides.head if scale and scale.dtype else -1
 
 
 def _launches_early(target: Any) -> bool:

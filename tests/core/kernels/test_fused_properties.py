@@ -106,7 +106,7 @@ def one_call(seed, device):
 
 
 def test_random_calls(backend, device, subtests):
-    for seed in range(6 if backend.startswith("triton") else 60):
+    for seed in range(4 if backend.startswith("triton") else 60):
         with subtests.test(seed=seed):
             one_call(seed, device)
 

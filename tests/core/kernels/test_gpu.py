@@ -78,16 +78,13 @@ def test_a_graph_follows_new_inputs_and_outlives_every_cache(rope, method):
     assert_outputs(outputs, rope, *fresh)
 
 
-@pytest.mark.parametrize("fixed", [True, False])
-def test_what_cannot_be_captured_is_refused(rope, fixed):
-    dynamic = Rotary(rope.spec.replace(dynamic_ntk=DynamicNTK(16, 2.0)))
-    layer, message = (rope, "Call the layer once") if fixed else (dynamic, "fixed_length")
-    tensors = on_gpu(layer)
+def test_a_first_call_cannot_be_captured(rope):
+    tensors = on_gpu(rope)
     with torch.cuda.graph(torch.cuda.CUDAGraph()):
         tensors[1].mul_(1)
-        with pytest.raises(RopeError, match=message):
-            layer(*tensors)
-    assert_outputs(layer(*tensors), layer, *tensors)
+        with pytest.raises(RopeError, match="Call the layer once"):
+            rope(*tensors)
+    assert_outputs(rope(*tensors), rope, *tensors)
 
 
 @pytest.mark.parametrize("early", ["0", "1"])
@@ -110,8 +107,9 @@ def test_a_graph_holds_the_fused_step_and_skips_slots_past_the_end(rope, monkeyp
     assert not caches[:, 32].any()
 
 
-def test_a_graph_chooses_the_step_of_each_replay():
-    rope, graph = Rotary(STEPPED), torch.cuda.CUDAGraph()
+@pytest.mark.parametrize("ntk", [None, DynamicNTK(200, 2.0)])
+def test_a_graph_chooses_the_frequencies_of_each_replay(ntk):
+    rope, graph = Rotary(STEPPED.replace(dynamic_ntk=ntk)), torch.cuda.CUDAGraph()
     positions, q, k = on_gpu(rope)
     rope(positions, q, k)
     with torch.cuda.graph(graph):

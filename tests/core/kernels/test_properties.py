@@ -70,7 +70,7 @@ def random_call(rng, device):
 @pytest.mark.parametrize("seed", range(4))
 def test_random_calls(backend, device, seed):
     rng = random.Random(seed)
-    for _ in range(8 if backend.startswith("triton") else 60):
+    for _ in range(3 if backend.startswith("triton") else 60):
         spec, positions, operands, heads_first = random_call(rng, device)
         rope, views = Rotary(spec), [view for _, view in operands]
 

@@ -119,9 +119,9 @@ def test_a_length_dependent_spec_needs_a_finite_length(backend, device, value):
     def spoil(positions, q, k):
         return torch.tensor([0, 1, float(value), 3], device=device), q, k
 
-    # Triton chooses among steps without reading the length back, and gives NaN for that token.
-    specs = [STEPPED.replace(dynamic_ntk=DynamicNTK(16, 2.0))] + [STEPPED] * (
-        "triton" not in backend
-    )
-    for spec in specs:
-        assert_refused(Rotary(spec).rotate_, spoil, f"positions hold {value}", device)
+    for spec in (STEPPED, STEPPED.replace(dynamic_ntk=DynamicNTK(16, 2.0))):
+        if "triton" in backend:  # It never reads the length back, and gives NaN for that token.
+            q, _ = Rotary(spec)(*spoil(*inputs(spec, 4, device=device)))
+            assert q[2].isnan().all()
+        else:
+            assert_refused(Rotary(spec).rotate_, spoil, f"positions hold {value}", device)

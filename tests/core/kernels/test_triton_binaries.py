@@ -1,17 +1,22 @@
 """What Triton compiles for each GPU, given the very arguments that the launcher passes."""
 
 import re
+import runpy
 import subprocess
+from itertools import cycle
+from pathlib import Path
 
 import pytest
 import torch
 from support.rotations import SPECS, STEPPED, inputs, normal, plain, split_fused
 
-from ropecore import KVWrite, QKNorm, Rotary
+from ropecore import KVWrite, LengthStep, QKNorm, Rotary
+from ropecore.spec import DynamicNTK
 
 triton = pytest.importorskip("triton")
 absent_gpu = pytest.importorskip("support.absent_gpu")
 pytestmark = pytest.mark.slow
+SHAPES = runpy.run_path(f"{Path(__file__).parents[3]}/benchmarks/gpu_shapes.py")["SHAPES"]
 
 
 def in_place(rope, positions, q, k):
@@ -77,9 +82,9 @@ COMMON = [
 ]
 
 
-@pytest.fixture(params=absent_gpu.TARGETS)
+@pytest.fixture
 def gpu(request, monkeypatch):
-    with absent_gpu.pretend(request.param, monkeypatch) as driver:
+    with absent_gpu.pretend(getattr(request, "param", "sm_90"), monkeypatch) as driver:
         yield driver
 
 
@@ -106,10 +111,16 @@ def access_widths(binary):
     return ([widths.get(x, 32) for x in re.findall(pattern.format(n), code)] for n in names)
 
 
+# The step of an engine goes to every GPU. The other calls take them in turn.
+ON_GPUS = [(target, *COMMON[0]) for target in absent_gpu.TARGETS]
+ON_GPUS += [(target, *case) for target, case in zip(cycle(absent_gpu.TARGETS), COMMON[1:])]
+
+
 @pytest.mark.parametrize(
-    ("spec", "dtype", "call"),
-    COMMON,
-    ids=[f"{s.rotary_dim}of{s.head_dim}-{s.pairing}-{d}-{c.__name__}" for s, d, c in COMMON],
+    ("gpu", "spec", "dtype", "call"),
+    ON_GPUS,
+    ids=[f"{g}-{s.rotary_dim}of{s.head_dim}-{s.pairing}-{c.__name__}" for g, s, _, c in ON_GPUS],
+    indirect=["gpu"],
 )
 def test_common_shapes_have_wide_accesses_and_no_spills(gpu, spec, dtype, call, tmp_path):
     call(Rotary(spec), *inputs(spec, 2, 3, heads=(32, 8), dtype=dtype))
@@ -123,10 +134,42 @@ def test_common_shapes_have_wide_accesses_and_no_spills(gpu, spec, dtype, call, 
             assert len(narrow) <= 4  # It ends by storing its sums, a value or two for each thread.
         elif call is served and spec.rotary_dim == 64 and "amdgcn" in binary.asm:
             assert set(narrow) == {64}  # A quarter of eight heads cannot fill 64 threads.
+        elif spec.head_dim == 80:
+            assert len(narrow) <= len(stores) // 3  # Nor can its block of 8 pairs fill a warp.
         else:
             assert not narrow
         # Every value that is stored was loaded as widely, in float32 or a narrower type.
         assert loads.count(128) >= stores.count(128) // 2 > 0
+
+
+@pytest.mark.parametrize("gpu", ["sm_90", "gfx942"], indirect=True)
+@pytest.mark.parametrize("name", SHAPES)
+def test_each_models_shape_fills_its_lanes_and_has_no_spills(gpu, name, tmp_path):
+    shape = SHAPES[name]
+    shape.step(6, torch.device("cpu")).call()
+    (launch,) = gpu.launches
+    binary, variant = gpu.binary(launch), launch.values[-1]
+    assert spilled(binary, tmp_path) == 0
+    sides = list(zip(shape.heads, (variant.q, variant.k), strict=False))
+    used = sum(heads * (2 * side.pairs + side.rest) for heads, side in sides)
+    assert used == sum(-(-heads // side.heads) * side.lanes for heads, side in sides)
+    # Heads of 72 are aligned to 8 bytes only. A tile's small blocks may have narrower accesses.
+    assert max(list(access_widths(binary))[1]) >= (64 if "72" in name else 128)
+
+
+@pytest.mark.parametrize("gpu", ["gfx942"], indirect=True)
+def test_the_further_operands_compile_without_spills(gpu, tmp_path):
+    """A latent's norm, k to the cache alone, a float8 q, one side's norm, and lengths both ways."""
+    rope = Rotary(plain(64, dynamic_ntk=DynamicNTK(16, 2.0), steps=[LengthStep(8, [0.5] * 32)]))
+    positions, q, k = inputs(rope.spec, 6, heads=(16, 1), dtype=torch.bfloat16)
+    latent, weight = normal(6, 1, 512, dtype=q.dtype), normal(64, dtype=q.dtype)
+    caches = torch.zeros(4, 16, 1, 576, dtype=torch.float8_e4m3fnuz).split([64, 512], -1)
+    write = KVWrite(torch.arange(6), caches[0], latent, caches[1], 0.5, 0.5, 1e-6, latent[0, 0])
+    options = {"norm": QKNorm(k_weight=weight, only="k"), "lengths": positions[0]}
+    out = torch.empty_like(q, dtype=caches[0].dtype), None
+    rope(positions, q, k, write=write, out=out, q_scale=0.5, **options)
+    rope(positions, q, norm=QKNorm(weight.requires_grad_()), lengths=positions[0])[0].backward(q)
+    assert [spilled(gpu.binary(launch), tmp_path) for launch in gpu.launches] == [0] * 4
 
 
 def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
@@ -134,7 +177,6 @@ def test_an_unaligned_shape_compiles_to_narrow_accesses(gpu):
     assert 128 not in list(access_widths(gpu.binary(gpu.launches[-1])))[1]
 
 
-@pytest.mark.parametrize("gpu", ["sm_90", "gfx942"], indirect=True)
 def test_the_rarer_branches_compile_without_spills(gpu, tmp_path):
     """Wide heads, other position types, strided channels, steps, float8 and every norm option."""
     spec = plain(608, 296, offset=8, pairing="adjacent")

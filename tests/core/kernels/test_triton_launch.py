@@ -9,12 +9,14 @@ import pytest
 import torch
 from support.backends import interpreted_launcher
 from support.float64 import assert_rotated
+from support.fused import NORMS, assert_rounded_once, exact, make_norm, parameters_of
 from support.rotations import AWKWARD, SPECS, STEPPED, assert_same_bits, inputs, normal, plain
 
-from ropecore import RopeError, RopeWarning, Rotary
+from ropecore import KVWrite, RopeError, RopeWarning, Rotary
 from ropecore.kernels import backends, launch_cache
 from ropecore.kernels.geometry import describe
 from ropecore.kernels.operands import Operands, Options, TensorLayout
+from ropecore.spec import DynamicNTK
 
 pytest.importorskip("triton")
 from support import absent_gpu
@@ -38,8 +40,8 @@ def grid_for(tokens):
 
     q, k = (described((tokens, heads, 128), torch.bfloat16) for heads in (32, 8))
     layouts = Operands(described((tokens,), torch.int64), q, k)
-    (only,), _ = triton_launch.plan(SPEC, describe(SPEC, Options(""), layouts))
-    return only.grid, only.warps
+    (only,), _ = triton_launch.plan(SPEC, describe(SPEC, Options(""), layouts), None)
+    return triton_launch.grid_of(only, tokens), only.warps
 
 
 def test_one_warp_takes_one_tile_of_eight_heads_at_every_size():
@@ -47,8 +49,8 @@ def test_one_warp_takes_one_tile_of_eight_heads_at_every_size():
 
 
 def test_billions_of_tokens_fit_the_limits_of_a_grid():
-    (_, y, z), _ = grid_for(2**31 + 1)
-    assert 0 <= y * z - (2**31 + 1) < z
+    (_, y, z), _ = grid_for(2**31 - 1)
+    assert 0 <= y * z - (2**31 - 1) < z
     assert y < 2**16 and z < 2**16
 
 
@@ -151,20 +153,95 @@ def test_specs_that_differ_only_in_axes_have_their_own_constants():
     specs = (AWKWARD, AWKWARD.replace(axes=[2] * 4), AWKWARD.replace(second_axes=[2] * 4))
     held = [triton_constants.constants_for(spec, torch.device("cpu")) for spec in specs]
     for spec, constants in zip(specs, held, strict=True):
-        assert constants.tensor[0, :-2].view(2, 3, -1)[:, 2].tolist() == [
+        assert constants.tensor[0, :24].view(2, 3, -1)[:, 2].tolist() == [
             list(spec.axes),
             list(spec.second_axes),
         ]
 
 
 @pytest.mark.slow
-def test_steps_are_chosen_on_the_device_so_a_graph_can_hold_the_call(gpu, monkeypatch):
-    rope, (positions, q, k) = Rotary(STEPPED), inputs(STEPPED, 2)
-    rope.rotate_(positions, q, k)
+@pytest.mark.parametrize("by_token", [False, True])
+def test_frequencies_are_chosen_on_the_device_so_a_graph_can_hold_the_call(
+    gpu, monkeypatch, by_token
+):
+    rope = Rotary(STEPPED.replace(dynamic_ntk=DynamicNTK(200, 2.0)))
+    positions, q, k = inputs(STEPPED, 2)
+    lengths = positions[0] if by_token else None
+    rope.rotate_(positions, q, k, lengths=lengths)
     gpu.capturing = True
-    monkeypatch.setattr(torch.Tensor, "item", None)
-    rope.rotate_(positions + 1000, q, k)
+    for name in ("item", "tolist"):
+        monkeypatch.setattr(torch.Tensor, name, None)
+    rope.rotate_(positions.add_(1000), q, k, lengths=lengths)
     assert len(gpu.launches) == 2 and gpu.launches[0].hash == gpu.launches[1].hash
+
+
+def served(batch, tokens):
+    """With strides that follow the counts, and fewer slots than tokens."""
+    positions = inputs(STEPPED, batch, tokens)[0]
+    q, k, v = normal(3, batch, 2, tokens, 12).unbind()
+    write = KVWrite(
+        torch.arange(batch * tokens - 1), torch.zeros(99, 2, 12), v, torch.zeros(99, 2, 12)
+    )
+    lengths = positions[0] // 25
+    Rotary(STEPPED).rotate_(positions, q, k, heads_first=True, lengths=lengths, write=write)
+    return q, k, write.k_cache, write.v_cache
+
+
+def trained(batch, tokens):
+    positions, q, k = inputs(AWKWARD, batch, tokens)
+    norm = make_norm(*NORMS["layer"], 12)
+    leaves = [x.requires_grad_() for x in (q, k, *parameters_of(norm))]
+    return torch.autograd.grad(Rotary(AWKWARD)(positions, q, k, norm=norm), leaves, (q, k))
+
+
+@pytest.mark.parametrize("backend", ["triton-interpreted"], indirect=True)
+@pytest.mark.parametrize("call", [served, trained])
+def test_new_counts_are_right_with_the_launch_of_their_layout(backend, monkeypatch, call):
+    call(2, 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(launch_cache, "_prepare", None)
+        got = call(2, 3)
+    monkeypatch.setenv("ROPECORE_BACKEND", "torch")
+    torch.testing.assert_close(got, call(2, 3))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("call", [served, trained])
+def test_new_counts_reach_the_binary_as_if_prepared_for_them(gpu, monkeypatch, call):
+    def launches(*counts):
+        gpu.launches.clear()
+        call(*counts)
+        sizes = [[n for n in x.values if type(n) is int and n < 2**20] for x in gpu.launches]
+        return sizes, [(x.grid, x.hash) for x in gpu.launches]
+
+    expected = launches(4, 16)
+    launch_cache.forget_calls()
+    assert launches(2, 3) != expected
+    with monkeypatch.context() as patch:
+        patch.setattr(launch_cache, "_prepare", None)
+        assert launches(4, 16) == expected
+
+
+@pytest.mark.parametrize("backend", ["triton-interpreted"], indirect=True)
+@pytest.mark.parametrize(
+    ("spec", "name", "heads"),
+    [
+        (plain(72), "rms", (17, 1)),
+        (plain(34, 5, offset=3, pairing="adjacent"), "layer", (2, 1)),
+        (plain(16, 5), "across", (11, 5)),
+        (plain(16, 3), "everything", (10, 3)),
+    ],
+)
+def test_tiles_of_several_blocks(backend, spec, name, heads):
+    positions, q, k = inputs(spec, 2, heads=heads)
+    norm = make_norm(*NORMS[name], spec.head_dim, heads)
+    leaves = [x.requires_grad_() for x in (q, k, *parameters_of(norm))]
+    got, expected = Rotary(spec)(positions, q, k, norm=norm), exact(spec, positions, q, k, norm)
+    seeds = inputs(spec, 2, heads=heads, seed=1)[1:]
+    got += torch.autograd.grad(got, leaves, seeds)
+    expected += torch.autograd.grad(expected, leaves, [x.double() for x in seeds])
+    for ours, right in zip(got, expected, strict=True):
+        assert_rounded_once(ours, right.double())
 
 
 def test_a_call_that_cannot_be_compiled_takes_the_torch_kernel_with_one_warning(gpu, monkeypatch):

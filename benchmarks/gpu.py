@@ -2,7 +2,8 @@
 
 Calls are replayed from CUDA graphs, and large cases over more data than the L2 cache holds. The
 last column is ropecore called from Python. A second table has the fused step's figures, each beside
-its target for an H100. It exits with 1 when a target is missed.
+its target for an H100, and a third has other models' shapes.
+It exits with 1 when a target is missed.
 `--device cpu` only tries this script out: it takes no graphs, and its figures mean nothing.
 """
 
@@ -18,6 +19,7 @@ import fused
 import torch
 import torch._functorch.config
 from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case, tensors
+from gpu_shapes import SHAPES
 from timing import median_seconds
 from torch import Tensor
 from transformers.models.glm.modeling_glm import apply_rotary_pos_emb as apply_adjacent
@@ -27,6 +29,8 @@ import ropecore
 
 # The share of a copy's bandwidth to reach, and the fewest tokens for which that holds.
 TARGET, TARGET_TOKENS = 0.85, 4096
+# The most time for each byte, over that of the first shape.
+SHAPE_TARGET = 1.25
 UNCACHED_BYTES, MAX_DATA_SETS = 1 << 30, 100
 COLUMNS = ("copy", "compiled", "Liger", "ropecore", "from Python")
 CASES = [
@@ -188,6 +192,30 @@ def report_targets(targets: Sequence[Target], device: torch.device) -> list[Targ
     return missed
 
 
+def report_shapes(tokens: int, device: torch.device) -> list[str]:
+    """Print each model's shape beside the first, and return those that miss the target."""
+    print("\n| Shape | Tokens | µs | GB/s | Time for each byte | Target | |")
+    print("|---|--:|--:|--:|--:|--:|---|")
+    on_gpu, rates, missed = device.type == "cuda", [], []
+    for name, shape in SHAPES.items():
+        for got, exact in shape.step(min(tokens, 256), device).pairs():
+            error = ((got.double() - exact).abs() / (exact.abs() + 1)).max().item()
+            if not error <= torch.finfo(got.dtype).eps:
+                sys.exit(f"{name} differs from float64 by {error}")
+        steps = [shape.step(tokens, device)]
+        count = min(2 * UNCACHED_BYTES // steps[0].bytes, MAX_DATA_SETS) if on_gpu else 1
+        steps += [shape.step(tokens, device) for _ in range(count - 1)]
+        calls = {name: as_one([step.call for step in steps], graph=on_gpu)}
+        seconds = seconds_each(calls, len(steps), device)[name]
+        rates.append(steps[0].bytes / seconds)
+        figure = rates[0] / rates[-1]
+        missed += [name] * (figure > SHAPE_TARGET)
+        cells = [name, tokens, f"{seconds * 1e6:.1f}", f"{rates[-1] / 1e9:.0f}", f"{figure:.2f}"]
+        cells += [SHAPE_TARGET, "missed" * (figure > SHAPE_TARGET)]
+        print("|", " | ".join(map(str, cells)), "|")
+    return missed
+
+
 def report(cases: Sequence[Case], device: torch.device) -> list[Case]:
     """Print a table in microseconds, and return the cases that miss the target."""
     print("| Case | Tokens |", " | ".join(COLUMNS), "| GB/s | Of a copy |")
@@ -221,9 +249,10 @@ def main() -> int:
     with torch.cuda.stream(torch.cuda.Stream()) if on_gpu else contextlib.nullcontext():
         missed = report([case for case in CASES if case.tokens in options.tokens], device)
         others = report_targets([each for each in TARGETS if each.tokens in options.tokens], device)
+        slow = [report_shapes(n, device) for n in options.tokens if n >= TARGET_TOKENS]
     for case in missed:
         print(f"Below {TARGET:.0%} of a copy's bandwidth: {case.name}, {case.tokens} tokens")
-    return int(bool(missed or others))
+    return int(bool(missed or others or any(slow)))
 
 
 if __name__ == "__main__":

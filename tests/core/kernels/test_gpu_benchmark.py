@@ -44,3 +44,12 @@ def test_each_fused_figure_stands_beside_its_target(script, capsys):
     targets = [target._replace(tokens=min(target.tokens, 3)) for target in script.TARGETS]
     assert script.report_targets(targets, CPU) == [each for each in targets if each.unit is None]
     assert "| Norm, rotation and write | 3 | 1.00 | 1.15 | one pass | |" in capsys.readouterr().out
+
+
+def test_each_models_shape_is_checked_and_held_to_the_target(script, monkeypatch, capsys):
+    """In equal times, the shapes that move the fewest bytes are the slow ones."""
+    assert script.report_shapes(3, CPU) == ["Tower of 72", "Tower of 80"]
+    assert "| Qwen3 | 3 | 1000000.0 | 0 | 1.00 | 1.25 |  |" in capsys.readouterr().out
+    monkeypatch.setattr("ropecore.Rotary.rotate_", lambda *_, **__: None)
+    with pytest.raises(SystemExit, match="Qwen3 differs from float64"):
+        script.report_shapes(3, CPU)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from ropecore.errors import ConfigError, TensorError, show
+from ropecore.forking import importing
 from ropecore.limits import MAX_HEAD_DIM
 from ropecore.spec import RotarySpec, finite, whole
 
@@ -63,9 +64,7 @@ class AttentionSpec:
     @cached_property
     def rotary(self) -> Rotary:
         """The layer's rotary. Where the layer has none, it turns nothing."""
-        from ropecore.rotary import Rotary
-
-        return Rotary(self.spec or unrotated(self.head_dim, 1))
+        return rotary_for(self.spec or unrotated(self.head_dim, 1), [self])
 
     @property
     def norm_parameters(self) -> tuple[str, ...]:
@@ -107,6 +106,20 @@ class AttentionSpec:
             f"{name} has the shape {list(value.shape)}, but this layer's is "
             f"{list(self.shapes[name])}.{why * (is_share and self.across_heads)}"
         )
+
+
+def rotary_for(spec: RotarySpec, steps: Iterable[object]) -> Rotary:
+    """The rotary of layers with these steps, which knows whether their keys can be shifted."""
+    with importing():
+        from ropecore.rotary import Rotary
+
+    rotary = Rotary(spec)
+    for step in steps:
+        if not (isinstance(step, AttentionSpec) and step.after_rotation and step.only != "q"):
+            continue
+        if step.norm == "layer" or step.shapes.keys() & {"k_weight", "k_bias"}:
+            rotary._shifts_keys = False
+    return rotary
 
 
 def unrotated(head_dim: int, num_axes: int) -> RotarySpec:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
@@ -10,11 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 import numpy as np
 
 from ropecore import identify
-from ropecore.attention import AttentionSpec, unrotated
+from ropecore.attention import AttentionSpec, rotary_for, unrotated
 from ropecore.config.log import ReadLog
 from ropecore.config.view import Config, Origin
-from ropecore.errors import ConfigError, PluginError, PromptError, check_format
-from ropecore.forking import importing
+from ropecore.errors import ConfigError, PluginError, PromptError, RopeError, check_format
 from ropecore.layout import RopeLayout, layer_types, steps_of
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
@@ -84,11 +84,12 @@ class Model:
 
         Where all rotating layers share one spec, `layer` may be left out.
         """
-        with importing():
-            from ropecore.rotary import Rotary
-
-        spec = self._spec(layer)
-        return None if spec is None else Rotary(spec)
+        if (spec := self._spec(layer)) is None:
+            return None
+        steps = []
+        with suppress(RopeError):  # A stored model rotates, whatever its plugin says today.
+            steps = steps_of(self._declared or self._ask_plugin(), layer, self.architecture)
+        return rotary_for(spec, [step for _, step in steps])
 
     def attention(self, layer: int | str | None = None) -> AttentionSpec | None:
         """A layer's whole step before attention, or None where it has no softmax attention.

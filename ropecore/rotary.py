@@ -9,7 +9,7 @@ from typing import Any, overload
 import torch
 from torch import Tensor
 
-from ropecore.errors import ConfigError, show
+from ropecore.errors import ConfigError, RopeError, show
 from ropecore.kernels.options import KVWrite, QKNorm
 from ropecore.ops import routing
 from ropecore.ops.cos_sin import cos_sin
@@ -35,6 +35,7 @@ class Rotary(torch.nn.Module):
     spec: RotarySpec
     _spec_text: str
     _unscaled_text: str
+    _shifts_keys = True  # A model says otherwise where its norm does not commute with a rotation.
 
     def __init__(self, spec: RotarySpec) -> None:
         if not isinstance(spec, RotarySpec):
@@ -115,8 +116,13 @@ class Rotary(torch.nn.Module):
 
         With `slots`, `k` is a cache, as in `KVWrite`, and the positions are those of these slots.
         Each shift rounds again, so do not shift the same keys over and over. Keys that took a
-        weighted norm after their rotation cannot be shifted, and the layer cannot know of that.
+        weighted or layer norm after their rotation cannot be shifted: such a model's layers refuse.
         """
+        if not self._shifts_keys:
+            raise RopeError(
+                "This model's norm changes each channel of a key after its rotation, so keys "
+                "cannot be shifted. Rotate them afresh from an unrotated copy."
+            )
         spec, text = self.spec, self._unscaled_text
         routing.shift_(spec, text, old_positions, new_positions, k, slots, heads_first)
         return k

@@ -1,6 +1,7 @@
 """`AttentionSpec`, and how a model hands it out."""
 
 import pickle
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -93,3 +94,32 @@ def test_the_step_rotates_as_the_layer_does_after_a_scaling_and_a_pickle():
 def test_a_layer_must_be_one_of_the_models(layer, message):
     with pytest.raises(ConfigError, match=message):
         ropecore.load({"model_type": "gemma3"}).attention(layer)
+
+
+@pytest.mark.parametrize(
+    ("fields", "shifts"),
+    [
+        ({"norm": "rms", "shapes": SHARED}, True),
+        ({"norm": "rms", "after_rotation": True}, True),
+        ({"norm": "layer", "after_rotation": True, "only": "q"}, True),
+        ({"norm": "rms", "after_rotation": True, "shapes": SHARED}, False),
+        ({"norm": "layer", "after_rotation": True}, False),
+    ],
+)
+def test_a_shift_is_right_or_refused_after_any_norm(fields, shifts):
+    own = step(spec=ropecore.get_rope(head_dim=8).spec, **fields)
+    norm = own.qk_norm(**{name: torch.arange(8.0) for name in own.norm_parameters})
+    old, new, x = torch.tensor([3]), torch.tensor([70]), torch.arange(8.0)[None]
+    cached, expected = (own.rotary(at, x, x, norm=norm)[1] for at in (old, new))
+    unaware = ropecore.Rotary(own.spec).shift_(old, new, cached.clone())
+    assert torch.allclose(unaware, expected, atol=1e-4) == shifts
+    with nullcontext() if shifts else pytest.raises(ropecore.RopeError, match="unrotated copy"):
+        assert torch.equal(own.rotary.shift_(old, new, cached), unaware)
+
+
+def test_a_models_refusal_to_shift_survives_pickles():
+    model = ropecore.load({"model_type": "hunyuan_v1_dense", "head_dim": 8})
+    layers = model.rotary(), pickle.loads(pickle.dumps(model)).rotary(0)
+    for rope in (*layers, pickle.loads(pickle.dumps(layers[0]))):
+        with pytest.raises(ropecore.RopeError, match="cannot be shifted"):
+            rope.shift_(torch.arange(2), torch.arange(2), torch.ones(2, 8))

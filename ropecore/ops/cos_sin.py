@@ -8,10 +8,17 @@ from ropecore.kernels.angles import CosSin, pair_cos_sin
 from ropecore.kernels.norm import exact_dtype
 from ropecore.kernels.operands import Operands, Options
 from ropecore.kernels.reference import join_pairs, split_pairs
-from ropecore.kernels.shapes import check_is_tensor, check_position_dtype, sequence_length
+from ropecore.kernels.shapes import (
+    check_is_tensor,
+    check_position_dtype,
+    checked_flag,
+    sequence_length,
+)
 from ropecore.ops import autograd
 from ropecore.ops.operators import is_sharded
 from ropecore.spec import RotarySpec, has_one_angle_per_pair
+
+_PACKED = torch.float4_e2m1fn_x2
 
 
 def cos_sin(
@@ -25,9 +32,9 @@ def cos_sin(
         )
     check_is_tensor("positions", positions)
     check_position_dtype(positions.dtype)
-    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point):
+    if not (isinstance(dtype, torch.dtype) and dtype.is_floating_point) or dtype == _PACKED:
         raise TensorError(f"dtype is {show(dtype)}; cos and sin need a floating torch.dtype.")
-    if per_pair and not has_one_angle_per_pair(spec):
+    if checked_flag("per_pair", per_pair) and not has_one_angle_per_pair(spec):
         raise TensorError("The two channels of a pair have different angles here: drop per_pair.")
     shape = list(positions.shape)
     if positions.dim() == 1 or (positions.dim() == 2 and spec.num_axes == 1):

@@ -17,6 +17,7 @@ from ropecore.ops import autograd, in_place
 from ropecore.ops.torch_private import increment_version, unwatched
 from ropecore.spec import RotarySpec, has_one_angle_per_pair
 
+_NO_OUT = (None, None)
 _NO_PARAMETERS = (None,) * len(PARAMETERS)
 _NO_WRITE = (None,) * len(KVWrite._fields)
 
@@ -71,20 +72,21 @@ def update(
     q_scale: float | Tensor | None = None,
 ) -> None:
     """Rotate in place, or into `out`."""
-    operands: tuple[Any, ...]
+    operands: tuple[Any, ...] = (positions, q, k)
     written: tuple[Any, ...] = (q,) if k is None else (q, k)
     parameters, norm_options = (_NO_PARAMETERS, None) if norm is None else _split(norm)
-    if write is None:
-        operands = (positions, q, k) if norm is None else (positions, q, k, None, None, *parameters)
-    elif not isinstance(write, KVWrite):
-        raise TensorError(f"write is {show(write)}; it must be a ropecore.KVWrite.")
-    elif write.slots is None:
-        raise TensorError("slots is None, but a cache write needs it.")
-    else:
-        operands = (positions, q, k, None, None, *parameters, *write)
+    stored: tuple[Any, ...] = _NO_WRITE
+    if write is not None:
+        if not isinstance(write, KVWrite):
+            raise TensorError(f"write is {show(write)}; it must be a ropecore.KVWrite.")
+        stored = write[:]  # Dynamo cannot add a named tuple before torch 2.13.
+        if write.slots is None:
+            raise TensorError("slots is None, but a cache write needs it.")
+        operands += _NO_OUT + parameters + stored
+    elif norm is not None:
+        operands += _NO_OUT + parameters
     if out is not None or lengths is not None:
-        stored = _NO_WRITE if write is None else write
-        operands = (positions, q, k, *(out or (None, None)), *parameters, *stored, q_scale, lengths)
+        operands = (positions, q, k, *(out or _NO_OUT), *parameters, *stored, q_scale, lengths)
         written = written if out is None else out[:1] if out[1] is None else out
     if write is not None:
         written += (write.k_cache,) if write.v_cache is None else (write.k_cache, write.v_cache)

@@ -20,7 +20,8 @@ from ropecore import Rotary, TensorError
 
 @every_dtype
 @pytest.mark.parametrize("spec", [AWKWARD, STEPPED, SPECS["odd"]], ids=["axes", "steps", "odd"])
-def test_backward_applies_the_transpose(device, spec, dtype):
+def test_backward_applies_the_transpose(backend, spec, dtype):
+    device = "cuda" if backend == "triton-cuda" else "cpu"
     positions, q, k = inputs(spec, 3, dtype=dtype, device=device)
     _, *upstream = inputs(spec, 3, dtype=dtype, device=device, seed=1)
     outputs = Rotary(spec)(positions, q.requires_grad_(), k.requires_grad_())

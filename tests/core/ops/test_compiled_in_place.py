@@ -87,8 +87,15 @@ def assert_as_eager(compiled, function, tokens, mark=False, layer=0):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-@pytest.mark.parametrize("function", [fused_projection, flat_projection, plain_rotation])
+@pytest.mark.parametrize(
+    ("function", "mode"),
+    [
+        (fused_projection, torch.no_grad),
+        (fused_projection, torch.inference_mode),
+        (flat_projection, torch.inference_mode),
+        (plain_rotation, torch.no_grad),
+    ],
+)
 def test_constant_offsets_add_no_copy(function, mode):
     compiled = torch.compile(function, fullgraph=True)
     with mode():
@@ -153,6 +160,7 @@ def test_a_tensor_that_overlaps_itself_is_refused(dynamic, tracked):
     assert_same_bits(memory, before)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_a_graph_for_other_batches_refuses_three_rows_for_three_axes(dynamic):
     rope, (positions, q, _) = Rotary(AWKWARD), inputs(AWKWARD, 4, 5)

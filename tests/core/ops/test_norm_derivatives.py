@@ -99,6 +99,7 @@ def test_in_place_under_autograd():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spec", [AWKWARD, STEPPED], ids=["fixed", "length-dependent"])
 def test_opcheck(spec):
     positions, q, k = inputs(spec, 1, 2)

@@ -186,6 +186,8 @@ TRACERS = {
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
 @pytest.mark.parametrize("tracer", TRACERS)
 def test_traced_cos_sin_follows_the_length(tracer):
+    if tracer == "jit" and not hasattr(torch.jit, "trace"):
+        pytest.skip("this torch has no jit.trace")
     module, long = CosSin(), inputs(AWKWARD, 3)[0].abs() + 100
     traced = TRACERS[tracer](module, long % 10)
     for positions in (long % 10, long):

@@ -261,7 +261,8 @@ def ideogram46(model, head, layer, grid_thw, text_length, unpadded_text_length=N
     make = diffusers.Ideogram46Pipeline._prepare_ids
     ids = make([unpadded_text_length or text_length], [references], *target, before, CPU)
     length = ids[0].shape[1]
-    return keys(model, head, torch.zeros(1, length, 4), STEP, text(length), *ids)
+    latents = torch.zeros(1, before, model.ref_in_channels)
+    return keys(model, head, torch.zeros(1, length, 4), STEP, text(length), *ids, latents)
 
 
 def ideogram46_inputs(rng, config):

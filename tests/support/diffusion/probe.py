@@ -114,9 +114,10 @@ def keys(model, head, *args, at=None, source=_KEY_NORM, operand="key", **kwargs)
     with contextlib.ExitStack() as stack, torch.no_grad(), mode:
         arm = block.register_forward_pre_hook(lambda *_: setattr(mode, "is_armed", True))
         stack.callback(arm.remove)
-        for name, module in block.named_modules():
-            if re.fullmatch(source, name.rpartition(".")[2]):
-                stack.callback(module.register_forward_hook(overwrite).remove)
+        named = [(name.rpartition(".")[2], module) for name, module in block.named_modules()]
+        found = [module for name, module in named if re.fullmatch(source, name)]
+        for module in found or [x for name, x in named if name in ("to_k", "add_k_proj")]:
+            stack.callback(module.register_forward_hook(overwrite).remove)
         try:
             model(*args, **kwargs)
         except _Reached as reached:

@@ -1,6 +1,7 @@
 """Records the diffusion transformers' vectors from diffusers' own code.
 
 Usage: python scripts/record/diffusion.py [CLASS_PREFIX ...]
+Ideogram 4.6 is recorded only under diffusers 0.44 or later.
 """
 
 import functools
@@ -49,6 +50,9 @@ RICHER = {
     "BriaFibo2Transformer2DModel": {"text_length": [5, 1100]},
     "Cosmos3OmniTransformer": {"audio_length": 4, "action_length": 3},
     "LTXVideoTransformer3DModel": {"causal": True, "start_frame": 0},
+}
+UNPROVEN = {
+    "ErnieImageTransformer2DModel": {"qk_layernorm": "diffusers cannot build it without the norm."}
 }
 KV_HEADS = ("num_kv_heads", "n_kv_heads", "num_key_value_heads")
 
@@ -207,6 +211,7 @@ def recording(name: str) -> Any:
         reference,
         oracle=f"diffusers {diffusers.__version__}, run",
         scalings=(),
+        unproven=UNPROVEN.get(name),
         configs={
             f"drawn {index}": named | each for index, each in enumerate(others) if each != example
         },

@@ -125,6 +125,7 @@ def with_history(rng, config):
 
 
 def helios(model, head, layer, grid_thw, history_frames, start_frame=0):
+    model.blocks[0].attn1.is_amplify_history = False  # That factor is the step's, and no rotation.
     target, history = map(latents, grid_thw)
     frames = start_frame + torch.arange(grid_thw[0][0])[None], torch.tensor([history_frames])
     return keys(model, head, target, STEP, text(3), *frames, latents_history_short=history)

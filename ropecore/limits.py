@@ -15,6 +15,8 @@ MAX_AXES = 1024
 MAX_INTEGER = 2**53
 # The tokens of one call. A minute of 720p video has 10**6.
 MAX_TOKENS = 2**25
+# Those of one `axial_positions` call, whose windows take several arrays of that length.
+MAX_AXIAL_TOKENS = 2**23
 # The images, videos and clips of one prompt, and the grids of one `axial_positions` call.
 MAX_ITEMS = 2**18
 MAX_GRIDS = 2**15

@@ -11,7 +11,7 @@ from ropecore.errors import ConfigError, show
 from ropecore.frequencies.axes import chunked_axes
 from ropecore.frequencies.scalings import SCALING_KEYS, SCALINGS, Unscaled
 from ropecore.limits import MAX_AXES, MAX_HEAD_DIM
-from ropecore.spec import Pairing, RotarySpec, whole
+from ropecore.spec import Pairing, RotarySpec, finite, whole
 
 _KEYS = {name: SCALING_KEYS[name] for name in ("linear", "ntk", "yarn")}
 _KEYS["riflex"] = ("pair", "frames")
@@ -134,6 +134,6 @@ def _is_list(value: object) -> bool:
 
 
 def _base(value: object) -> float:
-    if not (isinstance(value, numbers.Real) and 1 < float(value) < math.inf):
+    if not (isinstance(value, numbers.Real) and 1 < value < math.inf):
         raise ConfigError(f"base holds {show(value)}; it must be a finite number above 1.")
-    return float(value)
+    return finite("base", value)

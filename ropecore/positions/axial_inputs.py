@@ -9,7 +9,7 @@ import numpy as np
 
 from ropecore.config.view import REQUIRED, Required
 from ropecore.errors import PromptError, did_you_mean, show
-from ropecore.limits import MAX_GRIDS, MAX_INTEGER, MAX_ITEMS, MAX_TOKENS
+from ropecore.limits import MAX_AXIAL_TOKENS, MAX_GRIDS, MAX_INTEGER, MAX_ITEMS, MAX_TOKENS
 from ropecore.positions.arrays import Array, as_integers, as_numbers, check_size
 
 T = TypeVar("T")
@@ -140,9 +140,9 @@ class AxialInputs:
 
 
 def check_token_count(count: int, what: str) -> None:
-    if count > MAX_TOKENS:
+    if count > MAX_AXIAL_TOKENS:
         raise PromptError(
-            f"{what} {count:,} tokens, and the limit is {MAX_TOKENS:,}. Are the sizes in "
+            f"{what} {count:,} tokens, and the limit is {MAX_AXIAL_TOKENS:,}. Are the sizes in "
             "pixels? They must be in tokens."
         )
 

@@ -52,6 +52,13 @@ def test_a_whole_model_with_its_towers_model_type_is_not_taken_for_the_tower():
     assert whole.num_axes == 1
 
 
+@pytest.mark.parametrize("side", [3000, 2**31])
+def test_a_window_that_would_exhaust_memory_is_refused(side):
+    model = tower("sam3", backbone_config={"window_size": side})
+    with pytest.raises(PromptError, match="the limit is"):
+        model.axial_positions([[1, 72, 72]], layer="window")
+
+
 def test_a_model_with_an_optional_tower_may_have_none():
     with pytest.raises(ConfigError, match="has no vision tower"):
         ropecore.load({"model_type": "gemma4", "vision_config": None}, part="vision")

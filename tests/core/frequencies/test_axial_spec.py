@@ -38,6 +38,7 @@ def test_one_base_stands_for_every_axis_and_an_unused_last_axis_counts():
         ([4, -2], 100, "An entry of dims"),
         ([4, 4], [100], "1 entries, but there are 2 axes"),
         ([4, 4], 0, "above 1"),
+        ([4, 4], 10**400, "finite"),
         ([4, 4], "100", "above 1"),
         ([4, 4], [100, float("nan")], "above 1"),
     ],

@@ -119,7 +119,7 @@ def test_a_layer_is_needed_only_where_layers_place_tokens_differently(load):
         ({"grid_thw": [[1, 2.5, 2]]}, "whole numbers"),
         ({"grid_thw": [[2**40, 2**40, 2**40]]}, "the limit is"),
         ({"grid_thw": [[4096, 64, 64]] * 2}, "the limit is"),
-        ({"text_length": 2**25}, "the limit is"),
+        ({"text_length": 2**23}, "the limit is"),
         ({"text_length": -1}, "one whole number, 0 to"),
         ({"text_length": True}, "one whole number"),
         ({"text_length": [3, 4]}, "one whole number"),

@@ -196,7 +196,8 @@ class Model:
         who = f"{self.architecture}, in its {name!r} layers," if len(self.specs) > 1 else None
         inputs = AxialInputs(given, who or self.architecture)
         axes = self.specs[name].num_axes
-        positions = self._plugin.axial_positions(self._config, inputs, name, axes)
+        with np.errstate(all="ignore"):  # Positions that overflow are refused.
+            positions = self._plugin.axial_positions(self._config, inputs, name, axes)
         inputs.check_all_read()  # for a plugin that has no builder do it
         return positions
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ropecore.config.view import Config
 from ropecore.errors import ConfigError, show
@@ -133,7 +134,8 @@ def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1
 
 
-def _base(value: object) -> float:
-    if not (isinstance(value, numbers.Real) and 1 < value < math.inf):
+def _base(value: Any) -> float:
+    is_number = isinstance(value, numbers.Real)
+    if not (is_number and 1 < value < math.inf):
         raise ConfigError(f"base holds {show(value)}; it must be a finite number above 1.")
     return finite("base", value)

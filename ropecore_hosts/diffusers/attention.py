@@ -107,7 +107,7 @@ class Gate(Stored):
 def _is_proven(site: Site, attention: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
     processor = attention.processor
     if type(processor) is site.processor and not torch.compiler.is_compiling():
-        processor.__class__ = _fused_class(site.processor)  # set_processor has put in a new one.
+        setattr(*fusing(processor))  # set_processor has put in a new one.
     return (
         stock_class(processor) is site.processor
         and given(site.names, args, kwargs) == site.given

@@ -96,7 +96,7 @@ def describe(model: nn.Module) -> dict[str, str]:
     """
     states = {}
     for path, module in model.named_modules():
-        if isinstance(places := module._forward_pre_hooks.get(edits.HOOK_KEY), Places):  # type: ignore[call-overload]
+        if isinstance(places := module._forward_pre_hooks.get(edits.HOOK_KEY), Places):
             places.look(module)
             for name, source in places.sources.items():
                 states[f"{path}.{name}".lstrip(".")] = f"not patched: {source.obstacle()}"

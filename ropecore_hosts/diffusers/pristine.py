@@ -102,9 +102,9 @@ def _methods(kind: type, package: str) -> tuple[str, ...]:
 
 
 class _Weightless(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any, kwargs: Any = None) -> Any:
-        kwargs = (kwargs or {}) | ({"device": "meta"} if function is torch.empty else {})
-        return function(*args, **kwargs)
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = (kwargs or {}) | ({"device": "meta"} if func is torch.empty else {})
+        return func(*args, **kwargs)
 
 
 def _plain(value: object) -> object:

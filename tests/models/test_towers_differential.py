@@ -98,6 +98,7 @@ def assert_rotates_alike(models, tower, data, all_grids):
                     torch.testing.assert_close(got, want, atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @each_tower
 def test_random_configs_as_typed_and_as_saved_rotate_like_the_model(tower):
     rng = random.Random(tower.name)

@@ -112,7 +112,7 @@ def test_a_layer_is_needed_only_where_layers_place_tokens_differently(load):
         ({"text_length": None}, "needs the input text_length"),
         ({"grid_thw": None}, "needs the input grid_thw"),
         ({"start_frames": 2}, "no use for the input 'start_frames'.*Did you mean 'start_frame'"),
-        ({"grid_thw": [[4000, 64, 63]]}, "merge size, 2, does not divide"),
+        ({"grid_thw": [[2000, 64, 63]]}, "merge size, 2, does not divide"),
         ({"grid_thw": [[4, 4]]}, r"\[frames, rows, columns\]"),
         ({"grid_thw": []}, "at least one"),
         ({"grid_thw": [[1, 0, 2]]}, "at least 1"),
@@ -135,7 +135,7 @@ def test_inputs_that_do_not_fit_are_refused_before_the_result_is_allocated(load,
     tracemalloc.start()
     try:
         with pytest.raises(PromptError, match=message):
-            model.axial_positions(**{"grid_thw": [[4000, 64, 64]], "text_length": 1} | inputs)
+            model.axial_positions(**{"grid_thw": [[2000, 64, 64]], "text_length": 1} | inputs)
         assert tracemalloc.get_traced_memory()[1] < 2**22
     finally:
         tracemalloc.stop()

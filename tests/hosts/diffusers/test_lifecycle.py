@@ -66,7 +66,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("name", MAIN)
+@pytest.mark.parametrize(
+    "name", ["wan", *(pytest.param(x, marks=pytest.mark.slow) for x in ("flux", "qwen_image"))]
+)
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("is_first", [True, False], ids=["before", "after"])
 def test_a_change_has_its_effect(name, change, is_first, kernel_runs):

@@ -1,9 +1,11 @@
 """A patched model computes what the stock one does, with our kernel."""
 
+import random
 from types import SimpleNamespace
 
 import pytest
 import torch
+from support.diffusion import FAMILIES
 from support.diffusion.hosts import HOSTS, batch, host, results
 from support.diffusion.probe import WIDTH, tiny
 from support.kernel_runs import recorded_launches
@@ -35,6 +37,17 @@ def test_outputs_and_gradients_are_the_stock_models(name, kernel_runs):
         kernel_runs.clear()
         torch.testing.assert_close(results(model, inputs), stock, atol=1e-4, rtol=1e-4)
         assert kernel_runs == [True] * FUSED[name]
+
+
+OTHERS = """Bria OvisImage LongCatImage Flux3 NucleusMoE HunyuanImage SkyReelsV2 MotifVideo
+EasyAnimate QwenImageControlNet"""
+
+
+@pytest.mark.parametrize("prefix", OTHERS.split())
+def test_the_guides_other_models_pass_the_trial_and_are_fused(prefix):
+    name = next(name for name in FAMILIES if name.startswith(prefix))
+    model = patch(tiny(name, **FAMILIES[name].config(random.Random(name))))
+    assert set(describe(model).values()) == {"patched", "fused"}
 
 
 @pytest.mark.parametrize("name", ["flux", "wan", "qwen_image"])
@@ -87,9 +100,9 @@ def test_unpatch_restores_every_bit_and_every_object(name, kernel_runs):
 
     model, inputs = host(name).train(), batch(name)
     before, keys, stock = state(model), list(model.state_dict()), results(model, inputs)
-    random = torch.get_rng_state()
+    seed = torch.get_rng_state()
     assert list(patch(model).state_dict()) == keys
-    assert torch.equal(torch.get_rng_state(), random)
+    assert torch.equal(torch.get_rng_state(), seed)
     assert unpatch(model) is model
     assert state(model) == before
     kernel_runs.clear()

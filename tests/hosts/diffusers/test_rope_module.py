@@ -212,6 +212,16 @@ def test_the_scaling_changes_between_steps_with_no_trial(monkeypatch):
     assert_same(rescale(model, None), host("flux"), inputs)
 
 
+@pytest.mark.slow
+def test_compiled_code_follows_a_new_scaling():
+    model, eager = (patch(host("flux", num_layers=1, num_single_layers=0)) for _ in range(2))
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    for factor in (4.0, 1.5):
+        for each in (model, eager):
+            rescale(each, {"rope_type": "ntk", "factor": factor, "axes": [1, 2]})
+        assert_same(compiled, eager, batch("flux"))
+
+
 def test_yarns_factor_is_refused_where_text_would_miss_it():
     model = host("hunyuan_video")
     with pytest.raises(ropecore.ConfigError, match=r"unchanged.*attention_factor"):

@@ -20,6 +20,7 @@ static void set_up_norm(const Call *call, const Share *share, const Side *side, 
     rows->norm.centered = side->norm == LAYER_NORM;
     rows->norm.biased = call->job->shape.views[OPERANDS_OF[side->index].parameters[BIAS]].type;
     rows->norm.after_rotation = side->after_rotation;
+    rows->folded = (Matrices *)(share->scratch + call->scratch.folded);
     rows->sums = (Floats *)(share->scratch + side->sums);
     rows->statistics = (float *)(share->scratch + side->statistics);
     for (int i = WEIGHT; i <= BIAS; i++) {
@@ -56,8 +57,8 @@ static void set_up_rows(const Call *call, const Share *share, const Side *side, 
 }
 
 /* Turns a token's place into that of its slot in `cache`. False for a token without a slot. */
-INLINE bool find_slot(const Call *call, int cache, Dims *at) {
-    const Dims *size = &call->job->shape.views[cache].size;
+INLINE bool find_slot(const Call *call, const Place *cache, Dims *at) {
+    const Dims *size = cache->size;
     const int64_t slot = read_slot(call, *at);
     /* The slots have been checked, but another thread may have changed them since. */
     if (slot < 0 || slot >= size->batch * size->token) return false;
@@ -76,17 +77,22 @@ INLINE TokenRows in_block(const Rows *rows, int role, int64_t token) {
                        rows->inner.steps[role], element_size(rows->form.type), 0};
 }
 
+static void gather(const Call *call, const Side *side, const Rows *rows, int role, Dims at) {
+    for (int64_t i = 0; i < rows->outer.count; i++, at.token++) {
+        const TokenRows to = in_block(rows, role, i), from = in_tensor(&side->places[role], at, 0);
+        copy_token(call, side, &to, &from, false);
+    }
+}
+
 /* Points the rows at a block, and gathers those that are staged. */
 INLINE void open_block(const Call *call, const Side *side, Rows *rows, Dims at, int64_t tokens) {
     (side->heads_outermost ? &rows->inner : &rows->outer)->count = tokens;
+    if (!side->rotates && !side->norm) return;
+#pragma GCC unroll 3
     for (int role = IN; role < ROLES; role++) {
-        const Place *place = &side->places[role];
-        if (!side->staging[role] && place->type) rows->first[role] = address_of(place, at);
-        for (int64_t i = 0; i < tokens && side->staging[role] && role != OUT; i++) {
-            const TokenRows from = in_tensor(place, (Dims){at.batch, at.token + i}, 0);
-            const TokenRows to = in_block(rows, role, i);
-            copy_token(call, side, &to, &from, false);
-        }
+        if (side->staging[role] && role != OUT) gather(call, side, rows, role, at);
+        if (!side->staging[role] && side->places[role].type)
+            rows->first[role] = address_of(&side->places[role], at);
     }
     const int64_t count = tokens * side->heads, padded = round_up(count, LANES);
     if (!side->norm || count == rows->count) return;
@@ -103,28 +109,29 @@ static void store_staged(const Call *call, const Side *side, const Rows *rows, D
     }
 }
 
-static void store_in_cache(const Call *call, const Side *side, const Rows *rows, Dims at) {
-    const int operand = OPERANDS_OF[side->index].cache;
-    const View *view = &call->job->shape.views[operand];
-    const Place cache = {call->arguments->operands[operand].address, view->type, view->stride};
+INLINE void store_in_cache(const Call *call, const Side *side, const Rows *rows, Dims at) {
+    const Place *cache = &side->cache;
     const int64_t tokens = call->arguments->tokens;
+    const bool streams = call->streams && cache->type == rows->form.type;
     for (int64_t i = 0; i < rows->outer.count; i++, at.token++) {
         Dims slot = at, later = at;
-        if (!find_slot(call, operand, &slot)) continue;
-        TokenRows to = in_tensor(&cache, slot, 0);
+        if (!find_slot(call, cache, &slot)) continue;
+        TokenRows to = in_tensor(cache, slot, 0);
         /* Slots lie anywhere, so the processor cannot foresee them. */
-        *(tokens > 1 ? &later.token : &later.batch) += side->tokens_ahead;
-        if (side->tokens_ahead && later.token < tokens && find_slot(call, operand, &later))
-            to.ahead = address_of(&cache, later) - to.first;
+        later.token += tokens > 1 ? side->tokens_ahead : 0;
+        later.batch += tokens > 1 ? 0 : side->tokens_ahead;
+        if (side->tokens_ahead && !streams && later.token < tokens &&
+            find_slot(call, cache, &later))
+            to.ahead = address_of(cache, later) - to.first;
         const TokenRows from = side->rotates || side->norm
                                    ? in_block(rows, OUT, i)
                                    : in_tensor(&side->places[IN], at, rows->ahead[IN]);
-        copy_token(call, side, &to, &from, call->streams);
+        copy_token(call, side, &to, &from, streams);
     }
 }
 
-INLINE void run_block(const Call *call, const Share *share, Rows *rows, Dims at, int64_t tokens) {
-    if (call->k_is_cache && !find_slot(call, K, &at)) return;
+INLINE void run_block(const Call *call, Rows *rows, Dims at, int64_t tokens) {
+    if (call->k_is_cache && !find_slot(call, &call->sides->places[IN], &at)) return;
     /* The sides take each pass in turn, so that one's roots are found while the next is at work. */
     for (int i = 0; i < call->side_count; i++) {
         open_block(call, &call->sides[i], &rows[i], at, tokens);
@@ -133,19 +140,18 @@ INLINE void run_block(const Call *call, const Share *share, Rows *rows, Dims at,
     for (int i = 0; i < call->side_count; i++) {
         const Side *side = &call->sides[i];
         if (side->norm)
-            normalize(call, share, side, &rows[i]);
+            normalize(call, side, &rows[i]);
         else if (side->rotates)
             rotate(call, side, &rows[i]);
         if (side->staging[OUT] && side->places[OUT].type) store_staged(call, side, &rows[i], at);
-        if (call->job->shape.views[OPERANDS_OF[side->index].cache].type)
-            store_in_cache(call, side, &rows[i], at);
+        if (side->cache.type) store_in_cache(call, side, &rows[i], at);
     }
 }
 
 static void run_share(const Call *call, const Share *share) {
     Rows rows[SIDES];
     for (int i = 0; i < call->side_count; i++) set_up_rows(call, share, &call->sides[i], &rows[i]);
-    Stage stretched = {.above = NAN, .quarters = (double *)(share->scratch + call->scratch.quarters)};
+    Stage stretched = {NAN, .quarters = (double *)(share->scratch + call->scratch.quarters)};
     Dims at = {share->first_block / call->blocks_per_row,
                share->first_block % call->blocks_per_row * call->block_tokens, 0, 0};
     for (int64_t block = share->first_block; block < share->last_block; block++) {
@@ -154,7 +160,7 @@ static void run_share(const Call *call, const Share *share) {
         for (int64_t i = 0; i < tokens; i++)
             token_matrices(call, share, &stretched, (Dims){at.batch, at.token + i},
                            (Matrices *)share->scratch + i * (call->job->pair_lanes / LANES));
-        run_block(call, share, rows, at, tokens);
+        run_block(call, rows, at, tokens);
         at.token += tokens;
         if (tokens == left) at.token = 0, at.batch++;
     }

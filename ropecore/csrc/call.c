@@ -24,8 +24,7 @@ enum {
 
 /* Prefetching into L1 gains up to a fifth on Zen 5. On Zen 4 it halves the bandwidth, as L1 has too
  * few miss buffers to keep memory busy. */
-static bool l1_keeps_memory_busy;
-static bool has_bfloat16_dot;
+static bool is_zen_5, has_bfloat16_dot;
 
 #ifdef __x86_64__
 /* Asked once: in a virtual machine, cpuid costs more than a small rotation. */
@@ -35,7 +34,7 @@ __attribute__((constructor)) static void ask_processor(void) {
     __cpuid(1, version, unused, unused, unused);
     __builtin_cpu_init();
     const unsigned family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
-    l1_keeps_memory_busy = __builtin_cpu_is("amd") && family >= ZEN_5;
+    is_zen_5 = __builtin_cpu_is("amd") && family >= ZEN_5;
     has_bfloat16_dot = __builtin_cpu_supports("avx512bf16");
 }
 #endif
@@ -46,14 +45,15 @@ static int64_t clamp(int64_t value, int64_t least, int64_t most) {
     return value < least ? least : value > most ? most : value;
 }
 
-static Place place_of(const Call *call, int operand) {
+static void find_place(const Call *call, int operand, Place *place) {
     const View *view = &call->job->shape.views[operand];
-    if (!view->type) return (Place){0};
-    Place place = {call->arguments->operands[operand].address, view->type, view->stride};
-    place.stride.batch += call->arguments->strides[operand].batch * view->item_bytes;
-    place.stride.token += call->arguments->strides[operand].token * view->item_bytes;
-    place.stride.head += call->arguments->strides[operand].head * view->item_bytes;
-    return place;
+    *place = (Place){0};
+    if (!view->type) return;
+    const Strides *given = &call->arguments->strides[operand];
+    const Dims stride = {view->stride.batch + given->batch * view->item_bytes,
+                         view->stride.token + given->token * view->item_bytes,
+                         view->stride.head + given->head * view->item_bytes, view->stride.channel};
+    *place = (Place){call->arguments->operands[operand].address, view->type, stride, &view->size};
 }
 
 static void describe_side(const Call *call, Side *side, int index) {
@@ -68,8 +68,10 @@ static void describe_side(const Call *call, Side *side, int index) {
     side->rotates = !is_v;
     side->across_heads = !is_v && shape->across_heads;
     side->after_rotation = !is_v && shape->after_rotation;
-    for (int role = IN; role < ROLES; role++) side->places[role] = place_of(call, operands[role]);
-    if (is_v ? !v_has_norm : shape->in_place) side->places[OUT] = side->places[IN];
+    const bool has_no_output = is_v ? !v_has_norm : shape->in_place;
+    for (int role = IN; role < ROLES; role++)
+        find_place(call, operands[role == OUT && has_no_output ? IN : role], &side->places[role]);
+    find_place(call, OPERANDS_OF[index].cache, &side->cache);
     side->in_place = side->places[OUT].address == side->places[IN].address;
 }
 
@@ -102,8 +104,9 @@ static void plan_traversal(Call *call) {
     if (tokens > 1 && !call->k_is_cache) {
         const int64_t angle_bytes = 4 * call->job->pair_lanes * (int64_t)sizeof(float);
         call->block_tokens = clamp(BLOCK_ANGLE_BYTES / angle_bytes, 1, tokens);
-        if (by_token)
-            call->block_tokens = clamp(BLOCK_ROW_BYTES / token_bytes, 1, call->block_tokens);
+        /* Without prefetches, Zen 5's larger L1 has room for twice the rows. */
+        const int64_t bytes = BLOCK_ROW_BYTES << (is_zen_5 && call->bytes < CACHED_BYTES);
+        if (by_token) call->block_tokens = clamp(bytes / token_bytes, 1, call->block_tokens);
         call->blocks_per_row = divide_up(tokens, call->block_tokens);
     }
     call->most_threads = clamp(call->bytes / BYTES_PER_THREAD, 1, batch * call->blocks_per_row);
@@ -114,7 +117,7 @@ static void plan_traversal(Call *call) {
         /* L1 cannot hold outputs as well, or the whole block that lies ahead of outermost heads. */
         const bool only_inputs = in_place || (call->sides->norm && call->streams);
         side->heads_outermost = outermost;
-        side->prefetch_to_l1 = l1_keeps_memory_busy && only_inputs && !outermost;
+        side->prefetch_to_l1 = is_zen_5 && only_inputs && !outermost;
         side->tokens_ahead = 0;
         if (call->bytes < CACHED_BYTES || call->k_is_cache) continue;
         /* Between blocks nothing is prefetched, so more must be on its way. */
@@ -133,9 +136,9 @@ static int64_t reserve(Call *call, int64_t bytes) {
 static void plan_scratch(Call *call) {
     const Job *job = call->job;
     const int64_t lanes = job->kernel->lanes, size = sizeof(float);
-    const int64_t matrix_bytes = call->block_tokens * 4 * job->pair_lanes * size;
+    const int64_t matrix_bytes = 4 * job->pair_lanes * size;
     call->scratch.end = call->parameter_floats = 0;
-    reserve(call, matrix_bytes);
+    reserve(call, call->block_tokens * matrix_bytes);
     for (Side *side = call->sides; side < call->sides + call->side_count; side++) {
         const int64_t rows = call->block_tokens * side->heads, padded = round_up(rows, lanes);
         const int64_t bytes = rows * side->head->channels * element_size(job->shape.data_type);
@@ -153,7 +156,7 @@ static void plan_scratch(Call *call) {
         }
     }
     call->scratch.parameters = reserve(call, call->parameter_floats * size);
-    call->scratch.folded = reserve(call, call->parameter_floats ? matrix_bytes : 0);
+    call->scratch.folded = reserve(call, matrix_bytes);
     call->scratch.positions = reserve(call, job->shape.axes * (int64_t)sizeof(double));
     call->scratch.quarters = reserve(call, 2 * job->pair_lanes * (int64_t)sizeof(double));
 }
@@ -162,10 +165,10 @@ void call_plan(Call *call, const Job *job, const Arguments *arguments) {
     const View *views = job->shape.views;
     call->job = job;
     call->arguments = arguments;
-    call->positions = place_of(call, POSITIONS);
-    call->old_positions = place_of(call, OLD_POSITIONS);
-    call->lengths = place_of(call, LENGTHS);
-    call->slots = place_of(call, SLOTS);
+    find_place(call, POSITIONS, &call->positions);
+    find_place(call, OLD_POSITIONS, &call->old_positions);
+    find_place(call, LENGTHS, &call->lengths);
+    find_place(call, SLOTS, &call->slots);
     call->is_backward = views[Q_GRAD].type;
     call->k_is_cache = views[SLOTS].type && !views[K_CACHE].type;
     call->has_bfloat16_dot = has_bfloat16_dot;

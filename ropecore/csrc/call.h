@@ -15,7 +15,8 @@ static const struct {
 } OPERANDS_OF[SIDES] = {
     {{Q, Q_GRAD, Q_OUT}, {Q_WEIGHT, Q_BIAS}, {Q_WEIGHT_GRAD, Q_BIAS_GRAD}, NO_OPERAND, Q_SCALE},
     {{K, K_GRAD, K_OUT}, {K_WEIGHT, K_BIAS}, {K_WEIGHT_GRAD, K_BIAS_GRAD}, K_CACHE, K_SCALE},
-    {{V, NO_OPERAND, NO_OPERAND}, {V_WEIGHT, NO_OPERAND}, {NO_OPERAND, NO_OPERAND}, V_CACHE, V_SCALE},
+    {{V, NO_OPERAND, NO_OPERAND}, {V_WEIGHT, NO_OPERAND}, {NO_OPERAND, NO_OPERAND},
+     V_CACHE, V_SCALE},
 };
 
 /* An operand in one call, with strides in bytes. */
@@ -23,6 +24,7 @@ typedef struct {
     char *address;
     int64_t type;
     Dims stride;
+    const Dims *size; /* only a cache's holds for every call */
 } Place;
 
 /* q, k or v. A row is one head of one token. */
@@ -32,7 +34,7 @@ typedef struct {
     int64_t heads, norm;
     bool rotates, in_place, across_heads, after_rotation;
     float eps;
-    Place places[ROLES];
+    Place places[ROLES], cache;
     bool heads_outermost;
     bool prefetch_to_l1;  /* otherwise into L2 */
     int64_t tokens_ahead; /* how far to prefetch, or 0 */

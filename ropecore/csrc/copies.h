@@ -3,7 +3,7 @@
 /* The address may lie outside the tensor, which is harmless as an integer but not as a pointer. */
 INLINE void prefetch(const char *row, int64_t ahead, int64_t bytes, bool to_l1) {
     const uintptr_t first = (uintptr_t)row + (uintptr_t)ahead;
-    if (to_l1) {
+    if (__builtin_expect(to_l1, true)) {
         for (int64_t at = 0; at < bytes; at += CACHE_LINE)
             __builtin_prefetch((const void *)(first + (uintptr_t)at), 0, 3);
     } else {
@@ -55,20 +55,34 @@ static void quantize_row(const TokenRows *to, char *target, const TokenRows *fro
     }
 }
 
+INLINE void copy_lines(char *to, int64_t to_ahead, const char *from, int64_t from_ahead,
+                       int64_t bytes, bool streams, bool to_l1) {
+    int64_t done = 0;
+    for (; done + CACHE_LINE <= bytes; done += CACHE_LINE) {
+        if (from_ahead) prefetch(from + done, from_ahead, CACHE_LINE, to_l1);
+        if (to_ahead && !streams) prefetch(to + done, to_ahead, CACHE_LINE, to_l1);
+#pragma GCC unroll 4
+        for (int at = 0; at < CACHE_LINE; at += VECTOR_BYTES) {
+            const Words words = load_words(from + done + at);
+            if (streams) stream_words(to + done + at, words);
+            if (!streams) store_some_words(to + done + at, words, VECTOR_BYTES);
+        }
+    }
+    const int64_t last = done ? bytes - CACHE_LINE : 0;
+    if (done < bytes) copy_bytes(to + last, from + last, bytes - last);
+}
+
 /* Streaming spares reading the lines that are about to be overwritten. It needs whole ones. */
 INLINE void copy_row(const TokenRows *to, char *target, const TokenRows *from, const char *source,
                      int64_t bytes, bool streams, bool to_l1) {
-    enum { PIECE = 4 * CACHE_LINE }; /* Prefetches are spread out, or they would queue. */
-    const int64_t to_ahead = to->ahead, from_ahead = from->ahead;
-    streams &= ((uintptr_t)target | (uintptr_t)bytes) % CACHE_LINE == 0;
-    for (int64_t done = 0; done < bytes; done += PIECE) {
-        const int64_t count = bytes - done < PIECE ? bytes - done : PIECE;
-        if (from_ahead) prefetch(source + done, from_ahead, count, to_l1);
-        if (to_ahead && !streams) prefetch(target + done, to_ahead, count, to_l1);
-        for (int64_t at = done; streams && at < done + count; at += VECTOR_BYTES)
-            stream_words(target + at, load_words(source + at));
-        if (!streams) copy_bytes(target + done, source + done, count);
-    }
+    if (streams && ((uintptr_t)target | (uintptr_t)bytes) % CACHE_LINE == 0)
+        copy_lines(target, 0, source, from->ahead, bytes, true, to_l1);
+    else if (!to->ahead && !from->ahead)
+        copy_lines(target, 0, source, 0, bytes, false, false);
+    else if (to_l1)
+        copy_lines(target, to->ahead, source, from->ahead, bytes, false, true);
+    else
+        copy_lines(target, to->ahead, source, from->ahead, bytes, false, false);
 }
 
 static NOINLINE void copy_token(const Call *call, const Side *side, const TokenRows *to,

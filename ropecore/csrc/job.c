@@ -117,8 +117,8 @@ void stretch_stage(const Job *job, Stage *stage, double alpha) {
         const int64_t pair = job->lane_pairs[lane];
         const double slowing = alpha == 1 ? 1 : pow(alpha, (double)-pair / last);
         for (int channel = 0; channel < 2; channel++) {
-            const double inv_freq = pair < 0 ? 0 : stage->inv_freq[channel * pairs + pair] * slowing;
-            const double quarters = inv_freq / QUARTER_TURN;
+            const double inv_freq = pair < 0 ? 0 : stage->inv_freq[channel * pairs + pair];
+            const double quarters = inv_freq * slowing / QUARTER_TURN;
             stage->quarters[channel * job->pair_lanes + lane] = quarters;
             if (fabs(quarters) > stage->most_quarters) stage->most_quarters = fabs(quarters);
         }

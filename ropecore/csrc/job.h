@@ -46,6 +46,10 @@ typedef struct {
     double trained_length, ntk_factor; /* the length is infinite without dynamic NTK */
 } Shape;
 
+typedef struct {
+    int64_t batch, token, head;
+} Strides;
+
 /* What differs between the calls of one job, as `WORDS` in kernels/geometry.py names it. */
 typedef struct {
     union {
@@ -53,9 +57,7 @@ typedef struct {
         double number;
     } operands[OPERANDS];
     int64_t batch, tokens, slot_count;
-    struct {
-        int64_t batch, token, head;
-    } strides[OPERANDS]; /* in elements */
+    Strides strides[OPERANDS]; /* in elements */
 } Arguments;
 
 typedef struct Call Call;

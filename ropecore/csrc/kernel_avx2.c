@@ -59,7 +59,9 @@ INLINE Floats widen_bfloat16(Halves halves) {
 INLINE Floats widen_float16(Halves halves) { return _mm256_cvtph_ps((__m128i)halves); }
 
 INLINE Halves narrow_float16(Floats x) {
-    return (Halves)_mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+    __m128i halves = _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT);
+    __asm__("" : "+x"(halves)); /* Converting straight into memory is slower on Zen. */
+    return (Halves)halves;
 }
 
 /* Gathers the kept and the dropped halves first, and so rounds both vectors at once. */

@@ -92,7 +92,9 @@ INLINE Floats widen_bfloat16(Halves halves) {
 INLINE Floats widen_float16(Halves halves) { return _mm512_cvtph_ps((__m256i)halves); }
 
 INLINE Halves narrow_float16(Floats x) {
-    return (Halves)_mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    __m256i halves = _mm512_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);
+    __asm__("" : "+v"(halves)); /* Converting straight into memory is slower on Zen. */
+    return (Halves)halves;
 }
 
 /* Adds half a last place, except to a tie whose kept half is even (and to some exact values). */

@@ -1,4 +1,4 @@
-/* ropecore._native: the Python face of the C code. It is private, and trusts that 
+/* ropecore._native: the Python face of the C code. It is private, and trusts that
  * kernels/launch_cache.py has checked the tensors that it is given against their job.
  *
  * One binary serves every Python from 3.11, whichever headers built it. Newer headers make

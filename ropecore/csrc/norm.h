@@ -7,19 +7,18 @@
     .centered = rows->norm.centered, .biased = rows->norm.biased,       \
     .after_rotation = rows->norm.after_rotation
 
-LOOPS(sum_squares, FOR_ALL, UNROTATED, SUM, .flat = true)
-LOOPS(sum_squares_128, FOR_ALL, UNROTATED, SUM, .flat = true, .channels = 128)
+UNROLLED_LOOPS(sum_squares, FOR_ALL, UNROTATED, SUM, .flat = true)
 LOOPS(sum_both, FOR_ALL, UNROTATED, SUM, .flat = true, .of_values = true)
 #ifdef HAS_BFLOAT16_DOT
-LOOPS(dot_squares, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true)
-LOOPS(dot_squares_128, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true, .channels = 128)
-LOOPS(dot_both, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true, .of_values = true)
+UNROLLED_LOOPS(dot_squares, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true)
+UNROLLED_LOOPS(dot_both, FOR_BFLOAT16, UNROTATED, SUM, .flat = true, .dot = true, .of_values = true)
 #endif
 LOOPS(sum_any, FOR_ALL, ALL_RUNS, SUM, .of_values = rows->norm.of_values, AS_THE_NORM_HAS)
-LOOPS(normalize_folded, FOR_ALL, ROTATED, NORMALIZE, .folded = true)
-LOOPS(normalize_folded_128, FOR_ALL, ROTATED, NORMALIZE, .folded = true, .channels = 128)
-LOOPS(normalize_centered, FOR_BFLOAT16, ROTATED, NORMALIZE, .folded = true, .centered = true)
+UNROLLED_LOOPS(normalize_folded, FOR_ALL, ROTATED, NORMALIZE, .folded = true)
+UNROLLED_LOOPS(normalize_centered, FOR_BFLOAT16, ROTATED, NORMALIZE, .folded = true,
+               .centered = true)
 LOOPS(normalize_weighted, FOR_ALL, ALL_RUNS, NORMALIZE)
+LOOPS(weighted_128, FOR_BFLOAT16, ROTATED, NORMALIZE, .parts = 64 / LANES, .is_exact = true)
 LOOPS(normalize_any, FOR_ALL, ALL_RUNS, NORMALIZE, AS_THE_NORM_HAS)
 LOOPS(sum_rms_gradients, FOR_ALL, ALL_RUNS, SUM_GRADIENTS)
 LOOPS(store_rms_gradients, FOR_ALL, ALL_RUNS, STORE_GRADIENTS)
@@ -71,16 +70,16 @@ static void take_means(const Side *side, const Rows *rows, int sum, int which) {
 
 /* Sums the squares, and for a layer norm the values. */
 static void sum_rows(const Call *call, const Side *side, const Rows *rows) {
-    const bool of_values = rows->norm.centered, is_128 = is_unrolled(side->head->channels, 128);
+    const bool of_values = rows->norm.centered;
     if (side->after_rotation) {
         Rows as_they_are = *rows;
         as_they_are.norm = (Plan){.of_values = of_values, .after_rotation = true};
         return pass_runs(sum_any, &as_they_are, side->head);
     }
-    Loops *loops = of_values ? sum_both : is_128 ? sum_squares_128 : sum_squares;
+    Loops *loops = of_values ? sum_both : sum_squares;
 #ifdef HAS_BFLOAT16_DOT
     if (rows->form.type == BFLOAT16 && call->has_bfloat16_dot)
-        loops = of_values ? dot_both : is_128 ? dot_squares_128 : dot_squares;
+        loops = of_values ? dot_both : dot_squares;
 #endif
     loops(rows, &(Run){.channels = side->head->channels, .is_whole_head = true});
 }
@@ -124,37 +123,20 @@ static void take_statistics(const Call *call, const Side *side, const Rows *rows
     }
 }
 
-/* Multiplies each token's matrices by a weight that all its heads share. */
-static void fold_weights(const Rows *rows, Matrices *folded) {
-    const Matrices *m = rows->matrices;
-    const Part *weights = rows->parameters[WEIGHT];
-    const int64_t tokens = rows->outer.count, parts = rows->outer.matrices_step;
-    const Form form = rows->form;
-    for (int64_t token = 0; token < tokens; token++) {
-        for (int64_t i = 0; i < parts; i++, m++) {
-            const Part own = weights[i], partner = partners(form, own);
-            *folded++ = (Matrices){m->keep_1 * own.a, m->into_1 * partner.a, m->keep_2 * own.b,
-                                   m->into_2 * partner.b};
-        }
-    }
-}
-
-static void normalize(const Call *call, const Share *share, const Side *side, Rows *rows) {
+static void normalize(const Call *call, const Side *side, const Rows *rows) {
     const Head *head = side->head;
-    const bool is_plain = is_plain_rms(rows->norm);
+    const Plan norm = rows->norm;
+    const bool is_plain = is_plain_rms(norm), is_bfloat16 = rows->form.type == BFLOAT16;
     if (call->is_backward)
         return pass_runs(is_plain ? store_rms_gradients : store_any_gradients, rows, head);
-    Loops *unfolded = is_plain ? normalize_weighted : normalize_any;
-    if (!side->rotates || rows->parameter_steps[WEIGHT] || rows->norm.biased ||
-        side->after_rotation || (rows->norm.centered && rows->form.type != BFLOAT16))
-        return pass_runs(unfolded, rows, head);
-    const Matrices *shared = rows->matrices;
-    Matrices *folded = (Matrices *)(share->scratch + call->scratch.folded);
-    fold_weights(rows, folded);
-    rows->matrices = folded;
-    const bool is_128 = is_unrolled(head->channels, 128) && head->run_count == 1;
-    Loops *loops = !is_plain ? normalize_centered : is_128 ? normalize_folded_128 : normalize_folded;
-    for (const Run *run = head->runs; run < head->runs + head->run_count; run++)
-        (run->rotated ? loops : unfolded)(rows, run);
-    rows->matrices = shared;
+    const bool folds = !rows->parameter_steps[WEIGHT] && !norm.biased && !norm.after_rotation &&
+                       (is_plain || is_bfloat16);
+    for (const Run *run = head->runs; run < head->runs + head->run_count; run++) {
+        if (folds && run->rotated)
+            (is_plain ? normalize_folded : normalize_centered)(rows, run);
+        else if (LANES >= 8 && is_plain && is_bfloat16 && run->rotated && run->channels == 128)
+            weighted_128(rows, run);
+        else
+            (is_plain ? normalize_weighted : normalize_any)(rows, run);
+    }
 }

@@ -13,7 +13,7 @@ static void load_parameter(const Call *call, const Side *side, int which, Rows *
         return;
     }
     char *from = call->arguments->operands[operand].address;
-    const float offset = which == WEIGHT && side->rotates ? (float)call->job->shape.weight_offset : 0;
+    const float offset = which == WEIGHT && side->rotates ? call->job->shape.weight_offset : 0;
     if (view->type == rows->form.type && view->stride.channel == view->item_bytes) {
         Rows stored = *rows; /* Rows that are stored as q's are take the same loads. */
         stored.first[IN] = from, stored.ahead[IN] = 0, stored.offset = offset;

@@ -15,10 +15,11 @@ typedef enum {
 /* What the loops branch on. Each copy of them has these as constants, or some of them. */
 typedef struct {
     Pass pass;
-    int64_t channels; /* or 0 for any number */
+    int64_t parts;     /* with a partial one, or 0 for any number */
+    bool is_exact;     /* none of those parts is partial */
     bool may_be_short; /* shorter than a part */
     bool centered, biased, after_rotation;
-    bool folded;    /* the matrices hold the weights */
+    bool folded;    /* all heads share their weights, which go into the matrices */
     bool flat;      /* one run covers the head, whatever its pairs: enough for sums before a turn */
     bool of_values; /* sum them too */
     bool dot;       /* bfloat16 is multiplied and summed in one instruction */
@@ -35,6 +36,7 @@ typedef struct {
     char *first[ROLES];
     Loop outer, inner;
     const Matrices *matrices;
+    Matrices *folded; /* room for one token's */
     int64_t ahead[ROLES]; /* the bytes from a row to the one to prefetch meanwhile, or 0 */
     bool prefetch_to_l1;
     Plan norm; /* for the copies in which these are not constants */
@@ -58,8 +60,13 @@ typedef struct {
     Part sums[MOST_SUMS];
 } Row;
 
+INLINE int64_t parts_in(const Run *run) {
+    return round_up(run->channels, PART_CHANNELS) / PART_CHANNELS;
+}
+
 INLINE int sums_of(Plan plan) {
-    return plan.pass == SUM_GRADIENTS ? 2 + plan.centered : plan.pass == SUM ? 1 + plan.of_values : 0;
+    if (plan.pass == SUM_GRADIENTS) return 2 + plan.centered;
+    return plan.pass == SUM ? 1 + plan.of_values : 0;
 }
 
 /* Takes one part, and its gradient, through a pass. Sums count only the lanes in `fresh`, if it is
@@ -76,12 +83,11 @@ INLINE Part compute(Plan plan, Form form, Row *row, int64_t index, Part x, Part 
     if (fresh && sums_of(plan)) x = masked(x, *fresh);
     if (sums_of(plan)) row->sums[0] = times_plus(x, x, row->sums[0]);
     if (plan.pass == SUM) return plan.of_values ? row->sums[1] = plus(row->sums[1], x) : x;
+    if (plan.folded) return times(turn(form, m, x), both(row->scale));
     if (plan.pass == NORMALIZE) {
+        const Part weight = row->weights[index];
         x = times(x, both(row->scale));
-        if (plan.biased)
-            x = times_plus(x, row->weights[index], row->biases[index]);
-        else if (!plan.folded)
-            x = times(x, row->weights[index]);
+        x = plan.biased ? times_plus(x, weight, row->biases[index]) : times(x, weight);
         return turns_last ? turn(form, m, x) : x;
     }
 
@@ -137,45 +143,62 @@ INLINE void pass_two_parts(Plan plan, Form form, Row *row, int64_t index, int64_
 }
 
 INLINE void pass_row(Plan plan, Form form, Row *row, int64_t channels) {
-    const int64_t parts = (int64_t)((uint64_t)channels / PART_CHANNELS);
-    const int64_t rest = channels & (PART_CHANNELS - 1);
+    const int64_t parts = plan.parts ? plan.parts - !plan.is_exact : channels / PART_CHANNELS;
+    const int64_t rest = channels - parts * PART_CHANNELS;
+    const bool has_rest = plan.parts ? !plan.is_exact : rest;
     const int64_t gap = form.adjacent ? 0 : part_offset(form, channels);
     /* The last part overlaps the one before, so it is loaded first and stored last. */
     const int64_t last_channels = plan.may_be_short && !parts ? channels : PART_CHANNELS;
     const int64_t last_at = part_offset(form, channels - last_channels);
     const Part fresh = lanes_between(form, (int32_t)(last_channels - rest), (int32_t)last_channels);
     Part last = {0};
-    if (rest) last = load_and_compute(plan, form, row, parts, last_at, gap, last_channels, &fresh);
+    if (has_rest)
+        last = load_and_compute(plan, form, row, parts, last_at, gap, last_channels, &fresh);
     const int64_t paired = form.type == BFLOAT16 && !form.adjacent ? parts & -2 : 0;
-    if (plan.channels) {
+    if (plan.parts) {
 #pragma GCC unroll 4
         for (int64_t i = 0; i < paired; i += 2) pass_two_parts(plan, form, row, i, gap);
 #pragma GCC unroll 8
         for (int64_t i = paired; i < parts; i++) pass_part(plan, form, row, i, gap);
-        return;
+    } else {
+        for (int64_t i = 0; i < paired; i += 2) pass_two_parts(plan, form, row, i, gap);
+        for (int64_t i = paired; i < parts; i++) pass_part(plan, form, row, i, gap);
     }
-    for (int64_t i = 0; i < paired; i += 2) pass_two_parts(plan, form, row, i, gap);
-    for (int64_t i = paired; i < parts; i++) pass_part(plan, form, row, i, gap);
-    if (rest && plan.pass >= TURN) store_part(form, row->out + last_at, gap, last_channels, last);
+    if (has_rest && plan.pass >= TURN)
+        store_part(form, row->out + last_at, gap, last_channels, last);
 }
 
-INLINE void prefetch_row(Plan plan, const Rows *rows, const Row *row, int64_t bytes, bool is_whole) {
-    if (!rows->ahead[IN]) return;
+/* Multiplies a token's matrices by the weights. */
+INLINE const Matrices *fold(Form form, const Matrices *m, const Part *weights, int64_t parts,
+                            Matrices *folded) {
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < parts; i++) {
+        const Part own = weights[i], partner = partners(form, own);
+        folded[i] = (Matrices){m[i].keep_1 * own.a, m[i].into_1 * partner.a, m[i].keep_2 * own.b,
+                               m[i].into_2 * partner.b};
+    }
+    return folded;
+}
+
+INLINE void prefetch_row(Plan plan, const Rows *rows, const Row *row, int64_t bytes, bool whole) {
+    if (__builtin_expect(!rows->ahead[IN], false)) return;
     /* Both of a norm's passes prefetch some lines, so that memory stays busy through them. */
-    const int64_t early = plan.pass != TURN && is_whole ? bytes >> 2 & -CACHE_LINE : 0;
+    const int64_t early = plan.pass != TURN && whole ? bytes >> 2 & -CACHE_LINE : 0;
     const int64_t start = plan.pass >= TURN ? early : 0, end = plan.pass >= TURN ? bytes : early;
     prefetch(row->in, rows->ahead[IN] + start, end - start, rows->prefetch_to_l1);
     if (has_gradients(plan))
         prefetch(row->grad, rows->ahead[GRAD] + start, end - start, rows->prefetch_to_l1);
-    if (rows->ahead[OUT]) prefetch(row->out, rows->ahead[OUT] + start, end - start, false);
+    if (__builtin_expect(rows->ahead[OUT], false))
+        prefetch(row->out, rows->ahead[OUT] + start, end - start, false);
 }
 
 INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
     const Rows rows = *given; /* The compiler must know that no store changes it. */
-    const int64_t channels = plan.channels ? plan.channels : run->channels;
+    const int64_t channels = plan.is_exact ? plan.parts * PART_CHANNELS : run->channels;
+    const int64_t parts = plan.parts ? plan.parts : parts_in(run);
     const int64_t size = element_size(form.type), start = run->start * size, part = run->first_part;
     const int64_t padded = rows.padded_count;
-    const bool is_whole = plan.channels || run->is_whole_head;
+    const bool is_whole = plan.parts || run->is_whole_head;
     int64_t number = 0;
     for (int64_t line = 0; line < rows.outer.count; line++) {
         Row row = {.offset = splat(rows.offset)};
@@ -183,15 +206,13 @@ INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
         row.grad = rows.first[GRAD] + line * rows.outer.steps[GRAD] + start;
         row.out = rows.first[OUT] + line * rows.outer.steps[OUT] + start;
         row.matrices = rows.matrices + line * rows.outer.matrices_step + (form.rotated ? part : 0);
-        Matrices held[4]; /* With 32 registers, a token's matrices fit into them. */
-        if (LANES == 16 && plan.folded && plan.channels == 4 * PART_CHANNELS) {
-#pragma GCC unroll 4
-            for (int i = 0; i < 4; i++) held[i] = row.matrices[i];
-            row.matrices = held;
-        }
+        Matrices held[4]; /* These fit into 32 registers. */
+        if (plan.folded)
+            row.matrices = fold(form, row.matrices, rows.parameters[WEIGHT] + part, parts,
+                                LANES == 16 && plan.parts ? held : rows.folded);
         for (int64_t i = 0; i < rows.inner.count; i++, number++) {
             if (plan.pass != TURN) {
-                const int64_t weight = part + (plan.folded ? 0 : i * rows.parameter_steps[WEIGHT]);
+                const int64_t weight = part + i * rows.parameter_steps[WEIGHT];
                 const int64_t bias = part + i * rows.parameter_steps[BIAS];
                 row.weights = rows.parameters[WEIGHT] + weight;
                 row.weight_sums = rows.sums_of[WEIGHT] + weight;
@@ -209,7 +230,7 @@ INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
                 const bool continues = sum < sums_of(plan) && !plan.flat && part;
                 row.sums[sum] = (Part){continues ? rows.sums[sum * padded + number] : splat(0)};
             }
-            prefetch_row(plan, &rows, &row, channels * size, is_whole);
+            prefetch_row(plan, &rows, &row, parts * PART_CHANNELS * size, is_whole);
             pass_row(plan, form, &row, channels);
 #pragma GCC unroll 3
             for (int sum = 0; sum < MOST_SUMS; sum++)
@@ -225,7 +246,7 @@ INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
 /* The one copy without constants, for what is rare or little work. */
 static NOINLINE void pass_rows_slowly(Plan plan, const Rows *rows, const Run *run) {
     const Form form = {rows->form.type, rows->form.adjacent || !run->rotated, run->rotated};
-    plan.may_be_short = true, plan.channels = 0, plan.dot = false;
+    plan.may_be_short = true, plan.parts = 0, plan.is_exact = plan.dot = false;
     pass_rows(plan, form, rows, run);
 }
 
@@ -251,7 +272,9 @@ INLINE int kind_of(const Rows *rows, const Run *run) {
     }                                                                                         \
     static NOINLINE void name(const Rows *rows, const Run *run) {                             \
         const int kind = kind_of(rows, run), type = 1 << rows->form.type;                     \
-        if (!((types) & type) || !((kinds) & kind) || run->channels < PART_CHANNELS)          \
+        const bool is_short = run->channels < PART_CHANNELS;                                  \
+        if (!((types) & type) || !((kinds) & kind) ||                                         \
+            (is_short && !(Plan){__VA_ARGS__}.may_be_short))                                  \
             pass_rows_slowly((Plan){__VA_ARGS__}, rows, run);                                 \
         else if ((types) == FOR_BFLOAT16 || type == FOR_BFLOAT16)                             \
             name##_of(BFLOAT16, kind, rows, run);                                             \
@@ -261,8 +284,24 @@ INLINE int kind_of(const Rows *rows, const Run *run) {
             name##_of(FLOAT32, kind, rows, run);                                              \
     }
 
-/* Unrolling pays only where a row is a few vectors long. Elsewhere those copies are left out. */
-INLINE bool is_unrolled(int64_t channels, int64_t width) { return LANES > 4 && channels == width; }
+/* As LOOPS, with further copies for short rows, where the loops over parts would cost as much as
+ * the arithmetic. Narrow builds have more parts to a row, and the compiler drops their copies. */
+#define UNROLLED_LOOPS(name, types, kinds, ...)                                               \
+    LOOPS(name##_any, types, kinds, __VA_ARGS__)                                              \
+    LOOPS(name##_64, types, kinds, __VA_ARGS__, .parts = 32 / LANES, .is_exact = true)        \
+    LOOPS(name##_128, types, kinds, __VA_ARGS__, .parts = 64 / LANES, .is_exact = true)       \
+    LOOPS(name##_2, FOR_BFLOAT16, kinds, __VA_ARGS__, .parts = 2)                             \
+    LOOPS(name##_3, FOR_BFLOAT16, kinds, __VA_ARGS__, .parts = 3)                             \
+    LOOPS(name##_4, FOR_BFLOAT16, kinds, __VA_ARGS__, .parts = 4)                             \
+    static void name(const Rows *rows, const Run *run) {                                      \
+        const int64_t parts = rows->form.type == BFLOAT16 ? parts_in(run) : 0;                \
+        if (LANES >= 8 && run->channels == 128) return name##_128(rows, run);                 \
+        if (LANES >= 8 && run->channels == 64) return name##_64(rows, run);                   \
+        if (LANES == 16 && parts == 2) return name##_2(rows, run);                            \
+        if (LANES == 16 && parts == 3) return name##_3(rows, run);                            \
+        if (LANES == 16 && parts == 4) return name##_4(rows, run);                            \
+        name##_any(rows, run);                                                                \
+    }
 
 static void pass_runs(Loops *loops, const Rows *rows, const Head *head) {
     for (int64_t i = 0; i < head->run_count; i++) loops(rows, &head->runs[i]);

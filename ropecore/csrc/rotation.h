@@ -1,8 +1,7 @@
 /* The rotation without a norm. */
 
-LOOPS(turn_any, FOR_ALL, ROTATED, TURN)
-LOOPS(turn_64, FOR_ALL, ROTATED, TURN, .channels = 64)
-LOOPS(turn_128, FOR_ALL, ROTATED, TURN, .channels = 128)
+UNROLLED_LOOPS(turn_long, FOR_ALL, ROTATED, TURN)
+LOOPS(turn_short, FOR_ALL, ROTATED, TURN, .may_be_short = true)
 
 static void copy_unrotated(const Rows *rows, const Run *run) {
     const int64_t size = element_size(rows->form.type), start = run->start * size;
@@ -21,9 +20,7 @@ static void copy_unrotated(const Rows *rows, const Run *run) {
 
 static void rotate_runs(const Rows *rows, const Run *runs, int64_t count) {
     for (const Run *run = runs; run < runs + count; run++) {
-        Loops *turn = is_unrolled(run->channels, 128)  ? turn_128
-                      : is_unrolled(run->channels, 64) ? turn_64
-                                                       : turn_any;
+        Loops *turn = run->channels < PART_CHANNELS ? turn_short : turn_long;
         (run->rotated ? turn : copy_unrotated)(rows, run);
     }
 }

@@ -46,6 +46,7 @@ typedef struct {
 typedef struct {
     int batch, token, head;
 } Roles;
+static const Roles NO_ROLES = {-1, -1, -1};
 
 typedef struct {
     int operand, rank;
@@ -102,8 +103,10 @@ PyObject *make_reader(PyObject *module, PyObject *arguments) {
 /* Seven bits at a time: Python hashes every byte of the key, and most numbers are small. */
 static void add(Key *key, int64_t value) {
     uint64_t left = (uint64_t)value;
-    for (; left > 127; left >>= 7) *key->end++ = (unsigned char)(left | 128);
-    *key->end++ = (unsigned char)left;
+    unsigned char *end = key->end;
+    for (; left > 127; left >>= 7) *end++ = (unsigned char)(left | 128);
+    *end = (unsigned char)left;
+    key->end = end + 1;
 }
 
 /* Takes a reference to a size or a flag. Negative on failure. */
@@ -129,13 +132,14 @@ static bool read_tensor(Key *key, const Reader *reader, PyObject *value, Tensor 
         return false;
     Span *span = &x->span;
     const int64_t size = view.bits / 8;
-    *span = (Span){(int64_t)((uintptr_t)view.data + view.byte_offset), size, size};
+    span->address = (int64_t)((uintptr_t)view.data + view.byte_offset);
+    span->bytes = span->item_bytes = size;
     x->rank = view.rank;
-    for (int dim = 0; dim < view.rank; dim++) {
-        if (!view.shape[dim]) return false;
-        span->sizes[dim] = view.shape[dim];
-        span->strides[dim] = view.shape[dim] > 1 ? view.strides[dim] * size : 0;
-        span->bytes += (view.shape[dim] - 1) * span->strides[dim];
+    for (int dim = 0; dim < MAX_RANK; dim++) {
+        const int64_t count = span->sizes[dim] = dim < view.rank ? view.shape[dim] : 1;
+        if (!count) return false;
+        span->strides[dim] = count > 1 ? view.strides[dim] * size : 0;
+        span->bytes += (count - 1) * span->strides[dim];
     }
     add(key, x->operand);
     add(key, view.type_code << 4 | view.rank << 1 | !(span->address % WIDEST_ACCESS));
@@ -159,7 +163,7 @@ static Roles roles_of(const Tensor *x, bool heads_first, bool has_batch) {
     const int rank = x->rank;
     if (is_among(x->operand, BY_TOKEN) && rank)
         return (Roles){has_batch ? rank - 2 : -1, rank - 1, rank > 1 + has_batch ? 0 : -1};
-    if (!is_among(x->operand, ROWS) || rank < 2) return (Roles){-1, -1, -1};
+    if (!is_among(x->operand, ROWS) || rank < 2) return NO_ROLES;
     if (rank == 2) return (Roles){-1, 0, -1};
     return (Roles){rank - 4, rank - 3 + heads_first, rank - 2 - heads_first};
 }
@@ -167,7 +171,7 @@ static Roles roles_of(const Tensor *x, bool heads_first, bool has_batch) {
 /* Kernels may rely on which counts are 1, which strides are 0, and which of both fit 32 bits. */
 static int64_t class_of(int64_t count) { return count < 2 ? count : 2 + (count > INT32_MAX); }
 
-/* Adds a tensor's sizes and strides to the key, or to the arguments where they follow the counts. */
+/* Adds sizes and strides to the key, or to the arguments where they follow the counts. */
 static void add_dimensions(Key *key, const Tensor *x, Arguments *arguments) {
     const Span *span = &x->span;
     const Roles roles = x->roles;
@@ -191,7 +195,7 @@ static void add_dimensions(Key *key, const Tensor *x, Arguments *arguments) {
         add(key, (is_among(x->operand, ROWS) ? alignment << 2 : 0) | (bytes > 0) |
                      (*argument > INT32_MAX) << 1);
     }
-    if (x->operand == SLOTS) arguments->slot_count = span->sizes[0] * (is_list ? 1 : span->sizes[1]);
+    if (x->operand == SLOTS) arguments->slot_count = span->sizes[0] * span->sizes[1];
     if (!is_list) return;
     arguments->strides[SLOTS].batch = arguments->strides[SLOTS].token * arguments->tokens;
     add(key, arguments->strides[SLOTS].batch > INT32_MAX);
@@ -227,14 +231,15 @@ static bool add_overlaps(Key *key, const Tensor *tensors, int count, int64_t rea
 /* The counts are those of q. In a shift they are those of the slots, or else of k. */
 static bool add_layout(Key *key, Tensor *tensors, int count, bool heads_first,
                        Arguments *arguments) {
-    const Tensor *of[OPERANDS] = {NULL};
-    for (int i = 0; i < count; i++) of[tensors[i].operand] = &tensors[i];
-    const Tensor *leader = of[Q] ? of[Q] : of[SLOTS] ? of[SLOTS] : of[K];
-    if (!leader) return false;
-    const bool k_is_cache = leader == of[SLOTS], has_batch = leader->rank == (k_is_cache ? 2 : 4);
+    int64_t given = 0;
+    for (int i = 0; i < count; i++) given |= 1 << tensors[i].operand;
+    const int first = is_among(Q, given) ? Q : is_among(SLOTS, given) ? SLOTS : K;
+    if (!is_among(first, given)) return false;
+    const Tensor *leader = tensors;
+    while (leader->operand != first) leader++;
+    const bool k_is_cache = first == SLOTS, has_batch = leader->rank == (k_is_cache ? 2 : 4);
     for (Tensor *x = tensors; x < tensors + count; x++)
-        x->roles =
-            k_is_cache && x == of[K] ? (Roles){-1, -1, -1} : roles_of(x, heads_first, has_batch);
+        x->roles = k_is_cache && x->operand == K ? NO_ROLES : roles_of(x, heads_first, has_batch);
     if (leader->roles.token < 0) return false;
     arguments->batch = has_batch ? leader->span.sizes[0] : 1;
     arguments->tokens = leader->span.sizes[leader->roles.token];
@@ -243,11 +248,12 @@ static bool add_layout(Key *key, Tensor *tensors, int count, bool heads_first,
     add(key, ALL_SIZES);
     add(key, class_of(all_tokens));
     for (int i = 0; i < count; i++) add_dimensions(key, &tensors[i], arguments);
-    if (!of[Q_OUT]) {
+    const bool in_place = !is_among(Q_OUT, given);
+    if (in_place) {
         arguments->strides[Q_OUT] = arguments->strides[Q];
         arguments->strides[K_OUT] = arguments->strides[K];
     }
-    return add_overlaps(key, tensors, count, NEVER_WRITTEN | (of[Q_OUT] ? 1 << Q | 1 << K : 0));
+    return add_overlaps(key, tensors, count, NEVER_WRITTEN | (in_place ? 0 : 1 << Q | 1 << K));
 }
 
 static bool add_setting(Key *key, const char *name) {

@@ -5,12 +5,11 @@ import os
 import time
 
 import torch
-from cpu_cases import CASES, HEAD_DIM, Case, missed_targets, tensors
+from cpu_cases import CASES, HEAD_DIM, SUMMARY, Case, missed_targets, tensors
 from cpu_contenders import contenders
-from timing import keep_freed_pages, median_seconds
 
 import ropecore
-from ropecore.kernels.cpu import instruction_set
+from ropecore_tools.cli.timing import keep_freed_pages, median_seconds
 
 PEERS = {
     "transformers": "transformers",
@@ -44,51 +43,25 @@ def nanoseconds_per_token(tokens: int) -> float:
     return median_seconds({"": lambda: rope.rotate_(positions, q, k)})[""] / tokens * 1e9
 
 
-def plot(results: dict[Case, dict[str, float]], path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(10, 3.6), layout="constrained")
-    labels = {**PEERS, "ropecore": "ropecore", "limit": "one in-place pass"}
-    styles = dict(zip(labels, ("C1o-", "C4o-", "C2o-", "C0o-", "k--"), strict=True))
-    for panel, dtype in zip(
-        figure.subplots(1, 3, sharey=True), ("bf16", "fp16", "fp32"), strict=True
-    ):
-        series = {c.tokens: s for c, s in results.items() if c == Case(c.tokens, dtype=dtype)}
-        for name, label in labels.items():
-            points = {
-                t: seconds[name] / t * 1e6 for t, seconds in series.items() if name in seconds
-            }
-            panel.loglog(points.keys(), points.values(), styles[name], label=label, markersize=4)
-        panel.set(title=dtype, xlabel="tokens")
-        panel.grid(alpha=0.3)
-    figure.axes[0].set_ylabel("microseconds per token (lower is faster)")
-    figure.legend(*panel.get_legend_handles_labels(), loc="outside lower center", ncols=len(labels))
-    figure.savefig(path, dpi=100)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="run the cases whose name holds this text")
-    parser.add_argument("--plot", metavar="FILE", help="draw time against tokens")
+    parser.add_argument("--summary", action="store_true", help="run only the main cases")
     options = parser.parse_args()
     keep_freed_pages()
     torch.manual_seed(0)
-    print(f"{instruction_set()} kernel, torch {torch.__version__}, {ALL_THREADS} threads in all\n")
     columns = ["Case", "Tokens", "µs", "Time over the limit"]
     columns += [f"Speed-up: {label}" for label in PEERS.values()]
     print(f"| {' | '.join(columns)} | Missed target |\n|---|{'--:|' * (len(columns) - 1)}---|")
-    results = {}
-    for case in CASES:
+    for case in SUMMARY if options.summary else CASES:
         if options.only in case.name:
-            results[case] = measure(case)
-            print(row(case, results[case]), flush=True)
-    if options.plot:
-        plot(results, options.plot)
+            print(row(case, measure(case)), flush=True)
     if not options.only:
         del os.environ["ROPECORE_CPU_ISA"]
-        print("\n| Tokens | ns per token |\n|--:|--:|")
-        for tokens in (4096, 32768, 327_680):
-            print(f"| {tokens:,} | {nanoseconds_per_token(tokens):.0f} |")
+        torch.set_num_threads(1)
+        counts = (4096, 32768, 327_680)
+        times = ", ".join(f"{nanoseconds_per_token(n):.0f} ns among {n:,}" for n in counts)
+        print(f"\nTime stays linear: one token takes {times}.")
 
 
 if __name__ == "__main__":

@@ -45,6 +45,15 @@ CASES = [
     *(Case(tokens, isa=isa) for isa in ("avx2", "portable") for tokens in (512, 4096)),
     Case(4096, "M-RoPE", isa="avx2"),
 ]
+SUMMARY = [
+    *(Case(tokens) for tokens in TOKENS[:4]),
+    Case(4096, "GLM"),
+    Case(4096, "M-RoPE"),
+    Case(4096, dtype="fp16"),
+    Case(4096, memory="heads first"),
+    Case(4096, call="backward"),
+    Case(4096, isa="avx2"),
+]
 
 
 def tensors(case: Case, device: torch.device | None = None) -> tuple[Tensor, Tensor]:

@@ -17,10 +17,10 @@ import torch
 from diffusers.models.embeddings import apply_rotary_emb
 from diffusers.models.transformers.transformer_flux import FluxPosEmbed
 from diffusers.models.transformers.transformer_wan import WanAttnProcessor, WanRotaryPosEmbed
-from timing import keep_freed_pages, median_seconds
 from torch import Tensor, nn
 
 import ropecore
+from ropecore_tools.cli.timing import keep_freed_pages, median_seconds
 
 EAGER_TARGET, COMPILED_TARGET, POSITIONS_TARGET, PASSES_TARGET = 8, 1.5, 20, 1.15
 HEAD_DIM, EPS = 128, 1e-6

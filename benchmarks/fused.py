@@ -6,11 +6,11 @@
 from collections.abc import Callable
 
 import torch
-from timing import keep_freed_pages, median_seconds
 from torch import Tensor
 from torch.nn.functional import rms_norm
 
 import ropecore
+from ropecore_tools.cli.timing import keep_freed_pages, median_seconds
 
 HEADS, HEAD_DIM, EPS = (32, 8, 8), 128, 1e-6
 ROPE = ropecore.get_rope(head_dim=HEAD_DIM, base=1e6)

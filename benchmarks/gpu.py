@@ -20,12 +20,12 @@ import torch
 import torch._functorch.config
 from cpu_cases import DTYPES, HEAD_DIM, SPECS, TOKENS, Case, tensors
 from gpu_shapes import SHAPES
-from timing import median_seconds
 from torch import Tensor
 from transformers.models.glm.modeling_glm import apply_rotary_pos_emb as apply_adjacent
 from transformers.models.llama.modeling_llama import apply_rotary_pos_emb as apply_half
 
 import ropecore
+from ropecore_tools.cli.timing import median_seconds
 
 # The share of a copy's bandwidth to reach, and the fewest tokens for which that holds.
 TARGET, TARGET_TOKENS = 0.85, 4096

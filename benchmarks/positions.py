@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import torch
 from diffusers.models.transformers.transformer_wan import WanRotaryPosEmbed
-from timing import keep_freed_pages, median_seconds
 from transformers import AutoConfig, AutoModel
 
 import ropecore
+from ropecore_tools.cli.timing import keep_freed_pages, median_seconds
 
 Call = Callable[[], object]
 

@@ -21,7 +21,7 @@ from ropecore_tools.cli.output import Report, plain, to_json
 
 __all__ = ["main"]
 
-COMMANDS = ("inspect", "diff", "positions", "plugins", "check", "new")
+COMMANDS = ("inspect", "diff", "positions", "bench", "plugins", "check", "new")
 
 # 1 is an answer ("they differ", "a check failed"), so no error may end with it.
 ERROR = 2

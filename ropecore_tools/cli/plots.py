@@ -1,4 +1,4 @@
-"""Draws wavelengths and positions. Only `--plot` imports this."""
+"""Draws wavelengths, positions and times. Only `--plot` imports this."""
 
 import contextlib
 import io
@@ -110,6 +110,19 @@ def plot_positions(
             keys = [Patch(color=color, alpha=0.2, lw=0) for color in colors.values()]
             names = [_label(modality) for modality in colors]
             panels[0].legend(keys, names, loc="upper left", bbox_to_anchor=(1.01, 1), frameon=False)
+
+
+def plot_times(title: str, cases: dict[str, dict[str, float]], path: Path) -> None:
+    """A panel for each case, with a bar for each contender. Ours comes first."""
+    with _panels(path, title, len(cases), height=2.0) as panels:
+        for panel, (case, times) in zip(panels, cases.items(), strict=False):
+            colors = ["C0"] + ["0.6"] * (len(times) - 1)
+            bars = panel.barh(list(times), list(times.values()), color=colors)
+            panel.bar_label(bars, fmt="{:,.1f}", padding=3)
+            panel.set_title(_label(case), fontsize=10)
+            panel.margins(x=0.1)
+            panel.invert_yaxis()
+        panels[-1].set_xlabel("microseconds (lower is faster)")
 
 
 @contextlib.contextmanager

@@ -49,6 +49,8 @@ class Pristine(Stored):
             now = getattr(module, name, None)
             if not isinstance(now, Tensor) or (now := _real(now)).shape != table.shape:
                 return f"its {name} has changed"
+            if now.requires_grad:
+                return f"its {name} is being trained"
             if now.is_meta:  # It is offloaded.
                 continue
             table = table.to(now.device)

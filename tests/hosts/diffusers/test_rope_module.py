@@ -156,6 +156,14 @@ def test_a_hook_on_the_rope_module_outlives_the_patch():
     assert_same(unpatch(model), stock, batch("wan", LONG))
 
 
+def test_a_table_that_is_trained_gets_its_gradient():
+    model = patch(host("wan"))
+    with torch.enable_grad():
+        table = model.rope.freqs_cos.requires_grad_()
+        model(**batch("wan")).sample.sum().backward()
+    assert table.grad.any()
+
+
 @pytest.mark.parametrize("name", ["wan", "qwen_image"])
 def test_casts_are_no_change(name):
     model = patch(host(name).to(torch.bfloat16))

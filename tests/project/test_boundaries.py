@@ -15,7 +15,7 @@ PLUGIN_SOURCES = sorted(ROOT.glob("plugins/*/ropecore_*/**/*.py"))
 # Words that stand in some model's name, but name no model where the core uses them.
 NOT_MODELS = {"llama3"}  # the name that configs give a scaling
 PLAIN_WORDS = {"diffusion", "drafts", "embedding", "fast", "got", "intern", "multi", "new", "open"}
-PLAIN_WORDS |= {"ops", "others", "seed", "step", "video"}
+PLAIN_WORDS |= {"ops", "others", "seed", "stable", "step", "video"}
 STEM = r"[A-Za-z]*?(?=For[A-Z]|Model|Transformer|[^A-Za-z]|$)"  # Grok, of Grok1ForCausalLM
 
 

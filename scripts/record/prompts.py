@@ -27,8 +27,11 @@ FILES = """
     cohere_compass cosmos3 ernie4_5_vl glm4v glm_image hunyuan_vl hy_v4_vl minicpmv4_7 neomme
     paddleocr_vl qwen2_5_omni qwen2_vl qwen3_5 qwen3_omni_moe qwen3_vl qwen4
 """.split()  # noqa: SIM905
+FOLDERS = {"minicpmv4_7": "minicpmv", "qwen2_5_omni": "qwen_omni", "qwen3_omni_moe": "qwen_omni"}
 KEPT = ("name", "architecture", "config")
 AXES = {"neomme": 2, "qwen3_omni_moe_talker_code_predictor": 1}
+INDEXER = {"indexer_n_heads": 1, "indexer_kv_heads": 1, "indexer_head_dim": 256}
+INDEXER |= {"indexer_budget": 4, "indexer_compress_ratio": 4}
 # Where a sample's language model stands in its config, and the model type of that section.
 STAGES = {
     "qwen2_5_omni_talker": (["talker_config"], "qwen2_5_omni_talker"),
@@ -51,12 +54,17 @@ def for_transformers(sample: Json) -> Json:
     if name == "glm4v_flat":
         return {**config, "model_type": "glm4v_text"}
     if name == "ernie4_5_vl_original":
-        return {**config, "model_type": "ernie4_5_vl_moe_text"}
+        block = {"rope_theta": config["rope_theta"], "mrope_section": [5, 5, 6]}
+        return {**config, "model_type": "ernie4_5_vl_moe_text", "rope_parameters": block}
+    if name == "qwen4_exp":  # It builds no model without an indexer's sizes.
+        return {**config, "text_config": config["text_config"] | INDEXER}
     return dict(config)
 
 
 def again(sample: Json) -> Json:
     found = from_transformers(for_transformers(sample), axes=AXES.get(sample["name"]))
+    if sample["name"] == "qwen4_exp":
+        found = dataclasses.replace(found, named={}, named_attention={})
     measured = answers(dataclasses.replace(found, positions=None), 0)
     kept = {key: sample[key] for key in KEPT if key in sample}
     oracle = {"oracle": re.sub(r"\d[\d.]*\d", transformers.__version__, sample["oracle"], count=1)}
@@ -67,7 +75,8 @@ def main() -> None:
     transformers.logging.set_verbosity(transformers.logging.CRITICAL)
     for name in FILES:
         if name.startswith(tuple(sys.argv[1:]) or ""):
-            (path,) = PLUGINS.glob(f"*/*/vectors/{name}.json")
+            folder = FOLDERS.get(name, name)
+            path = PLUGINS / folder / f"ropecore_{folder}" / "vectors" / f"{name}.json"
             samples = json.loads(path.read_bytes())["samples"]
             write_vectors(path, Recording([*map(again, samples)]))
             print("recorded", name, flush=True)

@@ -28,8 +28,8 @@ FILES = """
     paddleocr_vl qwen2_5_omni qwen2_vl qwen3_5 qwen3_omni_moe qwen3_vl qwen4
 """.split()  # noqa: SIM905
 FOLDERS = {"minicpmv4_7": "minicpmv", "qwen2_5_omni": "qwen_omni", "qwen3_omni_moe": "qwen_omni"}
-KEPT = ("name", "architecture", "config")
 AXES = {"neomme": 2, "qwen3_omni_moe_talker_code_predictor": 1}
+KEPT = ("name", "architecture", "config")
 INDEXER = {"indexer_n_heads": 1, "indexer_kv_heads": 1, "indexer_head_dim": 256}
 INDEXER |= {"indexer_budget": 4, "indexer_compress_ratio": 4}
 # Where a sample's language model stands in its config, and the model type of that section.
@@ -62,7 +62,8 @@ def for_transformers(sample: Json) -> Json:
 
 
 def again(sample: Json) -> Json:
-    found = from_transformers(for_transformers(sample), axes=AXES.get(sample["name"]))
+    config = for_transformers(sample)
+    found = from_transformers(config, axes=AXES.get(config["model_type"]))
     if sample["name"] == "qwen4_exp":
         found = dataclasses.replace(found, named={}, named_attention={})
     measured = answers(dataclasses.replace(found, positions=None), 0)

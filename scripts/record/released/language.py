@@ -47,6 +47,14 @@ CONFIGS: dict[str, dict[str, Json]] = {
         name: {"another width": {"model_type": name, **_TTS_WIDTH}}
         for name in ("gradium_phonon_tts", "pocket_tts")
     },
+    "diffusion_gemma_text": {
+        "a written fraction": _small(
+            "diffusion_gemma_text", **families_cases.CHANGED["gemma4_text"]
+        )
+    },
+    "gemma3n_text": {
+        "default sharing": {"model_type": "gemma3n_text", **SIZES, "head_dim": 16},
+    },
     "lfm2_moe": {
         "default depth": {"model_type": "lfm2_moe", "layer_types": ["conv", "full_attention"] * 16}
     },
@@ -69,7 +77,11 @@ ONLY_WHOLE = "transformers cannot run this model with part of a head rotated."
 NOT_LATENT = "transformers ignores this key, which DeepSeek-VL2's code and the engines read."
 UNSCALED = "transformers refuses to scale this model. The scalings are the core's."
 UNPROVEN: dict[str, dict[str, str]] = {
-    **{name: {"head_dim": ONLY_DERIVED} for name in ("ergo", "esmc", "modernbert", "olmoe")},
+    **{name: {"head_dim": ONLY_DERIVED} for name in ("ergo", "modernbert", "olmoe")},
+    "esmc": {
+        "head_dim": ONLY_DERIVED,
+        "num_key_value_heads": "transformers takes only as many as q has.",
+    },
     **{
         name: {"partial_rotary_factor": ONLY_WHOLE}
         for name in ("cohere_asr_v2_decoder", "solar_open")
@@ -165,4 +177,6 @@ def jobs() -> Iterator[Job]:
     for name in sorted({*PLAIN, *families_cases.MODEL_TYPES} - {"nomic_bert", "roformer"}):
         rules = {k: v for k, v in families_cases.RULES.items() if v["model_type"] == name}
         configs = rules | CONFIGS.get(name, {})
-        yield Job(name, partial(small, name), reference, configs, UNPROVEN.get(name, {}))
+        job = Job(name, partial(small, name), reference, configs, UNPROVEN.get(name, {}))
+        # Its k holds the encoder's keys too, which YaRN's magnitude would set apart.
+        yield dataclasses.replace(job, scalings=["linear"]) if name == "t5gemma2_decoder" else job

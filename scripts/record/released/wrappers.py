@@ -108,7 +108,7 @@ def _of_section(text: str) -> Reference:
 
 def _t5gemma2() -> Json:
     encoder = families_cases.small("t5gemma2_text", rope_theta=900.0)
-    decoder = families_cases.changed("t5gemma2_decoder")
+    decoder = attention_cases.small("t5gemma2_decoder")
     return {"model_type": "t5gemma2", "encoder": {"text_config": encoder}, "decoder": decoder}
 
 
@@ -116,4 +116,4 @@ def jobs() -> Iterator[Job]:
     for name in table_cases.WRAPPERS:
         yield Job(name, partial(small, name), reference, CONFIGS.get(name, {}))
     yield Job("T5GemmaEncoderModel", partial(small, "t5gemma"), t5gemma_encoder)
-    yield Job("t5gemma2", _t5gemma2, reference)
+    yield Job("t5gemma2", _t5gemma2, reference, scalings=["linear"])

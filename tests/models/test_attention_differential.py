@@ -11,8 +11,8 @@ pytestmark = [needs_transformers, pytest.mark.slow]
 
 MODEL_TYPES = {*table_cases.TEXT_MODELS, *families_cases.MODEL_TYPES}
 MODEL_TYPES |= {"glm", "glm4", "glm4_moe", "qwen2", "qwen2_moe"}
-# The kit cannot run the attention of these. RoFormer's vectors come from a direct call.
-NOT_RUN = {"deepseek_v4", "roformer"}
+# The kit cannot run the attention of these. Two are refused, and RoFormer's vectors hold its step.
+NOT_RUN = {"deepseek_v4", "roformer", "zaya"}
 
 
 @pytest.mark.parametrize("model_type", sorted(MODEL_TYPES - NOT_RUN))

@@ -13,8 +13,10 @@ def with_nope_layers(text: Config, layout: RopeLayout) -> RopeLayout:
     bases = text.numbers(KEY, default=None, positive=False) or [
         base if (count - 1 - i) % 4 else 0 for i in range(count)
     ]
-    if others := set(bases) - {0, base}:
+    # The list repeats the file's base, which an argument of `load` may have replaced.
+    written = text.section("rope_parameters").get("rope_theta") or text.get("rope_theta")
+    if others := [each for each in bases if each not in (0, base, written)]:
         used = f"the model's code only tests it for 0, and uses rope_theta, {base:g}"
-        text.refuse(KEY, f"holds {min(others):g}, but {used}. Set that key.")
+        text.refuse(KEY, f"holds {min(others):g}, but {used}. Make them agree.")
     layers = ["default" if layer_base else None for layer_base in bases]
     return RopeLayout.per_layer(text, layers, layout.specs, KEY)

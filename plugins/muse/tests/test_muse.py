@@ -22,3 +22,10 @@ def test_sglangs_flat_config_has_adjacent_pairs_under_every_name(names):
     model = ropecore.load(config | {"no_rope_layers": [1, 0, 1]})
     assert model.layers == ("default", None, "default")
     assert (model.rotary(0).spec.pairing, model.rotary(0).spec.scaling.base) == ("adjacent", 5e5)
+
+
+def test_the_argument_replaces_a_base_that_the_list_repeats():
+    config = {"model_type": "muse_glimmer_text", "num_hidden_layers": 2}
+    config |= {"rope_parameters": {"rope_theta": 500}, "layer_rope_theta": [500, 0]}
+    model = ropecore.load(config, rope_scaling={"rope_theta": 900})
+    assert (model.rotary(0).spec.scaling.base, model.rotary(1)) == (900, None)

@@ -16,7 +16,7 @@ from ropecore.spec import RotarySpec
 
 
 def outputs(options: Options, x: Operands, turn: Turn | None = None) -> tuple[Tensor, Tensor]:
-    turn = turn or _by_operator(options, x)
+    turn = _by_operator(options, x) if turn is None else turn
     if options.norm is None:
         return turn(x.q, options.transpose), turn(x.k, options.transpose)
     return (

@@ -207,9 +207,14 @@ INLINE void pass_rows(Plan plan, Form form, const Rows *given, const Run *run) {
         row.out = rows.first[OUT] + line * rows.outer.steps[OUT] + start;
         row.matrices = rows.matrices + line * rows.outer.matrices_step + (form.rotated ? part : 0);
         Matrices held[4]; /* These fit into 32 registers. */
-        if (plan.folded)
+        if (plan.folded) {
             row.matrices = fold(form, row.matrices, rows.parameters[WEIGHT] + part, parts,
                                 LANES == 16 && plan.parts ? held : rows.folded);
+        } else if (LANES == 16 && plan.parts && plan.pass == NORMALIZE) {
+#pragma GCC unroll 4
+            for (int64_t i = 0; i < parts; i++) held[i] = row.matrices[i];
+            row.matrices = held;
+        }
         for (int64_t i = 0; i < rows.inner.count; i++, number++) {
             if (plan.pass != TURN) {
                 const int64_t weight = part + i * rows.parameter_steps[WEIGHT];

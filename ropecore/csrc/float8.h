@@ -16,8 +16,10 @@ INLINE Shorts to_float8(DataType type, Part x) {
     const Shorts steps = (Shorts)join_halves((Words)sum.a, (Words)sum.b << 16);
     const Shorts exponent =
         (power >> (7 - fraction_bits)) - (int16_t)(least_exponent << fraction_bits);
+    /* Unsigned, since a NaN may leave any bits in `steps`. */
+    const ShortBits count = (ShortBits)larger_shorts(steps, (Shorts)-(ShortBits)steps);
     const Shorts size =
-        smaller_shorts(larger_shorts(steps, -steps) + exponent, largest + (Shorts){0});
+        smaller_shorts((Shorts)(count + (ShortBits)exponent), largest + (Shorts){0});
     const Shorts is_nan = (tops & 0x7fff) > 0x7f80, sign = tops >> 8 & 0x80;
     if (type != FLOAT8_E4M3_UZ) return larger_shorts(size, is_nan & 0x7f) | sign;
     /* This type's NaN is what would be a negative zero. */

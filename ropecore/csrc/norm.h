@@ -17,11 +17,10 @@ LOOPS(sum_any, FOR_ALL, ALL_RUNS, SUM, .of_values = rows->norm.of_values, AS_THE
 UNROLLED_LOOPS(normalize_folded, FOR_ALL, ROTATED, NORMALIZE, .folded = true)
 UNROLLED_LOOPS(normalize_centered, FOR_BFLOAT16, ROTATED, NORMALIZE, .folded = true,
                .centered = true)
-LOOPS(normalize_weighted, FOR_ALL, ALL_RUNS, NORMALIZE)
-LOOPS(weighted_128, FOR_BFLOAT16, ROTATED, NORMALIZE, .parts = 64 / LANES, .is_exact = true)
+LONG_LOOPS(normalize_weighted, NORMALIZE)
 LOOPS(normalize_any, FOR_ALL, ALL_RUNS, NORMALIZE, AS_THE_NORM_HAS)
-LOOPS(sum_rms_gradients, FOR_ALL, ALL_RUNS, SUM_GRADIENTS)
-LOOPS(store_rms_gradients, FOR_ALL, ALL_RUNS, STORE_GRADIENTS)
+LONG_LOOPS(sum_rms_gradients, SUM_GRADIENTS)
+LONG_LOOPS(store_rms_gradients, STORE_GRADIENTS)
 LOOPS(sum_any_gradients, FOR_BFLOAT16, ALL_RUNS, SUM_GRADIENTS, AS_THE_NORM_HAS)
 LOOPS(store_any_gradients, FOR_BFLOAT16, ALL_RUNS, STORE_GRADIENTS, AS_THE_NORM_HAS)
 
@@ -126,16 +125,14 @@ static void take_statistics(const Call *call, const Side *side, const Rows *rows
 static void normalize(const Call *call, const Side *side, const Rows *rows) {
     const Head *head = side->head;
     const Plan norm = rows->norm;
-    const bool is_plain = is_plain_rms(norm), is_bfloat16 = rows->form.type == BFLOAT16;
+    const bool is_plain = is_plain_rms(norm);
     if (call->is_backward)
         return pass_runs(is_plain ? store_rms_gradients : store_any_gradients, rows, head);
     const bool folds = !rows->parameter_steps[WEIGHT] && !norm.biased && !norm.after_rotation &&
-                       (is_plain || is_bfloat16);
+                       (is_plain || rows->form.type == BFLOAT16);
     for (const Run *run = head->runs; run < head->runs + head->run_count; run++) {
         if (folds && run->rotated)
             (is_plain ? normalize_folded : normalize_centered)(rows, run);
-        else if (LANES >= 8 && is_plain && is_bfloat16 && run->rotated && run->channels == 128)
-            weighted_128(rows, run);
         else
             (is_plain ? normalize_weighted : normalize_any)(rows, run);
     }

@@ -308,6 +308,15 @@ INLINE int kind_of(const Rows *rows, const Run *run) {
         name##_any(rows, run);                                                                \
     }
 
+/* For long loops, whose copies would slow the build: only the commonest row gets one. */
+#define LONG_LOOPS(name, ...)                                                                 \
+    LOOPS(name##_any, FOR_ALL, ALL_RUNS, __VA_ARGS__)                                         \
+    LOOPS(name##_128, FOR_BFLOAT16, ROTATED, __VA_ARGS__, .parts = 64 / LANES, .is_exact = true) \
+    static void name(const Rows *rows, const Run *run) {                                      \
+        const bool is_common = rows->form.type == BFLOAT16 && run->channels == 128;           \
+        (LANES >= 8 && is_common && run->rotated ? name##_128 : name##_any)(rows, run);       \
+    }
+
 static void pass_runs(Loops *loops, const Rows *rows, const Head *head) {
     for (int64_t i = 0; i < head->run_count; i++) loops(rows, &head->runs[i]);
 }

@@ -18,6 +18,6 @@ cd "$copy"
 LD_PRELOAD="$(gcc -print-file-name=libasan.so) $(gcc -print-file-name=libstdc++.so)"
 export LD_PRELOAD ASAN_OPTIONS=detect_leaks=0 PYTHONMALLOC=malloc
 "$python" -c "import torch, ropecore._native as n; assert n.__file__.startswith('$copy'), n"
-"$python" -m pytest -q --capture=sys -m "not slow" -k "not triton and not torch-" \
+"$python" -m pytest -q --capture=sys -m "not slow" -k "not triton and not torch-" "$@" \
     "$root/tests/core/kernels" "$root/tests/core/positions/test_batches_and_spans.py" \
     "$root/tests/core/positions/test_builder_grids.py" "$root/tests/core/positions/test_packing_marks.py"

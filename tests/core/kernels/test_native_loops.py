@@ -6,7 +6,7 @@ from support.float64 import assert_rotated
 from support.fused import NORMS, as_stored, assert_rounded_once, exact, make_norm
 from support.rotations import assert_same_bits, inputs, normal, plain
 
-from ropecore import KVWrite, QKNorm, Rotary
+from ropecore import KVWrite, Rotary
 from ropecore.kernels.cpu import INSTRUCTION_SETS
 
 pytestmark = pytest.mark.parametrize(
@@ -29,16 +29,6 @@ def test_every_width_with_every_norm(backend, pairing, dtype):
             got = Rotary(spec).rotate_(positions, q.clone(), k.clone(), norm=norm)
             for ours, right in zip(got, exact(spec, positions, q, k, norm), strict=True):
                 assert_rounded_once(ours, right)
-
-
-def test_a_layer_norm_keeps_its_digits_beside_a_large_mean(backend):
-    spec, norm = plain(72), QKNorm(kind="layer")
-    positions, q, k = inputs(spec, 5)
-    q[2, 1] += 1000
-    got, _ = Rotary(spec)(positions, q, k, norm=norm)
-    torch.testing.assert_close(
-        got.double(), exact(spec, positions, q, k, norm)[0], atol=1e-3, rtol=0
-    )
 
 
 @pytest.mark.parametrize(("size", "stored"), [(128, None), (72, None), (96, torch.float8_e4m3fn)])

@@ -75,6 +75,8 @@ class LatentModel:
     mscale_in_softmax: bool = True
     assumes_mscale: bool = False
     """Whether YaRN's `mscale` is 1 when absent, as in the engines. transformers needs both keys."""
+    only_yarn: bool = False
+    """Whether another scaling is refused, as the engines would take it for YaRN."""
     query_scale_key: str | None = None
     """The key of the rope block that holds the strength of a query scale, if one may."""
     query_scale_section: str | None = None
@@ -130,6 +132,8 @@ class LatentModel:
             partial=False,
             mscale_in_softmax=self.mscale_in_softmax,
         )
+        if self.only_yarn and spec.scaling and spec.scaling.rope_type not in ("default", "yarn"):
+            block.refuse("rope_type", "must be 'yarn', the only scaling of this model's code.")
         if not self.assumes_mscale or "mscale" in block or "attention_factor" in block:
             return spec
         return spec.replace(scale=spec.scale / math.sqrt(spec.softmax_factor))

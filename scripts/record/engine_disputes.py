@@ -1,15 +1,43 @@
 """The generated configs on which an engine's answer is not the plugins' contract, and why."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
+from support.engines.disputes import dispute
+
+import ropecore
 from ropecore_tools.kit.variants import leaves
 
+# The keys of the step before attention.
+STEP_KEYS = (
+    "^(rms_|layer_)?norm_eps$|qk_norm|query_key_norm|use_(rms|gemma_)norm|attention_layer_norm"
+    "|query_pre_attn|^num_key_value_heads"
+)
 # For a key that is left out, these have other defaults than transformers or the other engine.
 OWN_DEFAULTS = (
     "MistralLarge3|EagleDeepSeekMTP|DeepseekV4|DeepseekV3For.*NextN|DeepseekV32MTP|GlmMoeDsa"
     "|ExaoneMo.*MTP|HYV4|Long[cC]at.*(MTP|NextN)|BailingMoeV25MTP|Step5|GlmOcr|Qwen3_5|Qwen4Exp"
     "|MiniMaxM3Sparse|NemotronLabsDiffusion|InternS2|MiMoMTP"
 )
+
+
+def steps_of(case, observed):
+    """The engine's steps, unless more happens in kernels that cannot be seen on a CPU."""
+    return () if dispute(case, case.config, case.config, "attention: ") else observed.steps
+
+
+def loads(architecture, config):
+    name, _, part = architecture.partition(".")
+    with suppress(ropecore.ConfigError):
+        return bool(ropecore.load(config, architecture=name, part=part or None))
+    return False
+
+
+def without_refused(recording):
+    """The kit waives a plugin's refusals, but on those configs it has no answer to prove."""
+    kept = (each for each in recording.samples if loads(each["architecture"], each["config"]))
+    return replace(recording, samples=[*kept])
 
 
 def _differs_within_a_type(types, values):
@@ -30,7 +58,6 @@ def is_disputed(case, example, config):
         ("^vllm", added & {"is_neox_style", "rope_is_neox_style"}, "vLLM ignores the flag here."),
         ("Eagle$|Eagle-", added & {"is_neox_style", "rope_dim"}, "SGLang ignores these here."),
         ("Qwen2ForCausalLMEagle", "rope_is_neox_style" in added, "SGLang ignores the flag here."),
-        ("^vllm", "mrope_section" in keys and "factor" in keys, "vLLM stretches YaRN's ramp."),
         (
             "",
             "kv_lora_rank" in keys and "'linear'" in str(config),
@@ -46,6 +73,13 @@ def is_disputed(case, example, config):
         ("K3DSpark|ColBERTJina", "factor" in added, "Its config loses the base beside a scaling."),
         ("^vllm-BailingMoeV2_?5", "factor" in keys, "vLLM leaves the softmax scale alone."),
         ("Qwen4Exp|Qwen3_5", scaling.get("rope_type") == "linear", "It then drops the sections."),
+        ("", "block_norms" in added, "Only SGLang's heads with hyper-connections read it."),
+        ("^vllm", "use_gemma_norm" in added, "Only SGLang reads it."),
+        ("^sglang-MiMo", "qk_norm" in added, "Only vLLM reads it."),
+        ("Exaone4_5", keys.get("sliding_window", 1) is None, "vLLM goes by the layers' types."),
+        ("Qwen|InternS2", keys.get("mrope_interleaved") is False, "The plugin refuses it."),
+        ("GlmMoeDsa", keys.get("indexer_rope_interleave") is False, "The plugin refuses it."),
+        ("Step3Text", "head_dim" in added, "Its projection of v then starts inside a head."),
         ("Gemma4", "partial_rotary_factor" in added, "The target's plugin decides this."),
         ("Glm4MoeLite", "head_dim" in added, "Its config class takes this for qk_rope_head_dim."),
         (
@@ -59,6 +93,5 @@ def is_disputed(case, example, config):
             "vLLM gives the head the values of the target's layers of its type.",
         ),
     ]
-    return next(
-        (why for name, holds, why in disputes if holds and re.search(name, case.name)), None
-    )
+    found = (why for name, holds, why in disputes if holds and re.search(name, case.name))
+    return next(found, None) or dispute(case, example, config)

@@ -9,7 +9,7 @@ ONLY_READ = {
         ),
         _NOT_BUILT,
     ),
-    **dict.fromkeys(("Glm5NextForCausalLM", "Glm5NextMTPModel"), "No layer rotates."),
+    "Glm5NextMTPModel": "No layer rotates.",
 }
 
 POSITIONS = "The engines give a head its target's positions, and it has no code for them."
@@ -24,6 +24,15 @@ _REASONS = {
     "scaling": "The engine drops a scaling here, refuses it, or is known to differ under one.",
     "position_embedding_type enabled proxy_dim sparse_index_dim": "The engine takes one value.",
     "layer_types": "The engine builds the head with only one type of layer.",
+    "attention": "Most of the step is in a GPU kernel. The rest was read from the engine's source.",
+    "block_norms use_gemma_norm qk_norm": "Only another engine or class reads it.",
+    "head_dim": "The engine derives it, and the other engine's samples of this model hold it.",
+    "lightning_use_rope rms_norm_eps": (
+        "No recorded sample shows it. `make test-engine-models` varies it."
+    ),
+    "partial_rotary_factor": "This engine reads rotary_dim, and the other needs a GPU.",
+    "attention_value_scale rope_interleave": "Another value is refused.",
+    "use_rope": "With no rotary layer, the engine's attention is not found.",
     "query_scale": "The engine applies it inside a GPU kernel.",
 }
 REASONS = {key: reason for keys, reason in _REASONS.items() for key in keys.split()}

@@ -11,7 +11,6 @@ import multiprocessing
 import os
 import re
 import sys
-import warnings
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -19,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from engine_disputes import is_disputed
+from engine_disputes import STEP_KEYS, is_disputed, loads, steps_of, without_refused
 from engine_gaps import ONLY_READ, POSITIONS, reason_for
 from support.engines import draft_cases, text_cases
 
@@ -28,9 +27,11 @@ from ropecore.plugin_system import resolver
 from ropecore.testing import Reference, declare_unproven, measured, record, write_vectors
 from ropecore_tools.kit.gaps import find_gaps
 from ropecore_tools.kit.subject import find_subject
+from ropecore_tools.kit.variants import edited, text_section
 
 ROOT = Path(__file__).parents[2]
-ENGINES = {"vllm": "vLLM 0.35", "sglang": "SGLang 1.0.1"}
+ENGINES = {"vllm": "vLLM 0.36", "sglang": "SGLang 1.0.1"}
+FRACTION = "partial_rotary_factor"
 ORACLE = "{engine}'s {architecture}, built on a CPU"
 # A sample holds the keys that may bear on a rotation. The engine also gets the rest of its case.
 BEARS = re.compile(
@@ -40,6 +41,7 @@ BEARS = re.compile(
     r"|^position_embedding_type|^(scaling|extrapolation)_factor|^beta_|llama_4|temperature|global_attn|^index_topk"
     r"|sink_number|^(qk_nope_dim|v_head_dim|kv_lora_rank|sparse_(attention_)?config|dflash_config)$"
     r"|hybrid_layers|use_mla_nope|full_attention_type|dspark_target_layer_ids"
+    rf"|{STEP_KEYS}"
 )
 
 
@@ -73,12 +75,14 @@ def layer(seen, rotates_last):
     return measured(rotate, width, axes=seen.num_axes, softmax_factor=seen.softmax_factor)
 
 
-def reference(case, only_example, config):
+def reference(case, only_example, takes_fraction, config):
     from support.engines.observe import observe
 
     example, rest = split(case.config)
     if only_example and config != example:
         raise LookupError("Another case of these hooks is the one that is varied.")
+    if not takes_fraction and str(config).count(FRACTION) > str(example).count(FRACTION):
+        raise LookupError("The engines apply a fraction to any model. The plugin refuses it.")
     if reason := is_disputed(case, example, config):
         raise LookupError(reason)
     found = observe(replace(case, config=joined(config, rest)))
@@ -93,27 +97,21 @@ def reference(case, only_example, config):
     return Reference(
         layers,
         named={"indexer": indexer} if indexer else {},
+        attention=steps_of(case, found),
         context_length=None if "'factor'" in str(config) else text.get("max_position_embeddings"),
         query_scale=query_scale if found.query_scales else None,
     )
 
 
-def is_silent(sample):
-    """A config about which the plugin warns is one on which it has a reason to differ."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ropecore.RopeWarning)
-        ropecore.load(sample["config"], architecture=sample["architecture"])
-    return not any(issubclass(each.category, ropecore.RopeWarning) for each in caught)
-
-
 def record_case(case, only_example):
     oracle = ORACLE.format(engine=ENGINES[case.engine], architecture=case.architecture)
-    answers = partial(reference, case, only_example)
-    found = record(case.architecture, split(case.config)[0], answers, oracle=oracle)
-    found.samples = [sample for sample in found.samples if is_silent(sample)]
+    example = split(case.config)[0]
+    with_fraction = edited(example, {(*text_section(example), FRACTION): 0.5})
+    answers = partial(reference, case, only_example, loads(case.architecture, with_fraction))
+    found = record(case.architecture, example, answers, oracle=oracle)
     for sample in found.samples:
         sample["name"] = sample["name"].replace(case.architecture, case.name, 1)
-    return found
+    return without_refused(found)
 
 
 def vectors_of(architecture):
@@ -181,8 +179,7 @@ def write(recordings, modules):
     for path, found in files.items():
         samples = [sample for each in found for sample in each.samples]
         write_vectors(path, *found)
-        with warnings.catch_warnings(action="ignore", category=ropecore.RopeWarning):
-            write_vectors(path, *found, *declared_gaps(each["architecture"] for each in samples))
+        write_vectors(path, *found, *declared_gaps(each["architecture"] for each in samples))
         print(path.relative_to(ROOT), len(samples), "samples")
 
 

@@ -10,11 +10,12 @@ import numpy as np
 from transformers import AutoConfig, LlamaConfig
 from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
+from ropecore import AttentionSpec
 from ropecore.testing import Reference, Rotation, record, write_vectors
 
 PLUGINS = Path(__file__).parents[2] / "plugins"
 ORIGINAL = "original_max_position_embeddings"
-SIZES = {"dim": 64, "n_heads": 4, "n_layers": 4, "multiple_of": 8}
+SIZES = {"dim": 64, "n_heads": 4, "n_layers": 4, "multiple_of": 8, "norm_eps": 1e-4}
 YARN = {"factor": 6, ORIGINAL: 64, "beta": 4, "alpha": 0.25, "apply_scale": True}
 QUERIES = {"beta": 0.2, ORIGINAL: 32}
 
@@ -71,8 +72,22 @@ def params_reference(params):
         named["indexer"] = Rotation(head, inv_freq, pairing="adjacent", scale=scale)
     longest = params.get("max_position_embeddings") or params.get("max_seq_len")
     return Reference(
-        layers, named=named, query_scale=query_scale, context_length=None if yarn else longest
+        layers,
+        named=named,
+        attention=[params_step(params, width, softmax, layer) for layer in layers],
+        query_scale=query_scale,
+        context_length=None if yarn else longest,
     )
+
+
+def params_step(params, width, softmax, layer):
+    if params.get("qk_rope_head_dim"):
+        scale = softmax / np.sqrt(width + params["qk_nope_head_dim"])
+        return AttentionSpec(head_dim=width, softmax_scale=scale, v_norm_eps=params["norm_eps"])
+    norm = {}
+    if params.get("use_qk_norm") and layer:
+        norm = {"norm": "rms", "eps": params["norm_eps"], "after_rotation": True}
+    return AttentionSpec(head_dim=width, softmax_scale=width**-0.5, **norm)
 
 
 def speculator_reference(config):
@@ -91,7 +106,16 @@ def speculator_reference(config):
     pairing = "half" if is_half else "adjacent"
     layer = Rotation(text.head_dim, inv_freq, pairing=pairing, scale=scale, axes=axes)
     layers = [layer] * text.num_hidden_layers
-    return Reference(layers, context_length=text.max_position_embeddings)
+    kind, norm = config.get("speculators_model_type", "eagle"), {}
+    is_qwen3 = (kind, inner["model_type"]) == ("eagle3", "qwen3") and inner.get("qk_norm", True)
+    if kind == "dflash" or is_qwen3:
+        shapes = dict.fromkeys(("q_weight", "k_weight"), (text.head_dim,))
+        norm = {"norm": "rms", "eps": text.rms_norm_eps, "shapes": shapes}
+        options = inner.get("dflash_config", {}).get("zero_centered_gamma", {})
+        if kind == "dflash" and inner.get("use_gemma_norm", options.get("block_norms")):
+            norm["weight_offset"] = 1
+    step = AttentionSpec(head_dim=text.head_dim, softmax_scale=text.head_dim**-0.5, **norm)
+    return Reference(layers, attention=step, context_length=text.max_position_embeddings)
 
 
 def gte_reference(config):
@@ -109,7 +133,9 @@ def gte_reference(config):
             inv_freq = inv_freq / np.exp(rate * np.arange(1, width // 2 + 1) ** mixed)
     rotates = config.get("position_embedding_type", "rope") == "rope"
     layers = [Rotation(width, inv_freq) if rotates else None] * config.get("num_hidden_layers", 12)
-    return Reference(layers, context_length=config.get("max_position_embeddings", 2048))
+    step = AttentionSpec(head_dim=width, softmax_scale=width**-0.5)
+    longest = config.get("max_position_embeddings", 2048)
+    return Reference(layers, attention=step, context_length=longest)
 
 
 def save(folder, name, recording):
@@ -121,17 +147,18 @@ def main():
     mistral = SIZES | {"rope_theta": 300.0, "yarn": YARN, "llama_4_scaling": QUERIES}
     meta = SIZES | {"rope_theta": 5e5, "use_scaled_rope": True}
     llama4 = meta | {"nope_layer_interval": 2, "attn_temperature_tuning": True}
+    latent = {"qk_rope_head_dim": 8, "qk_nope_head_dim": 12}
     configs = {
         "plain": SIZES | {"max_seq_len": 96},
         "both lengths": SIZES | {"max_seq_len": 96, "max_position_embeddings": 128},
         "llama 3.1": meta | {"dim": 4096, "n_heads": 256},
         "a written factor": meta | {"rope_scaling_factor": 32, "rope_high_freq_factor": 2},
         "llama 4": llama4,
-        "llama 4, written": llama4 | {"floor_scale": 16, "attn_scale": 0.3},
+        "llama 4, written": llama4 | {"floor_scale": 16, "attn_scale": 0.3, "use_qk_norm": True},
         "yarn's defaults": mistral | {"yarn": {"factor": 4, ORIGINAL: 4096}},
-        "latent": mistral | {"qk_rope_head_dim": 8, "nope": "rope,nope", "dsa": {"head_dim": 12}},
+        "latent": mistral | latent | {"nope": "rope,nope", "dsa": {"head_dim": 12}},
     }
-    oracle = "Meta's code and vLLM 0.35's adapter, read; transformers' scalings"
+    oracle = "Meta's code and vLLM 0.36's adapter, read; transformers' scalings"
     params = record("llama_params", mistral, params_reference, oracle=oracle, configs=configs)
     save("llama", "params", params)
 
@@ -148,14 +175,18 @@ def main():
         name: example | {"transformer_layer_config": inner | changes}
         for name, changes in {"adjacent": adjacent, "sections": sections}.items()
     }
-    oracle = "vLLM 0.35's speculators adapter, read; transformers' configs and scalings"
+    configs["dflash"] = configs["adjacent"] | {"speculators_model_type": "dflash"}
+    oracle = "vLLM 0.36's speculators adapter, read; transformers' configs and scalings"
     speculator = record(
         "speculators",
         example,
         speculator_reference,
         oracle=oracle,
         configs=configs,
-        unproven={"positions": "A draft head places no media."},
+        unproven={
+            "positions": "A draft head places no media.",
+            "attention_value_scale": "Another value is refused.",
+        },
     )
     save("drafts", "speculators", speculator)
 
@@ -164,7 +195,7 @@ def main():
         "mixed": example | {"rope_scaling": {"type": "ntk", "factor": 4, "mixed_b": 0.625}},
         "absolute": inner | {"position_embedding_type": "absolute"},
     }
-    oracle = "vLLM 0.35's ntk_scaling_rope.py, read"
+    oracle = "vLLM 0.36's ntk_scaling_rope.py, read"
     save(
         "others",
         "gte_original",

@@ -14,8 +14,10 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from engine_disputes import STEP_KEYS, steps_of, without_refused
 from support.engines import ENGINE
 from support.engines import multimodal_cases as cases
+from support.engines.disputes import dispute
 from support.engines.prompts import (
     TEXT,
     engine_positions,
@@ -24,12 +26,11 @@ from support.engines.prompts import (
     random_parts,
     style_of,
 )
-from support.engines.towers import observe_model
+from support.engines.wrappers import observe_model
 
 from ropecore.testing import (
     Axial,
     Reference,
-    declare_unproven,
     from_transformers,
     measured,
     record,
@@ -37,13 +38,14 @@ from ropecore.testing import (
 )
 
 PLUGINS = Path(__file__).resolve().parents[2] / "plugins"
-ORACLES = {"vllm": "vLLM 0.35, run", "sglang": "SGLang 1.0.1, run"}
+ORACLES = {"vllm": "vLLM 0.36, run", "sglang": "SGLang 1.0.1, run"}
 # The keys that a sample holds. The engines get the others from the case.
 RECORDED = re.compile(
     "model_type|architectures|rope|rotary|(?<!v_)head_dim$|^(hidden_size|dim|version|use_mla)$"
     "|num_attention_heads|^n_heads|num_(hidden_)?layers|n_layers|max_(position|context)|seq_length"
     "|kv_channels|^layer_(types|group_size)|layer_pattern|compress_ratios|merge_size|pixel_shuffle"
     "|(image|video|placeholder)_(token_id|patch_token)"
+    f"|{STEP_KEYS}"
 )
 PARTS = {
     "mixed": [2, (1, 2, 3), 1, (3, 3, 2), 2, (1, 7, 4), 1],
@@ -61,6 +63,7 @@ MODULES = {
         ]
     ],
     "bailing_vl/bailing_moe_v3_vl": ["vllm-BailingMoeV3VLForConditionalGeneration"],
+    "cosmos3/alpamayo2_edge": ["vllm-Alpamayo2Edge"],
     "dots/dots_vlm": ["sglang-DotsVLMForCausalLM"],
     "deepseek/multi_modality": ["sglang-MultiModalityCausalLM"],
     "deepseek/v41": ["vllm-DeepseekV41ForCausalLM"],
@@ -116,7 +119,6 @@ MODULES = {
     "step/step5_vl": ["vllm-Step5ForConditionalGeneration"],
     "step/step_vl": ["vllm-StepVLForConditionalGeneration"],
 }
-QWEN2_BASE = {"rope_theta": "Where no base is given, transformers' Qwen2 has 1e4 and vLLM's 1e6."}
 INTERLEAVED = dict.fromkeys(
     ("mrope_section", "mrope_interleaved"),
     "The model always has interleaved sections, and the engine only if the config says so.",
@@ -144,14 +146,14 @@ KEPT = {
         "The defaults are vLLM's. SGLang has others.",
     ),
     "mimo/mimo_v2_asr": SIZES,
-    "minicpm/minicpmv": QWEN2_BASE,
     "moss_vl/moss_vl": INTERLEAVED,
     "moss_vl/cross_attention": INTERLEAVED,
-    "dots/dots_ocr": QWEN2_BASE,
-    "others/fireredasr2": QWEN2_BASE,
     "others/midashenglm": {"rope_theta": "vLLM drops the written base, and takes 1e6."},
+    "cosmos3/alpamayo2_edge": INTERLEAVED,
     "qwen3_vl/alpamayo2_super": INTERLEAVED,
     "qwen3_vl/interns1_pro": SIZES | {"rope_theta": REMOTE},
+    "kimi/kimi_vl": {"use_mla": "The plugin refuses false, which only the engines read."},
+    "step/step3_vl": {"head_dim": "The projection of v would start inside a head."},
     "step/step5_vl": {
         "sparse_indexer_rope_dim": "The engine builds no model without an indexer.",
         "max_position_embeddings": "The engines have different defaults.",
@@ -182,9 +184,13 @@ UNPROVEN = {
     "qwen2_vl/opencua": {"spatial_merge_size": REMOTE},
     "qwen3_vl/alpamayo2_super": {"head_dim": "It is Qwen3-VL's, whose vectors hold it."},
     "mimo/mimo_v2_omni": NO_SCALING | {"max_position_embeddings": REMOTE},
-    "minicpm/minicpmv": SIZES,
+    "minicpm/minicpmv": SIZES | {"rope_theta": REMOTE},
     "mistral/adapted": dict.fromkeys(SIZES, "The engine always copies it from params.json."),
-    "olmo/molmo": {"rope_theta": REMOTE},
+    "olmo/molmo": {"num_key_value_heads": REMOTE},
+    "cosmos3/alpamayo2_edge": dict.fromkeys(
+        ("head_dim", "scaling"), "It is Cosmos3 Edge's, whose vectors hold it."
+    ),
+    "others/moondream3": {"attention": "Its learned scales show only where its forward runs."},
     "dots/dots_ocr": dict.fromkeys(SIZES, "They are Qwen2's, whose vectors hold them."),
     "others/fireredasr2": SIZES,
     "others/midashenglm": NO_SCALING,
@@ -192,6 +198,7 @@ UNPROVEN = {
     "phi3/phi4_siglip": {"scaling": "Phi-3 takes only LongRoPE, which its own vectors hold."},
     "unlimited_ocr/pages": {
         "prompts": "Its images have no grids.",
+        "attention": "Only a GPU builds it. That it has no norm was read from both engines.",
         "image_token_id": "The default is SGLang's. vLLM has none.",
     },
 }
@@ -267,6 +274,8 @@ def built(module, case, config):
     for key in ("partial_rotary_factor", *KEPT.get(module, ())):
         if values(config, key) != values(split(case.config)[0], key):
             raise ValueError(f"The engine is no authority on {key}.")
+    if reason := dispute(case, split(case.config)[0], config):
+        raise ValueError(reason)
     if module.startswith("moss_vl") and "model_type" not in config.get("text_config", {}):
         raise ValueError("Only its remote code makes a config of an unnamed section.")
     return replace(case, config=merged(split(case.config)[1], config))
@@ -278,6 +287,7 @@ def reference(module, case, config):
     found = Reference(
         as_layers(observed.layers),
         named={"indexer": as_layer(observed.indexer)} if observed.indexer else {},
+        attention=steps_of(case, observed),
         context_length=trained_length(observed.config),
     )
     if max(seen.num_axes for seen in observed.layers if seen) == 1 or module.endswith("by_layer"):
@@ -332,7 +342,8 @@ def record_cross_attention():
             at = moss_positions(model.config, calls[tuple(input_ids)][0])[2]
             return torch.stack([seen.rotate(at, head.repeat(at.shape[1], 1)) for head in q[0]], 1)
 
-        return Reference(Axial(rotate, seen.head_dim), inputs=[call for _, call in calls.values()])
+        inputs = [call for _, call in calls.values()]
+        return Reference(Axial(rotate, seen.head_dim), attention=observed.steps[1], inputs=inputs)
 
     name = f"{case.architecture}.cross_attention"
     return record(
@@ -378,7 +389,7 @@ def record_pages():
 
     sizes = {"hidden_size": 128, "num_attention_heads": 4, "num_hidden_layers": 2}
     example = {"language_config": sizes, "sparse_attention_config": cases.PAGES}
-    oracle = "vLLM 0.35's page_rope and prompt_page_positions, run"
+    oracle = "vLLM 0.36's page_rope and prompt_page_positions, run"
     return record(
         "UnlimitedOCRV2ForCausalLM",
         example,
@@ -391,7 +402,7 @@ def record_pages():
 
 def record_from_transformers(architecture, model_type, key, example):
     """For a model whose language model the engine does not build a rotary layer for."""
-    oracle = f"transformers' {model_type}, run. That the model holds one is read from vLLM 0.35."
+    oracle = f"transformers' {model_type}, run. That the model holds one is read from vLLM 0.36."
 
     def inner_reference(config):
         return from_transformers((config[key] if key else config) | {"model_type": model_type})
@@ -410,8 +421,6 @@ def recordings():
         yield "moss_vl/cross_attention", lambda: [record_cross_attention()]
     else:
         yield "unlimited_ocr/pages", lambda: [record_pages()]
-        reason = "No layer rotates, so there is nothing to record."
-        yield "glm/glm5_next_vl", lambda: [declare_unproven("glm5_next", everything=reason)]
         phi = {
             "hidden_size": 96,
             "num_attention_heads": 4,
@@ -426,25 +435,12 @@ def recordings():
         )
 
 
-def prepare_engine():
-    if ENGINE == "vllm":
-        from vllm.model_executor.layers.rotary_embedding import MRotaryEmbedding
-
-        # By default, its M-RoPE computes YaRN's ramp from four times the trained length.
-        init = MRotaryEmbedding.__init__
-        MRotaryEmbedding.__init__ = lambda *args, **keys: init(
-            *args, **keys | {"positions_factor": 1}
-        )
-
-
 def main(wanted):
-    prepare_engine()
     for module, run in recordings():
         if not wanted or module in wanted:
             folder, name = module.split("/")
-            write_vectors(
-                PLUGINS / folder / f"ropecore_{folder}" / "vectors" / f"{name}.json", *run()
-            )
+            path = PLUGINS / folder / f"ropecore_{folder}" / "vectors" / f"{name}.json"
+            write_vectors(path, *map(without_refused, run()))
             print("recorded", module, flush=True)
 
 

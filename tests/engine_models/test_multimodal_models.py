@@ -16,7 +16,7 @@ from support.engines.prompts import (
     random_parts,
     style_of,
 )
-from support.engines.towers import observe_model
+from support.engines.wrappers import observe_model
 
 import ropecore
 
@@ -27,12 +27,6 @@ PAGES = multimodal_cases.PAGES
 def random_prompts(style):
     rng = random.Random(0)
     return [style.prompt(random_parts(rng)) for _ in range(PROMPTS)]
-
-
-@for_each(multimodal_cases.CASES)
-def test_a_language_model_rotates_as_in_the_engine(case):
-    _, observed = observe_model(case)
-    expect_same_rotations(ropecore.load(case.file()), observed, sliced=case.sliced)
 
 
 @needs("vllm")

@@ -42,6 +42,8 @@ class Case:
     """Reads the attention's own switch, where it builds a rotary layer that it may not call."""
     rotate: Callable | None = None
     """`rotate(attention, positions, q)`, where the attention does more than call that layer."""
+    permutes: bool = False
+    """Whether `rotate` undoes a permutation of the weights that the engine makes as it loads."""
     query_scale: Callable | None = None
     """`query_scale(attention, config, positions)`: the engine's factor on each query, or None."""
     sliced: bool = False

@@ -134,6 +134,7 @@ EAGLE = [
             "draft_vocab_size": 256,
         },
         rotate=after_permuting,
+        permutes=True,
         query_scale=query_scales.in_forward,
     ),
 ]
@@ -194,6 +195,9 @@ DFLASHES = [
             "dflash_config": DFLASH_2["dflash_config"]
             | {"final_logit_softcapping": 30.0, "output_multiplier": 1.0},
         },
+    ),
+    head(
+        "sglang", "dflash", "DFlashDraftModel", "qwen3", DFLASH | {"use_gemma_norm": True}, "offset"
     ),
     head("sglang", "dflash", "DFlash2DominoDraftModel", "qwen3", DFLASH_2),
     head("sglang", "dflash", "MiniMaxDFlash2DraftModel", "qwen3", DFLASH_2),
@@ -268,7 +272,23 @@ DFLASHES = [
         DFLASH | {"moe": {"is_enabled": False}, "enable_confidence_head": False} | MUSE_TUNING,
         query_scale=query_scales.muse_spark,
     ),
-    *heads(
+    head(
+        "vllm",
+        "dspark",
+        "CohereDSparkModel",
+        "cohere_dspark",
+        DFLASH
+        | {
+            "layer_types": [SLIDING] * 2,
+            "sliding_window": 64,
+            "draft_vocab_size": 128,
+            "markov_head_type": "rnn",
+            "rope_style": "interleave",
+        },
+        target=small("cohere2_moe", architectures=["Cohere2MoeForCausalLM"], num_hidden_layers=4),
+    ),
+    head(  # vLLM's imports a compiler for GPUs.
+        "sglang",
         "dspark",
         "DSparkMiniMaxDraftModel",
         "minimax_m3_vl_text",

@@ -21,7 +21,7 @@ def stand_in_for_remote_code(config, known=()):
     """
     model_type = config.get("model_type")
     if model_type and model_type not in known and model_type not in CONFIG_MAPPING:
-        members = {"model_type": model_type, "__init__": _set_each_key}
+        members = {"model_type": model_type, "__init__": _set_each_key, "is_stand_in": True}
         AutoConfig.register(model_type, type(f"{model_type}Config", (PreTrainedConfig,), members))
     for section in config.values():
         if isinstance(section, dict):

@@ -14,14 +14,14 @@ from sglang.srt.models import ernie55, ernie55_dspark, ernie55_nextn, xllm
 from sglang.srt.runtime_context import SpawnRanks, get_context, publish
 
 from .folders import model_folder, stand_in_for_remote_code
-from .inert import without_streams
+from .inert import without_needless_work, without_streams
 
 _FOLDER = tempfile.TemporaryDirectory()
 
 
 def build(case):
     """The model, and its config as the engine has rewritten it."""
-    _start()
+    start()
     factory._ROPE_DICT.clear()
     stand_in_for_remote_code(case.file())
     settings = ModelConfig(
@@ -39,7 +39,7 @@ def build(case):
 
 
 @functools.cache
-def _start():
+def start():
     arguments = get_context().override_server_args(device="cpu").install()
     publish(arguments, role="scheduler", ranks=SpawnRanks(world_rank=0))
     # The branch for CPUs knows one scaling. The layers for GPUs also run on a CPU.
@@ -49,6 +49,7 @@ def _start():
     for module in (ernie55, ernie55_dspark, ernie55_nextn):
         module.check_supported_deployment = lambda *arguments: None
     without_streams()
+    without_needless_work()
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     init_distributed_environment(1, 0, f"file://{_FOLDER.name}/store", 0, "gloo")
     initialize_model_parallel()

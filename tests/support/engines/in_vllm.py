@@ -15,8 +15,8 @@ from vllm.config import (
 )
 from vllm.distributed import init_distributed_environment, initialize_model_parallel
 from vllm.model_executor.layers import rotary_embedding
-from vllm.model_executor.model_loader.utils import initialize_model
-from vllm.model_executor.models import registry
+from vllm.model_executor.model_loader import utils as loader
+from vllm.model_executor.models import gemma4_mtp, registry
 from vllm.models.kimi_k3.nvidia import mla as kimi_k3_mla
 from vllm.platforms import current_platform
 from vllm.platforms.interface import DeviceCapability
@@ -24,7 +24,7 @@ from vllm.transformers_utils.config import _CONFIG_REGISTRY
 from vllm.utils.torch_utils import set_default_torch_dtype
 
 from .folders import model_folder, stand_in_for_remote_code
-from .inert import make_inert, without_streams
+from .inert import make_inert, without_needless_work, without_streams
 
 _FOLDER = tempfile.TemporaryDirectory()
 _ATTENTION = "vllm.v1.attention.backends.cpu_attn.CPUAttentionBackend"
@@ -38,7 +38,7 @@ _NEED_A_GPU = (
 
 def build(case):
     """The model, and its config as the engine has rewritten it."""
-    _start()
+    start()
     rotary_embedding._ROPE_DICT.clear()
     target = _settings(case.target or case.file(), **case.options)
     config = VllmConfig(model_config=target, device_config=DeviceConfig("cpu"))
@@ -56,7 +56,7 @@ def build(case):
         settings.hf_config
     )  # Some models change it further as they are built.
     with set_current_vllm_config(config), set_default_torch_dtype(settings.dtype):
-        return initialize_model(config, model_config=settings), rewritten
+        return loader.initialize_model(config, model_config=settings), rewritten
 
 
 def _folder(config):
@@ -75,7 +75,7 @@ def _settings(config, **options):
 
 
 @functools.cache
-def _start():
+def start():
     # A subprocess to inspect each model would take minutes.
     registry._run_in_subprocess = lambda inspect: inspect()
     # The wheel for GPUs offers no attention on a CPU. This one is named, but never run.
@@ -83,10 +83,17 @@ def _start():
     backend = MagicMock()
     backend().get_impl_cls()().dcp_world_size = 1
     kimi_k3_mla.get_attn_backend = kimi_k3_mla.get_mla_prefill_backend = backend
+    # By default, M-RoPE computes YaRN's ramp from four times the trained length.
+    mrope, init = rotary_embedding.MRotaryEmbedding, rotary_embedding.MRotaryEmbedding.__init__
+    mrope.__init__ = lambda *args, **keys: init(*args, **keys | {"positions_factor": 1})
+    # This looks for the target's layers, which are not built.
+    gemma4_mtp._kv_sharing_target_layer_names = lambda _, config: config.layer_types
     current_platform.current_device = lambda: "cpu"
     current_platform.device_type = "cpu"
     current_platform.get_device_capability = lambda *args, **kwargs: DeviceCapability(9, 0)
     without_streams()
+    without_needless_work()
+    loader.record_metadata_for_reloading = lambda model: None
     make_inert(*_NEED_A_GPU)
     os.environ["VLLM_ALLOW_LONG_MAX_MODEL_LEN"] = "1"
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"

@@ -22,11 +22,11 @@ from .text_cases import (
     BASE,
     EXPERTS,
     FULL,
+    GEMMA_4,
     INDEXER,
     LATENT,
     SCALED,
     SCALED_LATENT,
-    SLIDING,
     WIDE,
 )
 
@@ -185,7 +185,7 @@ CASES = [
     *mtp(
         "HYV3ForCausalLM",
         "hy_v3",
-        EXPERTS | WIDE,
+        EXPERTS | WIDE | {"qk_norm": True},
         vllm="HYV3MTPModel",
         sglang="HYV3ForCausalLMNextN",
     ),
@@ -263,17 +263,8 @@ CASES = [
         "mtp",
         "Gemma4MTPModel",
         "gemma4_assistant",
-        wrapping(
-            "gemma4_text",
-            {
-                "head_dim": 64,
-                "global_head_dim": 128,
-                "layer_types": [SLIDING, FULL],
-                "hidden_size_per_layer_input": 0,
-                "vocab_size_per_layer_input": 0,
-            },
-        )
-        | {"backbone_hidden_size": 128},
+        wrapping("gemma4_text", GEMMA_4) | {"backbone_hidden_size": 128},
         saved_as="Gemma4AssistantForCausalLM",
+        target=small("gemma4_text", architectures=["Gemma4ForCausalLM"], **GEMMA_4),
     ),
 ]

@@ -460,6 +460,19 @@ ON_GRIDS = [
         options={"hf_overrides": _with_fope},
     ),
     vllm("Alpamayo2Super", {"model_type": "alpamayo2_super", "vlm_config": QWEN3_VL}),
+    vllm(
+        "Alpamayo2Edge",
+        {
+            "model_type": "alpamayo2_edge",
+            "vlm_config": QWEN3_VL
+            | {"text_config": QWEN3_VL["text_config"] | {"model_type": "cosmos3_edge_text"}},
+        },
+    ),
+    vllm(
+        "KananaVDecideModel",
+        QWEN3_VL | {"model_type": "qwen3_vl", "max_length": 64, "embedding_dimension": 128},
+    ),
+    vllm("OmniEVIEBackbone", QWEN3_5 | {"head_dims": [8]}),
     vllm("ColQwen3", QWEN3_VL | {"model_type": "colqwen3"}),
     vllm("OpsColQwen3Model", QWEN3_VL | {"model_type": "ops_colqwen3"}),
     vllm("Qwen3VLNemotronEmbedModel", QWEN3_VL | {"model_type": "qwen3_vl_nemotron_embed"}),

@@ -7,6 +7,8 @@ from functools import partial
 
 import torch
 
+from .step import is_kernel, measure_step
+
 _ATTRIBUTES = ("rotary_emb", "indexer_rope_emb", "index_rotary_emb", "sparse_indexer_rotary_emb")
 
 
@@ -21,6 +23,8 @@ class Seen:
     """`rotate(positions [axes, T], q [T, head_dim])`"""
     whole_head: int | None = None
     """The size of the head from which the engine slices those `head_dim` channels, if it does."""
+    as_loaded: Callable | None = None
+    """`rotate` for the engine's own order of the channels, where it permutes the weights."""
 
 
 @dataclass(frozen=True)
@@ -31,14 +35,20 @@ class Observed:
     """The config as the engine has rewritten it."""
     query_scales: list[Callable]
     """For each layer, from positions to factors. Empty unless the case has `query_scale`."""
+    steps: list
+    """For each layer: an `AttentionSpec`, None, or why its step cannot be expressed."""
+    classes: list[type]
+    """Those of the model, of its layers and of their attentions."""
+    config_class: type
 
 
 def observe(case):
     model, config = importlib.import_module(f"support.engines.in_{case.engine}").build(case)
     if config.architectures[0] != case.architecture:
         raise LookupError(f"The engine chose {config.architectures[0]} for this config.")
-    layers, indexer, scales = [], None, []
-    for block in _blocks(model.get_submodule(case.within)):
+    attentions, indexer, scales = [], None, []
+    blocks = _blocks(model.get_submodule(case.within))
+    for block in blocks:
         found = []
         for path, attention, rope in _rotaries(block):
             if "index" in path:
@@ -46,17 +56,31 @@ def observe(case):
                 continue
             if case.query_scale:
                 scales.append(partial(case.query_scale, attention, config))
-            if rope is not None and (case.rotates is None or case.rotates(attention)):
-                found.append(_attention(case, attention, rope))
-        layers += found or [None]
-    return Observed(layers, indexer, config.to_dict(), scales)
+            rotates = rope is not None and (case.rotates is None or case.rotates(attention))
+            found.append((attention, _attention(case, attention, rope) if rotates else None))
+        attentions += found or [(_without_rotary(block), None)]
+    steps = [measure_step(*each) if each[0] is not None else None for each in attentions]
+    parts = [model, *blocks, *(each for each, _ in attentions if each is not None)]
+    return Observed(
+        [seen for _, seen in attentions],
+        indexer,
+        config.to_dict(),
+        scales,
+        steps,
+        [*dict.fromkeys(map(type, parts))],
+        type(config.get_text_config()),
+    )
+
+
+def _without_rotary(block):
+    return next((each for each in block.modules() if any(map(is_kernel, each.children()))), None)
 
 
 def _rotaries(module):
     """Each rotary layer's path and owner. An owner's wrappers and kernels hold it too."""
     owners = []
     for path, owner in module.named_modules(remove_duplicate=False):
-        held = vars(owner) | owner._modules
+        held = {} if is_kernel(owner) else vars(owner) | owner._modules
         if "freqs_cis" in owner._buffers:
             held.setdefault("rotary_emb", owner.freqs_cis)
         if "index" in path or not any(path.startswith(f"{outer}.") for outer in owners):
@@ -76,7 +100,8 @@ def _blocks(model):
     depth = next((i for i, part in enumerate(paths[0]) if part.isdecimal()), None)
     if depth is None:
         return [model]
-    return list(model.get_submodule(".".join(paths[0][:depth])).children())
+    blocks = model.get_submodule(".".join(paths[0][:depth])).children()
+    return [each for each in blocks if "MLPDecoderLayer" not in type(each).__name__]  # half a layer
 
 
 def _attention(case, attention, rope):
@@ -86,7 +111,8 @@ def _attention(case, attention, rope):
     if (table := getattr(attention, "freqs_cis", None)) is not None:
         return replace(_seen_in_table(table), whole_head=attention.head_dim)
     if case.rotate:
-        return Seen(attention.head_dim, 1, factor, lambda at, q: case.rotate(attention, at[0], q))
+        seen = Seen(attention.head_dim, 1, factor, lambda at, q: case.rotate(attention, at[0], q))
+        return replace(seen, as_loaded=_seen(rope, factor).rotate) if case.permutes else seen
     return _seen(rope, factor)
 
 

@@ -56,7 +56,8 @@ DELTA_NET = {
 BAILING = (
     EXPERTS
     | WIDE
-    | {"embedding_dropout": 0.0, "use_bias": False, "use_qkv_bias": False, "use_qk_norm": True}
+    | {"embedding_dropout": 0.0, "use_bias": False, "use_qkv_bias": False}
+    | {"use_qk_norm": True, "use_rmsnorm": True}
 )
 LING = BAILING | LATENT | {"num_hidden_layers": 4, "layer_group_size": 2, "group_norm_size": 2}
 LING_2_5 = small("bailing_hybrid", **LING, partial_rotary_factor=0.5, rotary_dim=32)
@@ -125,6 +126,14 @@ EXAONE = (
         "mlp_layer_types": ["dense"] * 2,
     }
 )
+GEMMA_4 = {
+    "head_dim": 64,
+    "global_head_dim": 128,
+    "layer_types": [SLIDING, FULL],
+    "hidden_size_per_layer_input": 0,
+    "vocab_size_per_layer_input": 0,
+}
+RNJ = {"head_dim": 64, "sliding_window": 64, "query_pre_attn_scalar": 48}
 ERNIE = WIDE | {"use_bias": False}
 MISTRAL_3 = {
     "head_dim": 64,
@@ -363,12 +372,6 @@ CASES = [
     *both("BailingMoeV3ForCausalLM", LING_3),
     *both("BailingMoeV3ForCausalLM", LING_3 | {"rope_scaling": LATENT_YARN}, "yarn"),
     Case(
-        "vllm",
-        "BailingMoeV3ForCausalLM",
-        LING_3 | {"num_hidden_layers": 5, "layer_group_size": 3},
-        "remainder",
-    ),
-    Case(
         "sglang",
         "BailingMoeV2_5ForCausalLM",
         small("bailing_hybrid", **LING, rotary_dim=16),
@@ -581,18 +584,16 @@ CASES = [
     sglang("QuantMixtralForCausalLM", "mixtral", EXPERTS | BASE),
     sglang("Qwen3ForRewardModel", "qwen3", SCALED),
     vllm("RicursiveForCausalLM", "ricursive", {"num_hidden_layers": 6}),
+    vllm("Rnj1ForCausalLM", "gemma3_text", RNJ | SCALED | {"layer_types": [SLIDING, FULL]}),
     vllm(
         "Rnj1ForCausalLM",
-        "rnj1",
-        SCALED
+        "gemma3_text",
+        RNJ
         | {
             "layer_types": ["chunked_attention", FULL],
-            "sliding_window": 64,
-            "query_pre_attn_scalar": 64,
-            "hidden_activation": "gelu_pytorch_tanh",
-            "final_logit_softcapping": None,
-            "attention_bias": False,
+            "rope_parameters": {"chunked_attention": YARN | BASE, FULL: YARN | {"rope_theta": 7e3}},
         },
+        "chunked",
     ),
     sglang("SDARForCausalLM", "sdar", SCALED),
     sglang("SDARMoeForCausalLM", "sdar_moe", EXPERTS | WIDE),
@@ -607,7 +608,7 @@ CASES = [
         "step3_text",
         {
             "moe_layers_enum": "9",
-            "share_q_dim": 32,
+            "share_q_dim": 512,
             "max_position_embeddings": ...,
             "max_position_embedding": 2048,
         },

@@ -35,8 +35,9 @@ def test_a_config_that_does_not_give_the_rotation_is_refused(architecture, confi
 def test_the_sections_decide_the_number_of_axes(stem):
     name = f"{stem}ForConditionalGeneration"
     assert ropecore.registry.supports_mrope(name)
-    assert not load(name, text_config=SIZES).supports_mrope
-    assert load(name, text_config=SIZES | SECTIONS).num_axes == 3
+    text = SIZES | {"rope_theta": 5e5}
+    assert not load(name, text_config=text).supports_mrope
+    assert load(name, text_config=text | SECTIONS).num_axes == 3
 
 
 def test_a_small_deepseek_vl2_pairs_halves_of_its_whole_head():

@@ -35,10 +35,8 @@ def rope_config(config: Config) -> RopeLayout:
         sections = text.integers(SECTIONS, default=None)
         if sections is None:
             sections = (12, 10, 10)
-            config.refuse(
-                SECTIONS,
-                "is missing. vLLM's default is [12, 10, 10], and SGLang's is [8, 12, 12].",
-            )
+            defaults = "vLLM's default is [12, 10, 10], and SGLang's is [8, 12, 12]"
+            config.refuse(SECTIONS, f"is missing. Add it: {defaults}.")
         block = block.with_values(mrope_section=sections)
     return with_axes(LANGUAGE_MODEL.rope_config(config), config, block)
 

@@ -37,7 +37,7 @@ def test_the_sections_stand_at_the_top_or_in_the_block_and_must_agree():
         ropecore.load(LING | inside | {"mrope_section": [12, 10, 10]})
 
 
-def test_missing_sections_warn_because_the_engines_defaults_differ():
+def test_missing_sections_are_refused_because_the_engines_defaults_differ():
     with pytest.raises(ropecore.ConfigError, match="SGLang's is"):
         ropecore.load(LING | {"mrope_section": None})
 

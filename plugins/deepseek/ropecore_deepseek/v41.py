@@ -12,7 +12,12 @@ def rope_config(config: Config) -> RopeLayout:
     text = text.with_values(
         compress_ratios=ratios + rest, layer_types=None, model_type="deepseek_v4"
     )
-    return nested_layout(text.with_defaults(num_hidden_layers=len(ratios)))
+    layout = nested_layout(text.with_defaults(num_hidden_layers=len(ratios)))
+    types = {spec.scaling.rope_type for spec in layout.specs.values() if spec and spec.scaling}
+    if types - {"default", "yarn"}:
+        key = "rope_scaling" if text.get("rope_scaling") else "rope_parameters"
+        text.refuse(key, "must be YaRN, the only scaling of this model's code.")
+    return layout
 
 
 NAMES = Names(__name__, "deepseek_v41 deepseek_v41_text DeepseekV41ForCausalLM", verified="run")

@@ -4,12 +4,19 @@ All call their language model a `deepseek_v2`, but the small ones have no latent
 pair halves.
 """
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl, text_config
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, hookimpl, text_config
 
 from .v2 import deepseek_v2
 
 LAYERS = 30
-PLAIN = TextModel(hidden_size=4096, heads=32, layers=LAYERS, max_position=2048, head_dim="derived")
+PLAIN = TextModel(
+    hidden_size=4096,
+    heads=32,
+    layers=LAYERS,
+    max_position=2048,
+    head_dim="derived",
+    attention=Attention(),
+)
 LATENT_SIZES = ("qk_rope_head_dim", "qk_nope_head_dim")
 
 

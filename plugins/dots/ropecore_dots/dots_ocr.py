@@ -1,7 +1,14 @@
 """dots.ocr, whose config is a Qwen2's with a `vision_config` added."""
 
-from ropecore import Names, Wrapper
+from ropecore import Config, Names, RopeLayout, Wrapper, hookimpl, rope_block, text_config
 
-dots_ocr = Wrapper(language_model="qwen2", fixed=True)
+MODEL = Wrapper(language_model="qwen2", fixed=True)
 
-NAMES = Names(dots_ocr, "dots_ocr DotsOCRForCausalLM", verified="run")
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    rope_block(text_config(config)).number("rope_theta")  # vLLM's default is not Qwen2's.
+    return MODEL.rope_config(config)
+
+
+NAMES = Names(__name__, "dots_ocr DotsOCRForCausalLM", verified="run")

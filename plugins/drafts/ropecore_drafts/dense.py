@@ -1,8 +1,10 @@
 """Heads with Llama's or Qwen3's layers, which may serve any target, with one axis or three."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from ropecore import (
+    Attention,
     Config,
     PositionBuilder,
     Positions,
@@ -12,6 +14,7 @@ from ropecore import (
     TextModel,
     hookimpl,
     layer_count,
+    with_attention,
 )
 
 from .head import PAIRING_FLAGS, own_section
@@ -28,6 +31,7 @@ BY_MODEL_TYPE = {
         LAYER, layers=5, max_position=131072, head_dim=128, base=500_000.0
     ),
 }
+EPS = dict.fromkeys(BY_MODEL_TYPE, 1e-6) | {"muse_glimmer_assistant": 1e-5}
 MEDIA = ("image", "video", "audio")
 
 
@@ -35,6 +39,8 @@ MEDIA = ("image", "video", "audio")
 class DenseHead:
     model_type: str
     """That of a config which has none."""
+    attention: Callable[[Config, int], Attention | str]
+    """The head's class decides it, whatever the model type."""
 
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
@@ -63,4 +69,24 @@ class DenseHead:
         if width := block.integer("rope_dim", default=None):
             model, text = replace(model, rotary_dim=width), text.with_values(rotary_dim=None)
             block = block.with_values(partial_rotary_factor=None)  # Both engines prefer rope_dim.
-        return RopeLayout.uniform(model.spec(text, block), layer_count(text))
+        layout = RopeLayout.uniform(model.spec(text, block), layer_count(text))
+        if model_type in EPS:
+            text = text.with_defaults(rms_norm_eps=EPS[model_type])
+        return with_attention(text, layout, self.attention)
+
+
+def without_norm(text: Config, layer: int) -> Attention:
+    return Attention()
+
+
+def with_norm(text: Config, layer: int) -> Attention:
+    return Attention(norm="rms", switch=("qk_norm", True), eps=None)
+
+
+def as_in_dflash(text: Config, layer: int) -> Attention | str:
+    key, options = "attention_value_scale", text.section("dflash_config")
+    if any(each.number(key, default=None) not in (None, 1) for each in (options, text)):
+        return f"it multiplies v by {key}. Fold that into v_proj's weights, and set the key to 1."
+    is_centred = options.section("zero_centered_gamma").flag("block_norms", default=False)
+    is_centred = text.flag("use_gemma_norm", default=is_centred)
+    return Attention(norm="rms", eps=None, weight_offset=int(is_centred))

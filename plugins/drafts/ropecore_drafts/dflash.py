@@ -3,13 +3,26 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ropecore import Config, Names, RopeLayout, hookimpl, layer_count, rope_block
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    hookimpl,
+    layer_count,
+    rope_block,
+    with_attention,
+)
 
-from .dense import DenseHead
-from .head import Like, as_model, own_section, plain, with_flagged_pairing
+from .dense import DenseHead, as_in_dflash
+from .head import PAIRING_FLAGS, Like, as_model, own_section, plain, with_flagged_pairing
 from .mtp import FULL, SLIDING, counted_by, deepseek_v4, deepseek_v41_dspark
 
 DEEPSEEK_V4 = replace(deepseek_v4, count=counted_by("n_mtp_layers", default=3))
+COHERE = TextModel(
+    base="required", pairing="adjacent", pairing_flags=PAIRING_FLAGS, attention=Attention()
+)
 BLOCKS = ("rope_parameters", "rope_scaling")
 
 
@@ -32,7 +45,9 @@ class DFlash2(DFlash):
         if not (skipped := text.integers("no_rope_layers", default=None)):
             return layout
         layers = [None if i in skipped else name for i, name in enumerate(layout.layers or ())]
-        return RopeLayout.per_layer(text, layers, layout.specs, "no_rope_layers")
+        step = layout.attention["default"]
+        layout = RopeLayout.per_layer(text, layers, layout.specs, "no_rope_layers")
+        return with_attention(text, layout, step)
 
 
 class DSpark(DFlash):
@@ -74,12 +89,39 @@ class GigaChat4:
         return as_model(text, "gigachat4", layer_types=layers, index_topk=None)
 
 
+class Cohere:
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """vLLM takes only adjacent pairs over the whole head, with no scaling."""
+        config.ignore("model_type")
+        block = COHERE.block(config)
+        for section, key, only in (
+            (config, "rope_style", "interleave"),
+            (block, "rope_type", "default"),
+        ):
+            if section.string(key, default=only) != only:
+                section.refuse(key, f"must be {only!r}, as in vLLM.")
+        return COHERE.rope_config(config)
+
+
 class KimiK3(Like):
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         if config.flag("mla_use_nope", default=False):
             raise config.error("mla_use_nope", "is true, as in the target, but this head rotates.")
+        if not config.flag("rope_interleave", default=True):
+            config.refuse("rope_interleave", "is false, but this head always has adjacent pairs.")
+        if any(map(config.get, BLOCKS)):  # The default base belongs to the default block.
+            rope_block(config).number("rope_theta")
         return super().rope_config(config)
+
+
+class Gemma4Mtp(Like):
+    @hookimpl
+    def rope_config(self, config: Config) -> RopeLayout:
+        """It has no k or v of its own, and attends to its target's."""
+        step = Attention(norm="rms", only="q", scale=1)
+        return with_attention(own_section(config), super().rope_config(config), step)
 
 
 class MiniMax:
@@ -88,8 +130,6 @@ class MiniMax:
         """Dense layers. vLLM drops a scaling, and SGLang keeps it, as is done here."""
         text = own_section(config)
         count = text.section("dflash_config").integer("num_hidden_layers", default=None)
-        if text.get("rotary_dim") is None:  # vLLM's default. SGLang's is the whole head.
-            text = text.with_defaults(partial_rotary_factor=0.5)
         dense = {"sparse_attention_config": None, "layer_types": None}
         return as_model(text, "minimax_m3", num_hidden_layers=count or layer_count(text), **dense)
 
@@ -102,7 +142,7 @@ class Inkling2:
         text = config.section("mtp_config") or config
         text.number("rope_theta")  # Neither engine has a default for these.
         text.integer("head_dim")
-        return as_model(text, "llama")
+        return with_attention(text, as_model(text, "llama"), as_in_dflash)
 
 
 def _over_target(target: Config, own: dict[str, Any]) -> dict[str, Any]:
@@ -125,13 +165,14 @@ def _is_latent(text: Config) -> bool:
     return "mla" in map(str.lower, modes)
 
 
-dflash = DFlash("qwen3")
-dflash2 = DFlash2("qwen3")
-dspark = DSpark("qwen3")
-laguna = Laguna("laguna")
+dflash = DFlash("qwen3", as_in_dflash)
+dflash2 = DFlash2("qwen3", as_in_dflash)
+dspark = DSpark("qwen3", as_in_dflash)
+laguna = Laguna("laguna", as_in_dflash)
 gemma4 = Like("gemma4_text")
+gemma4_mtp = Gemma4Mtp("gemma4_text")
 kimi_k3 = KimiK3("deepseek_v3", {"rope_theta": 50_000.0})
-gigachat4, minimax, inkling2 = GigaChat4(), MiniMax(), Inkling2()
+cohere, gigachat4, minimax, inkling2 = Cohere(), GigaChat4(), MiniMax(), Inkling2()
 
 NAMES = [
     Names(
@@ -144,8 +185,10 @@ NAMES = [
     ),
     Names(dflash2, "DFlash2DraftModel DFlash2RicursiveDraftModel", verified="run"),
     Names(dspark, "DSparkDraftModel", verified="run"),
+    Names(cohere, "cohere_dspark CohereDSparkModel", verified="run"),
     Names(laguna, "DFlashLagunaForCausalLM", verified="run"),
-    Names(gemma4, "Gemma4DSparkModel Gemma4MTPModel", verified="run"),
+    Names(gemma4, "Gemma4DSparkModel", verified="run"),
+    Names(gemma4_mtp, "Gemma4MTPModel", verified="run"),
     Names(gigachat4, "GigaChat4DFlash2DraftModel", verified="run"),
     Names(minimax, "DSparkMiniMaxDraftModel", verified="run"),
     Names(kimi_k3, "k3_dspark K3DSparkModel", verified="run"),

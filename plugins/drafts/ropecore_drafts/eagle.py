@@ -5,7 +5,7 @@ SGLang's EAGLE-3 drops a scaling from a config that has sections. vLLM keeps it,
 
 from ropecore import Config, Names, RopeLayout, hookimpl
 
-from .dense import DenseHead
+from .dense import DenseHead, with_norm, without_norm
 from .head import Like, as_model, own_section, with_flagged_pairing
 
 
@@ -27,16 +27,16 @@ def _mistral(text: Config) -> str:
     return "mistral_params" if "dim" in text else "mistral"
 
 
-llama = DenseHead("llama")
-qwen2 = DenseHead("qwen2")
-qwen3 = DenseHead("qwen3")
+llama = DenseHead("llama", without_norm)
+qwen2 = DenseHead("qwen2", without_norm)
+qwen3 = DenseHead("qwen3", with_norm)
 cohere = Cohere()
-deepseek = Like("deepseek_v3")
+deepseek = Like("deepseek_v3", required=("num_hidden_layers", "qk_nope_head_dim"))
 # The checkpoint has adjacent pairs. vLLM permutes its weights as it loads them.
 llama4 = Like("llama4_text")
 minicpm = Like("minicpm")
 mistral = Like(_mistral)
-mistral_large3 = Like("MistralLarge3ForCausalLM")
+mistral_large3 = Like("MistralLarge3ForCausalLM", required=["qk_nope_head_dim"])
 
 NAMES = [
     Names(

@@ -58,7 +58,7 @@ class Mtp:
             text = text.with_values(rope_theta=moved)  # An engine has moved it into the block.
         count = self.count(text)
         name = self.target if isinstance(self.target, str) else self.target(text)
-        # Keys for the target's other layers must not warn. An engine may have removed some.
+        # This reads the keys for the target's other layers. An engine may have removed some.
         with suppress(ConfigError):
             as_model(text, self.checkpoint or name)
         layout = as_model(text, name, **{"num_hidden_layers": count, **self.values(text, count)})
@@ -66,12 +66,18 @@ class Mtp:
         kept = {*layers, "indexer"} if self.has_indexer else set(layers)
         specs = {name: spec for name, spec in layout.specs.items() if name in kept}
         if not any(spec and spec.scaling and spec.scaling.factor for spec in specs.values()):
-            _warn_of_unused_argument(text)
+            _refuse_unused_argument(text)
         scales = {name: scale for name, scale in layout.query_scales.items() if name in kept}
-        return replace(layout, specs=specs or layout.specs, layers=layers, query_scales=scales)
+        first = len(layout.layers or ()) - count
+        steps = {
+            place - first if isinstance(place, int) else place: step
+            for place, step in layout.attention.items()
+            if place in kept or (isinstance(place, int) and place >= first)
+        }
+        return RopeLayout(specs or layout.specs, layers, layout.context_length, scales, steps)
 
 
-def _warn_of_unused_argument(text: Config) -> None:
+def _refuse_unused_argument(text: Config) -> None:
     """The file's scaling may be for the target's other layers. One given to `load` is not."""
     argument = rope_block(text.section("no keys of the file"), FULL)
     if argument.get("rope_type") not in (None, "default"):
@@ -123,6 +129,14 @@ def _dots3(text: Config, count: int) -> dict[str, Any]:
     return values
 
 
+def _exaone_moe(text: Config, count: int) -> dict[str, Any]:
+    types = text.strings("layer_types", default=None) or ()
+    if SLIDING in types and types[0] != SLIDING:
+        differ = "the head then rotates in vLLM, and not in SGLang"
+        text.refuse("layer_types", f"does not start with {SLIDING}: {differ}.")
+    return {"layer_types": [SLIDING] * count}
+
+
 def _exaone4_5(text: Config, count: int) -> dict[str, Any]:
     """In vLLM, every layer rotates if none of the target's slides, whatever the window is."""
     types = text.strings("layer_types", default=None)
@@ -132,7 +146,8 @@ def _exaone4_5(text: Config, count: int) -> dict[str, Any]:
 def _step(text: Config, count: int) -> dict[str, Any]:
     """The lists of the original config end with the head's entries. transformers moves those."""
     key = "layer_types_with_mtp" if text.get("layer_types_with_mtp") else "layer_types"
-    own = _after_target(text, text.strings(key, default=()), count)
+    types = text.strings(key) if text.get("yarn_only_types") else text.strings(key, default=())
+    own = _after_target(text, types, count)
     moved = text.strings("mtp_layer_types", default=())
     values: dict[str, Any] = {"layer_types": own or list(moved) or [FULL] * count}
     for key in ("rope_theta", "partial_rotary_factors", "use_rope_layers"):
@@ -140,13 +155,15 @@ def _step(text: Config, count: int) -> dict[str, Any]:
             values[key] = _after_target(text, entries, count)
             if len(values[key]) < count:
                 raise text.error(key, "has no entries for the MTP layers, after the model's own.")
+            if len(set(zip(types, entries, strict=False))) > len(set(types)) and "use" not in key:
+                text.refuse(key, "differs within one type of layer, and vLLM goes by the type.")
     return values
 
 
 def _mistral_large4(text: Config, count: int) -> dict[str, Any]:
     """Its layers lack the target's learned frequencies, indexer, NoPE and query scale."""
     absent = ("lerope", "nope", "nope_layer_flags", "indexer_nope_layer_flags", "dsa")
-    return dict.fromkeys(absent) | {"n_layers": None, "llama_4_scaling": None}
+    return dict.fromkeys((*absent, "n_layers", "llama_4_scaling", "ssmax_scaling"))
 
 
 def _mistral_large4_count(text: Config) -> int:
@@ -167,8 +184,7 @@ dots3 = Mtp("dots3_note", _dots3)
 ernie4_5 = Mtp("ernie4_5_moe")
 ernie5_5_dspark = replace(deepseek_v4_dspark, values=_ernie5_5_dspark, checkpoint="ernie5_5_moe")
 ernie5_5 = Mtp("ernie5_5_moe", _each("checkpoint_compress_ratios", -2))
-# vLLM's head always rotates. SGLang's has the type of the target's layer 0, which slides.
-exaone_moe = Mtp("exaone_moe", _each("layer_types", SLIDING))
+exaone_moe = Mtp("exaone_moe", _exaone_moe)
 exaone4_5 = Mtp("exaone4", _exaone4_5)
 gigachat = Mtp("gigachat4", _each("layer_types", FULL))
 glm4_moe = Mtp("glm4_moe")

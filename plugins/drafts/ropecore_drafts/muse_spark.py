@@ -1,6 +1,17 @@
 """Muse Spark's DSpark head. It has adjacent pairs, where its target's checkpoint has half pairs."""
 
-from ropecore import Config, Names, QueryScale, RopeLayout, TextModel, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    QueryScale,
+    RopeLayout,
+    TextModel,
+    head_size,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 from .head import PAIRING_FLAGS, own_section
 
@@ -27,11 +38,23 @@ def rope_config(config: Config) -> RopeLayout:
     period = text.integer("every_n_layers_nope", default=None)
     if period and rotates:
         raise text.error("every_n_layers_nope", "is given, but this head's layers must be alike.")
+    if (block := MODEL.block(text)).string("rope_type", default="default") != "default":
+        block.refuse("rope_type", "is a scaling, which vLLM, the only code for this head, drops.")
     spec = MODEL.spec(text) if rotates else None
     layers = _layer_types(text, period)
     scale = _query_scale(text)
     scales: dict[str | None, QueryScale] = {FULL: scale} if scale and FULL in layers else {}
-    return RopeLayout(dict.fromkeys(layers, spec), layers, query_scales=scales)
+    layout = RopeLayout(dict.fromkeys(layers, spec), layers, query_scales=scales)
+    return with_attention(text, layout, _step)
+
+
+def _step(text: Config, layer: int) -> Attention:
+    """The factor on q comes with the norm."""
+    if not text.flag("use_qk_norm", default=True):
+        return Attention()
+    root = head_size(text) ** 0.5
+    factor = 3.87 if text.flag("use_sqrt_attn_scaling", default=False) else 43.7840518911 / root
+    return Attention(norm="rms", eps=1e-5, weights=None, scale=factor / root)
 
 
 def _layer_types(text: Config, period: int | None) -> list[str]:

@@ -49,7 +49,7 @@ def test_flags_that_disagree_are_refused(name):
         ropecore.load(config)
 
 
-def test_a_borrowed_model_type_gives_no_warning_and_no_base():
+def test_a_borrowed_model_type_gives_no_base():
     config = {"architectures": ["DFlashDraftModel"], "model_type": "glm", "head_dim": 16}
     expect_plain(ropecore.load(config | {"rope_theta": 500.0}).rotary().spec, 500, 16, "half")
     with pytest.raises(ropecore.ConfigError, match="rope_theta is missing"):
@@ -181,7 +181,7 @@ def test_the_head_of_inkling_2_is_described_by_its_own_section():
     expect_plain(head.rotary().spec, 500, 16, "half")
 
 
-def test_a_scaling_argument_that_reaches_no_layer_of_the_head_warns():
+def test_a_scaling_argument_that_reaches_no_layer_of_the_head_is_refused():
     with pytest.raises(ropecore.ConfigError, match="are not scaled"):
         ropecore.load({}, architecture="DeepSeekV4MTPModel", rope_scaling=YARN)
 

@@ -5,6 +5,7 @@ output.
 """
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     RopeLayout,
@@ -14,9 +15,11 @@ from ropecore import (
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 KEY = "compress_ratios"
+SCALINGS = ("default", "yarn", "deepseek_yarn")
 LAYER_TYPES = {-2: "latent", 128: "compress"}
 
 
@@ -33,6 +36,8 @@ def rope_config(config: Config) -> RopeLayout:
         )
     for key in ("head_dim", "qk_rope_head_dim", "compress_rope_theta"):
         text.number(key)  # V4's defaults are not this model's.
+    if (block := rope_block(text)).string("rope_type", default=None) not in (None, *SCALINGS):
+        block.refuse("rope_type", "must be 'yarn', the only scaling of this model's code.")
     as_v4 = text.with_values(
         model_type="deepseek_v4",
         layer_types=None,
@@ -40,8 +45,9 @@ def rope_config(config: Config) -> RopeLayout:
         num_hidden_layers=1,
         rope_theta=rope_block(text).number("rope_theta", default=None),
     )
+    compressed = nested_layout(as_v4)
     specs = {
-        "compress": nested_layout(as_v4).specs["compress"],
+        "compress": compressed.specs["compress"],
         "latent": (latent := _latent(text)),
     }
     head_dim = text.integer("index_head_dim", minimum=latent.rotary_dim)
@@ -49,7 +55,18 @@ def rope_config(config: Config) -> RopeLayout:
     specs["indexer"] = latent.replace(
         head_dim=head_dim, pairing="adjacent" if interleaves else "half"
     )
-    return RopeLayout.per_layer(text, [LAYER_TYPES[ratio] for ratio in ratios], specs, KEY)
+    layout = RopeLayout.per_layer(text, [LAYER_TYPES[ratio] for ratio in ratios], specs, KEY)
+    steps = {"compress": compressed.attention["compress"], "latent": LATENT, "indexer": INDEXER}
+    return with_attention(text, layout, steps)
+
+
+def _scale(text: Config) -> float:
+    sizes = (text.integer(f"hybrid_mla_qk_{part}_head_dim") for part in ("nope", "rope"))
+    return float(sum(sizes) ** -0.5)
+
+
+LATENT = Attention(v_norm=True, eps=None, scale=_scale)
+INDEXER = Attention(norm="layer", only="k", bias=True, eps_key=None)
 
 
 def _latent(text: Config) -> RotarySpec:

@@ -79,6 +79,7 @@ NAMES = [
         "Gemma4TextModel",
         verified="run",
     ),
+    Names(gemma4, "Gemma4ForSlotDecision"),
     Names(
         diffusion_gemma,
         "diffusion_gemma diffusion_gemma_text DiffusionGemmaModel DiffusionGemmaDecoderModel",

@@ -4,9 +4,11 @@ One model type serves the text model and the one with vision. Sections, or a `vi
 it three axes, and HY-V4-VL's positions.
 """
 
+from dataclasses import replace
 from functools import partial
 
 from ropecore import (
+    Attention,
     Config,
     GridModel,
     LayerPattern,
@@ -17,10 +19,17 @@ from ropecore import (
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 SPARSE, SLIDING = "deepseek_sparse_attention", "sliding_attention"
 SPARSE_ALIASES = ("sparse", "sparse_attention", "indexed_attention")
+GRID_KEYS = {
+    "temporal_patch_size": 1,
+    "spatial_patch_size": 1,
+    "cat_extra_token": 0,
+    "use_image_newline_token": True,
+}
 PATTERN = LayerPattern(usual=SPARSE, aliases=dict.fromkeys(SPARSE_ALIASES, SPARSE))
 
 
@@ -30,16 +39,36 @@ class Decoder:
         text = text_config(config).with_defaults(
             num_hidden_layers=34, max_position_embeddings=262144, qk_rope_head_dim=64
         )
+        _refuse_other_grids(config.section("vision_config"))
         sections = _sections(text)
         if sections is None and config.get("vision_config") is not None:
             sections = (12, 10, 10)
         build = partial(_spec, sections=sections)
         layout = RopeLayout.per_layer(text, PATTERN.types(text), {SPARSE: build, SLIDING: build})
+        steps = {SPARSE: _step(""), SLIDING: _step("swa_")}
+        layout = with_attention(text, layout, steps)
         if (sparse := layout.specs.get(SPARSE)) is None:
             return layout
         head_dim = text.integer("index_head_dim", default=128, minimum=sparse.head_dim)
         indexer = sparse.replace(head_dim=head_dim, offset=head_dim - sparse.head_dim)
-        return RopeLayout({**layout.specs, "indexer": indexer}, layout.layers)
+        layout = replace(layout, specs={**layout.specs, "indexer": indexer})
+        return with_attention(text, layout, {"indexer": "its keys are pooled over several tokens."})
+
+
+def _refuse_other_grids(vision: Config) -> None:
+    for key, usual in GRID_KEYS.items():
+        if vision.get(key) not in (None, usual):
+            vision.refuse(key, f"changes an image's tokens, and only {usual} is served.")
+
+
+def _step(prefix: str) -> Attention:
+    def scale(text: Config) -> float:
+        size = 0
+        for key, default in (("qk_rope_head_dim", 64), ("qk_nope_head_dim", 192)):
+            size += text.integer(prefix + key, default=text.integer(key, default=default))
+        return float(size**-0.5)
+
+    return Attention(v_norm=True, eps=1e-5, scale=scale)
 
 
 def _sections(text: Config) -> tuple[int, ...] | None:

@@ -11,6 +11,7 @@ Perceptron's own code does not: there, every image takes one step.
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     GridRule,
     Names,
@@ -24,6 +25,7 @@ from ropecore import (
     head_size,
     hookimpl,
     layer_count,
+    with_attention,
 )
 
 NAMES = Names(__name__, "isaac IsaacForConditionalGeneration", verified="run")
@@ -44,7 +46,7 @@ def rope_config(config: Config) -> RopeLayout:
             "mrope_section", f"would be ignored: as in vLLM, {list(sections)} would be used."
         )
     spec = QWEN3.spec(text, block.with_values(mrope_section=sections))
-    return RopeLayout.uniform(spec, layer_count(text))
+    return with_attention(text, RopeLayout.uniform(spec, layer_count(text)), Attention(norm="rms"))
 
 
 @hookimpl

@@ -22,6 +22,6 @@ def test_an_image_of_several_frames_is_refused():
         ropecore.load(MODEL).positions([IMAGE, IMAGE], image_grid_thw=[[2, 1, 1]])
 
 
-def test_written_sections_yield_to_the_computed_ones_with_a_warning():
+def test_sections_other_than_the_computed_ones_are_refused():
     with pytest.raises(ropecore.ConfigError, match=r"\[32, 16, 16\] would be used"):
         ropecore.load(MODEL | {"rope_scaling": {"mrope_section": [16, 24, 24]}})

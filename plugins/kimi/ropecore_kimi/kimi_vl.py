@@ -1,7 +1,17 @@
 """Kimi-VL."""
 
-from ropecore import Names, Wrapper
+from ropecore import Config, Names, RopeLayout, Wrapper, hookimpl, text_config
 
-kimi_vl = Wrapper(language_model="deepseek_v2", fixed=True)
+MODEL = Wrapper(language_model="deepseek_v2", fixed=True)
 
-NAMES = Names(kimi_vl, "kimi_vl KimiVLForConditionalGeneration", verified="run")
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    text = text_config(config)
+    text.integer("num_hidden_layers")  # The engines' defaults differ.
+    if not text.flag("use_mla", default=True):
+        text.refuse("use_mla", "is false, but this model's own code always has latent attention.")
+    return MODEL.rope_config(config)
+
+
+NAMES = Names(__name__, "kimi_vl KimiVLForConditionalGeneration", verified="run")

@@ -4,10 +4,13 @@ Its weights pair adjacent channels. Converters permute them for transformers, so
 of the same model pairs halves.
 """
 
+import re
 from dataclasses import replace
 from typing import Any
 
 from ropecore import (
+    Attention,
+    AttentionSpec,
     Config,
     Names,
     QueryScale,
@@ -17,9 +20,19 @@ from ropecore import (
     layer_count,
     rope_block,
     rotary_spec,
+    with_attention,
 )
 
 ORIGINAL_LENGTH = "original_max_position_embeddings"
+OTHER_RUNTIMES = {
+    "DeepSeek's inference code": "inter_dim moe_inter_dim n_dense_layers n_activated_experts "
+    "original_seq_len beta_fast beta_slow mscale compress_ratios index_head_dim",
+    "ExecuTorch": "use_hf_rope high_freq_factor layer_types model_architecture attention_qkv_bias "
+    "qk_norm_before_rope post_attention_norm rms_norm_add_unit_offset embedding_scale_factor",
+}
+UNDESCRIBED = re.compile(
+    "(^|_)(q|k|qk|v)_(layer)?norm|ssmax|attention_multiplier|softmax_scale|query_pre_|clip_qkv"
+)
 
 
 @hookimpl
@@ -28,12 +41,37 @@ def rope_config(config: Config) -> RopeLayout:
         raise config.error(
             "lerope", "is true: the frequencies are learned, and are in the weights."
         )
+    _refuse_other_runtimes(config)
     spec = _spec(config)
     layers = _layers(config)
     specs = {"default": spec}
     if config.section("dsa"):
         specs["indexer"] = _indexer(config.section("dsa"), spec)
-    return RopeLayout(specs, layers, query_scales=_query_scales(config, layers))
+    layout = RopeLayout(specs, layers, query_scales=_query_scales(config, layers))
+    layout = with_attention(config, layout, lambda _, index: _step(config, spec, layers[index]))
+    return with_attention(config, layout, {"indexer": "params.json does not give its norm."})
+
+
+def _refuse_other_runtimes(config: Config) -> None:
+    """Their files have the same sizes, but their code has other pairings and default scalings."""
+    for runtime, keys in OTHER_RUNTIMES.items():
+        for key in filter(config.get, keys.split()):
+            remedy = "which does not say all of its rotation. Load the model's config.json"
+            config.refuse(key, f"marks a file of {runtime}, {remedy}.")
+
+
+def _step(config: Config, spec: RotarySpec, layer: str | None) -> AttentionSpec | str:
+    """Llama 4 normalises after the rotation, with no weights, and only in layers that rotate."""
+    is_llama4 = config.get("nope_layer_interval") or config.get("moe_args")
+    for key in filter(UNDESCRIBED.search, config):
+        if config.get(key) and not (is_llama4 and key == "use_qk_norm"):
+            return f"{key} changes it in a way that this format does not settle."
+    step = Attention(eps=None, eps_key="norm_eps")
+    if config.get("qk_rope_head_dim"):
+        step = replace(step, v_norm=True, nope_head_dim=config.integer("qk_nope_head_dim"))
+    elif layer and config.flag("use_qk_norm", default=False):
+        step = replace(step, norm="rms", weights=None, after_rotation=True)
+    return step.spec(config, spec)
 
 
 def _spec(config: Config) -> RotarySpec:

@@ -42,8 +42,24 @@ def test_a_file_with_a_model_type_and_other_parts():
     assert (got.scaling.base, got.scale) == (1e6, pytest.approx(1 + 0.1 * math.log(16)))
 
 
-def test_learned_frequencies_are_refused_and_an_unknown_yarn_key_warns():
+def test_learned_frequencies_are_refused_and_so_is_an_unknown_yarn_key():
     with pytest.raises(ropecore.ConfigError, match="learned"):
         spec(META | {"lerope": True})
     with pytest.raises(ropecore.ConfigError, match=r"yarn\.gamma"):
         spec(META | {"yarn": {"factor": 2, "original_max_position_embeddings": 64, "gamma": 1}})
+
+
+@pytest.mark.parametrize(
+    ("keys", "runtime"),
+    [({"use_hf_rope": True}, "ExecuTorch"), ({"inter_dim": 64, "n_dense_layers": 1}, "DeepSeek")],
+)
+def test_another_runtimes_file_is_refused(keys, runtime):
+    with pytest.raises(ropecore.ConfigError, match=f"{runtime}.*config.json"):
+        spec(META | keys)
+
+
+def test_the_tower_of_a_params_file_pairs_adjacent_channels():
+    tower = {"hidden_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2, "rope_theta": 16}
+    got = spec(MISTRAL | {"rope_theta": 1e6, "vision_encoder": tower}, part="vision")
+    assert (got.pairing, got.axes) == ("adjacent", (0,) * 4 + (1,) * 4)
+    assert got.inv_freq == pytest.approx([2 ** (-i / 2) for i in (0, 2, 4, 6, 1, 3, 5, 7)])

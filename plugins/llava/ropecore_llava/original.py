@@ -12,6 +12,9 @@ class Flat:
     @hookimpl
     def rope_config(self, config: Config) -> RopeLayout:
         """The language model's keys stand at the top. A `text_config` only sizes the projector."""
+        for key, value in (text := config.section("text_config")).items():
+            if ("rope" in key or "rotary" in key) and value not in (None, config.get(key)):
+                text.refuse(key, "would be ignored: this model's keys stand at the top. Move it.")
         return nested_layout(config.with_values(model_type=self.language_model, text_config=None))
 
 

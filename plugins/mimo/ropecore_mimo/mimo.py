@@ -1,7 +1,9 @@
 """MiMo-7B."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-mimo = TextModel()
+mimo = TextModel(
+    base="required", attention=Attention(norm="rms", switch=("qk_norm", False), eps=None)
+)
 
 NAMES = Names(mimo, "mimo MiMoForCausalLM", verified="run")

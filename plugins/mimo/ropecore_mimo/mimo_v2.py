@@ -1,10 +1,11 @@
 """MiMo-V2 and V2.5, as the engines read their original config.
 
-SGLang scales every layer, and vLLM none. A scaling applies to every layer here, where
-transformers' MiMo-V2-Flash scales only those with full attention.
+A scaling is refused: SGLang applies it to every layer, vLLM to none, and transformers'
+MiMo-V2-Flash to those with full attention.
 """
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     RopeLayout,
@@ -13,6 +14,7 @@ from ropecore import (
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 SLIDING, FULL = "sliding_attention", "full_attention"
@@ -24,7 +26,16 @@ def rope_config(config: Config) -> RopeLayout:
     text = text_config(config)
     layers = [SLIDING if slides else FULL for slides in text.integers(KEY, maximum=1)]
     specs = {name: _spec(text, name) for name in (FULL, SLIDING)}
-    return RopeLayout.per_layer(text, layers, specs, KEY)
+    if (block := rope_block(text)).string("rope_type", default="default") != "default":
+        block.refuse("rope_type", "is a scaling, and the engines differ on which layers take it.")
+    return with_attention(text, RopeLayout.per_layer(text, layers, specs, KEY), _step)
+
+
+def _step(text: Config, layer: int) -> Attention | str:
+    key = "attention_value_scale"
+    if text.number(key, default=None) in (None, 1):
+        return Attention()
+    return f"it multiplies v by {key}. Fold that into v_proj's weights, and set the key to 1."
 
 
 def _spec(text: Config, layer_type: str) -> RotarySpec:

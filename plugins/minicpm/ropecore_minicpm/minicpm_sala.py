@@ -2,7 +2,17 @@
 
 from itertools import cycle, islice
 
-from ropecore import Config, Names, RopeLayout, TextModel, head_size, hookimpl, layer_count
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    TextModel,
+    head_size,
+    hookimpl,
+    layer_count,
+    with_attention,
+)
 
 SPARSE, LIGHTNING = "minicpm4", "lightning-attn"
 ALIASES = dict.fromkeys(("minicpm", "standard", "attention", "attn"), SPARSE)
@@ -26,7 +36,8 @@ def rope_config(config: Config) -> RopeLayout:
         name: MODEL.spec(sizes) if text.flag(switch, default=True) and name in layers else None
         for name, (switch, sizes) in kinds.items()
     }
-    return RopeLayout.per_layer(text, layers, specs, "mixer_types")
+    layout = RopeLayout.per_layer(text, layers, specs, "mixer_types")
+    return with_attention(text, layout, {SPARSE: Attention(), LIGHTNING: None})
 
 
 NAMES = Names(__name__, "minicpm_sala MiniCPMSALAForCausalLM", verified="run")

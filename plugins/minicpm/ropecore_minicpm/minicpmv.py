@@ -1,6 +1,6 @@
 """MiniCPM-V and MiniCPM-o up to 4.5. `version` tells whose keys stand at the top of the config."""
 
-from ropecore import Config, Names, RopeLayout, hookimpl, nested_layout
+from ropecore import Config, Names, RopeLayout, hookimpl, nested_layout, rope_block
 
 LANGUAGE_MODELS = {"2.0": "minicpm", "2.5": "llama", "2.6": "qwen2", "4.0": "llama", "4.5": "qwen3"}
 
@@ -18,7 +18,12 @@ class MiniCPM:
                 f"must be one of {', '.join(LANGUAGE_MODELS)}. Load a later model with "
                 "architecture='minicpmv4_6' or 'minicpmv4_7'.",
             )
-        return nested_layout(config.with_values(model_type=LANGUAGE_MODELS[version]))
+        name = LANGUAGE_MODELS[version]
+        if name.startswith("qwen"):  # vLLM's defaults for these keys are not Qwen's.
+            rope_block(config).number("rope_theta")
+        if name == "qwen3":
+            config.integer("head_dim")
+        return nested_layout(config.with_values(model_type=name))
 
     def _version(self, config: Config) -> str:
         written = config.get("version")

@@ -1,6 +1,15 @@
 """Mistral Large 3, from its `params.json` or from the config that an engine makes of that."""
 
-from ropecore import Config, LatentModel, Names, RopeLayout, RotarySpec, hookimpl, nested_layout
+from ropecore import (
+    Attention,
+    Config,
+    LatentModel,
+    Names,
+    RopeLayout,
+    RotarySpec,
+    hookimpl,
+    nested_layout,
+)
 
 
 class MistralLarge3(LatentModel):
@@ -25,8 +34,10 @@ mistral_large3 = MistralLarge3(
     layers=61,
     max_position=128_000,
     assumes_mscale=True,
+    only_yarn=True,
     type_aliases={"deepseek_yarn": "yarn"},
     query_scale_section="llama_4_scaling",
+    attention=Attention(v_norm=True, eps=None, nope_head_dim=128),
 )
 
 NAMES = Names(mistral_large3, "MistralLarge3ForCausalLM", verified="run")

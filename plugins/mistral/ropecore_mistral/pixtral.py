@@ -69,6 +69,7 @@ NAMES = [
         "pixtral PixtralVisionModel",
         verified="run",
     ),
+    Names(pixtral, "Nemotron4ForConditionalGeneration.vision"),
     Names(
         large4,
         "mistral_large4.vision MistralLarge4ForConditionalGeneration.vision",

@@ -25,7 +25,8 @@ NAMES = Names(
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     """The keys rotate as the queries do."""
-    return RopeLayout(LANGUAGE_MODEL.rope_config(config).specs)
+    layout = LANGUAGE_MODEL.rope_config(config)
+    return RopeLayout(layout.specs, attention=layout.attention)
 
 
 @hookimpl

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     Positions,
@@ -18,11 +19,16 @@ from ropecore import (
 )
 
 NAMES = Names(__name__, "moss_vl MossVLForConditionalGeneration", verified="run")
-LANGUAGE_MODEL = TextModel(base=1e6, axes=interleaved_axes, sections=[24, 20, 20])
+LANGUAGE_MODEL = TextModel(
+    base="required", axes=interleaved_axes, attention=Attention(norm="rms", eps=None)
+)
 
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
+    block = LANGUAGE_MODEL.block(LANGUAGE_MODEL.text(config))
+    if block.get("mrope_interleaved") is None:
+        block.refuse("mrope_interleaved", "is missing, and SGLang would take it as false. Add it.")
     return LANGUAGE_MODEL.rope_config(config)
 
 

@@ -4,7 +4,9 @@ import ropecore
 from ropecore import MediaItem
 
 FRAME = 9
-CONFIG = {"model_type": "moss_vl", "image_token_id": FRAME, "text_config": {"head_dim": 128}}
+BLOCK = {"rope_theta": 5e6, "mrope_section": [24, 20, 20], "mrope_interleaved": True}
+TEXT = {"head_dim": 128, "rope_parameters": BLOCK}
+CONFIG = {"model_type": "moss_vl", "image_token_id": FRAME, "text_config": TEXT}
 IDS = [1, FRAME, FRAME, 1]
 
 

@@ -5,7 +5,7 @@ The engines' config classes have different sizes as defaults, so those have none
 
 from dataclasses import replace
 
-from ropecore import Config, Names, QueryScale, RopeLayout, TextModel, rope_block
+from ropecore import Attention, Config, Names, QueryScale, RopeLayout, TextModel, rope_block
 
 
 def _with_query_scale(text: Config, layout: RopeLayout) -> RopeLayout:
@@ -18,7 +18,12 @@ def _with_query_scale(text: Config, layout: RopeLayout) -> RopeLayout:
 
 
 nemotron_labs_diffusion = TextModel(
-    max_position=262144, head_dim=128, base=1e6, fraction=1.0, finish=_with_query_scale
+    max_position=262144,
+    head_dim=128,
+    base=1e6,
+    fraction=1.0,
+    finish=_with_query_scale,
+    attention=Attention(),
 )
 
 NAMES = Names(

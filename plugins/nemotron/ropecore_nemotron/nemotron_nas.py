@@ -2,10 +2,15 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, TextModel, hookimpl
+from ropecore import Attention, Config, Names, RopeLayout, TextModel, hookimpl, with_attention
 
 KEY = "block_configs"
-HALF = TextModel(fraction=1.0, pairing_flags={"rope_is_neox_style": "half"})
+HALF = TextModel(
+    base="required",
+    attention=Attention(),
+    fraction=1.0,
+    pairing_flags={"rope_is_neox_style": "half"},
+)
 ADJACENT = replace(HALF, pairing="adjacent")
 
 
@@ -19,7 +24,8 @@ def rope_config(config: Config) -> RopeLayout:
     if not (isinstance(blocks, tuple) and all(isinstance(block, Config) for block in blocks)):
         raise config.error(KEY, "must be a list, with an object for each layer.")
     layers = ["default" if _attends(block.section("attention")) else None for block in blocks]
-    return RopeLayout.per_layer(config, layers, layout.specs, KEY)
+    layout = RopeLayout.per_layer(config, layers, layout.specs, KEY)
+    return with_attention(config, layout, {"default": Attention(), None: None})
 
 
 def _attends(attention: Config) -> bool:

@@ -3,8 +3,9 @@
 BAGEL's own code gives all the tokens of an image one position. Pass such positions yourself.
 """
 
-from ropecore import Names, Wrapper
+from ropecore import Attention, Names, Wrapper
 
-bagel = Wrapper(language_model="qwen2", fixed=True, keys=["llm_config"])
+STEP = Attention(norm="rms", switch=("qk_norm", False))
+bagel = Wrapper(language_model="qwen2", fixed=True, keys=["llm_config"], attention=STEP)
 
 NAMES = Names(bagel, "bagel BagelForConditionalGeneration", verified="run")

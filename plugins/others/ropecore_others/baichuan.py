@@ -1,6 +1,6 @@
 """Baichuan 1 and 2. The 7B models rotate, and the 13B ones use ALiBi, under the same names."""
 
-from ropecore import Config, Names, TextModel
+from ropecore import Attention, Config, Names, TextModel
 
 
 def _with_length(text: Config) -> Config:
@@ -14,6 +14,12 @@ def _is_7b(text: Config) -> bool:
     return text.integer("hidden_size") == 4096
 
 
-baichuan = TextModel(head_dim="derived", reads_block=False, prepare=_with_length, rotates=_is_7b)
+baichuan = TextModel(
+    head_dim="derived",
+    reads_block=False,
+    prepare=_with_length,
+    rotates=_is_7b,
+    attention=Attention(),
+)
 
 NAMES = Names(baichuan, "baichuan BaichuanForCausalLM", verified="run")

@@ -1,7 +1,14 @@
 """FireRedASR 2, whose config is a Qwen2's with the encoder's keys added."""
 
-from ropecore import Names, Wrapper
+from ropecore import Config, Names, RopeLayout, Wrapper, hookimpl, rope_block, text_config
 
-fireredasr2 = Wrapper(language_model="qwen2", fixed=True)
+MODEL = Wrapper(language_model="qwen2", fixed=True)
 
-NAMES = Names(fireredasr2, "FireRedASR2ForConditionalGeneration", verified="run")
+
+@hookimpl
+def rope_config(config: Config) -> RopeLayout:
+    rope_block(text_config(config)).number("rope_theta")  # vLLM's default is not Qwen2's.
+    return MODEL.rope_config(config)
+
+
+NAMES = Names(__name__, "FireRedASR2ForConditionalGeneration", verified="run")

@@ -1,7 +1,7 @@
-"""Fun-Audio-Chat."""
+"""Fun-Audio-Chat. Its `text_config` must name its type, since vLLM has two defaults for it."""
 
 from ropecore import Names, Wrapper
 
-funaudiochat = Wrapper(language_model="qwen2")
+funaudiochat = Wrapper()
 
 NAMES = Names(funaudiochat, "funaudiochat FunAudioChatForConditionalGeneration", verified="run")

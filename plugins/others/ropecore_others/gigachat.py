@@ -16,9 +16,11 @@ gigachat = LatentModel(
     defaults={"rope_theta": 100_000.0},
     pairing=None,
     assumes_mscale=True,
+    only_yarn=True,
     type_aliases={"deepseek_yarn": "yarn"},
     pattern=PATTERN,
     indexer=Indexer(pairing=None, switch="index_topk"),
+    attention="its latent's norm has a learned gate.",
 )
 
 NAMES = Names(

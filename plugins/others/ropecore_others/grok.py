@@ -1,11 +1,9 @@
-"""Grok 1 and 2, as SGLang serves them. Their scaling's keys stand at the top of the config.
-
-SGLang reads no scaling from a rope block. One that a config has is applied here.
-"""
+"""Grok 1 and 2, as SGLang serves them. Their scaling's keys stand at the top of the config."""
 
 import math
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     QueryScale,
@@ -17,6 +15,7 @@ from ropecore import (
     rope_block,
     rotary_spec,
     text_config,
+    with_attention,
 )
 
 LENGTH = "original_max_position_embeddings"
@@ -34,21 +33,26 @@ def rope_config(config: Config) -> RopeLayout:
         length = text.integer("attn_temperature_len", minimum=2)
         scales["default"] = QueryScale("log", length, 1 / math.log(length))
     layers = RopeLayout.uniform(spec, layer_count(text)).layers
-    return RopeLayout({"default": spec}, layers, query_scales=scales)
+    layout = RopeLayout({"default": spec}, layers, query_scales=scales)
+    return with_attention(text, layout, Attention())
 
 
 def _spec(text: Config, width: int) -> RotarySpec:
     block = rope_block(text)
+    block.number("rope_theta")  # Its default is in the checkpoint's own code.
     plain = rotary_spec(text, block, rotary_dim=width)
     method = text.string("rope_type", default=None) or "original"
     if method not in METHODS:
         raise text.error("rope_type", f"must be one of {', '.join(METHODS)}.")
     # No method scales cos and sin, so nothing reads attn_factor.
     text.ignore("attn_factor")
+    is_scaled = block.string("rope_type", default="default") != "default"
     if method == "original":
+        if is_scaled:
+            block.refuse("rope_type", "is a scaling that SGLang drops. Use Grok's own keys.")
         text.ignore("scaling_factor", "extrapolation_factor", "beta_fast", "beta_slow")
         return plain
-    if block.string("rope_type", default="default") != "default":
+    if is_scaled:
         raise text.error("rope_type", f"is {method!r}, but the rope block has a scaling too.")
 
     factor, trained = text.number("scaling_factor"), text.integer(LENGTH, minimum=7)

@@ -1,6 +1,7 @@
 """IQuest Q1, and its draft head. Sliding layers have a base of their own, and the same scaling."""
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     RopeLayout,
@@ -10,12 +11,14 @@ from ropecore import (
     layer_count,
     rope_block,
     rotary_spec,
+    with_attention,
 )
 
 SLIDING, FULL = "sliding_attention", "full_attention"
 SIZES = TextModel(
     hidden_size=3072, heads=48, layers=88, max_position=524288, head_dim=128, base=1e6
 )
+STEP = Attention(norm="rms", scale_key="softmax_scale")
 
 
 class Q1:
@@ -26,7 +29,8 @@ class Q1:
         skipped = text.integers("no_rope_layers", default=None) or ()
         layers = [None if i in skipped else name for i, name in enumerate(_layer_types(text))]
         specs = {name: _spec(text, name) for name in (FULL, SLIDING)}
-        return RopeLayout.per_layer(text, layers, specs, "num_hybrid_layers_block")
+        layout = RopeLayout.per_layer(text, layers, specs, "num_hybrid_layers_block")
+        return with_attention(text, layout, STEP)
 
 
 class DraftHead:
@@ -42,7 +46,7 @@ class DraftHead:
         )
         config.ignore("model_type", "target_config", "no_rope_layers")
         specs = {name: _spec(SIZES.text(text), name) for name in (FULL, SLIDING)}
-        return RopeLayout.uniform(specs[SLIDING if slides else FULL], 1)
+        return with_attention(text, RopeLayout.uniform(specs[SLIDING if slides else FULL], 1), STEP)
 
 
 _INHERITED = (
@@ -53,6 +57,8 @@ _INHERITED = (
     "rope_theta",
     "rope_parameters",
     "rope_scaling",
+    "rms_norm_eps",
+    "softmax_scale",
 )
 
 

@@ -11,6 +11,7 @@ MODEL = TextModel(
     base=1.5e6,
     rotary_dim=32,
     reads_block=False,
+    attention="it multiplies q and v by learned scales, which follow the token and its position.",
     spellings={
         "hidden_size": "dim",
         "num_attention_heads": "n_heads",
@@ -34,7 +35,8 @@ def rope_config(config: Config) -> RopeLayout:
     text = config.section("config").section("text")
     if text.integer("rotary_dim", default=None) not in (None, MODEL.rotary_dim):
         text.refuse(
-            "rotary_dim", f"would be ignored: this model rotates {MODEL.rotary_dim} channels."
+            "rotary_dim",
+            f"must be {MODEL.rotary_dim}, as in this model's code.",
         )
     return MODEL.rope_config(text.with_values(rotary_dim=None))
 

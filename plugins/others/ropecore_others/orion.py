@@ -1,7 +1,7 @@
 """Orion."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-orion = TextModel(head_dim="derived")
+orion = TextModel(head_dim="derived", base="required", attention=Attention())
 
 NAMES = Names(orion, "orion OrionForCausalLM", verified="run")

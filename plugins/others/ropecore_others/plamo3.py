@@ -1,6 +1,6 @@
 """PLaMo 3. Sliding layers have a base of their own, and only full-attention layers are scaled."""
 
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, TextModel
 
 
 def _from_remote_code(text: Config) -> Config:
@@ -28,6 +28,7 @@ plamo3 = TextModel(
     },
     pattern=LayerPattern(usual="sliding_attention", period=8, period_key="sliding_window_pattern"),
     prepare=_from_remote_code,
+    attention=Attention(norm="rms", eps=None, weight_offset=1),
 )
 
 NAMES = Names(plamo3, "plamo3 Plamo3ForCausalLM", verified="run")

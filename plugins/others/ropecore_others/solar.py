@@ -1,7 +1,7 @@
 """Solar Pro."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-solar = TextModel()
+solar = TextModel(base="required", attention=Attention())
 
 NAMES = Names(solar, "solar SolarForCausalLM", verified="run")

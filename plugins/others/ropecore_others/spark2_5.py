@@ -1,9 +1,6 @@
-"""Spark 2.5. By default, full-attention layers rotate a quarter of each head.
+"""Spark 2.5. By default, full-attention layers rotate a quarter of each head."""
 
-SGLang reads only the base and the fraction from each block. A scaling there is applied here.
-"""
-
-from ropecore import Config, LayerPattern, LayerRope, Names, TextModel
+from ropecore import Attention, Config, LayerPattern, LayerRope, Names, RopeLayout, TextModel
 
 
 def _without_outer_fraction(text: Config) -> Config:
@@ -12,6 +9,13 @@ def _without_outer_fraction(text: Config) -> Config:
             "partial_rotary_factor", "would be ignored: each layer type's block has its own."
         )
     return text.with_values(partial_rotary_factor=None)
+
+
+def _unscaled(text: Config, layout: RopeLayout) -> RopeLayout:
+    if any(spec and spec.scaling and spec.scaling.factor for spec in layout.specs.values()):
+        key = "rope_scaling" if text.get("rope_scaling") else "rope_parameters"
+        text.refuse(key, "gives a scaling, which SGLang, the only code for this model, drops.")
+    return layout
 
 
 spark2_5 = TextModel(
@@ -27,6 +31,8 @@ spark2_5 = TextModel(
     },
     pattern=LayerPattern(usual="sliding_attention", period=4),
     prepare=_without_outer_fraction,
+    finish=_unscaled,
+    attention=Attention(),
 )
 
 NAMES = Names(spark2_5, "spark2_5 Spark2_5ForCausalLM", verified="run")

@@ -1,7 +1,7 @@
 """Tele-FLM."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
-teleflm = TextModel()
+teleflm = TextModel(base="required", attention=Attention())
 
 NAMES = Names(teleflm, "TeleFLM TeleFLMForCausalLM", verified="run")

@@ -8,10 +8,14 @@ import ropecore
 
 SIZES = {"hidden_size": 64, "num_attention_heads": 4, "num_hidden_layers": 2}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64}
+LINEAR = {"rope_type": "linear", "factor": 2.0}
+LATENT = {"qk_rope_head_dim": 8, "qk_nope_head_dim": 8, "rope_scaling": LINEAR}
 
 
-def load(name, **keys):
-    return ropecore.load({"architectures": [name], **SIZES, **keys})
+def load(name, ignore=(), **keys):
+    config = {"architectures": [name], **SIZES, "rope_theta": 10_000.0, **keys}
+    written = {key: value for key, value in config.items() if value is not ...}
+    return ropecore.load(written, ignore=ignore)
 
 
 def test_baichuan_13b_has_no_rotary():
@@ -27,11 +31,13 @@ def test_grok_scales_queries_by_the_logarithm_of_the_position():
     assert load("Grok1ForCausalLM", attn_temperature_len=-1).query_scale([5000]) is None
 
 
-def test_llada_2_takes_the_fraction_if_its_two_widths_disagree():
+@pytest.mark.parametrize("name", ["LLaDA2MoeModelLM", "BailingMoeV2ForCausalLM"])
+def test_two_widths_must_agree_unless_one_is_waived(name):
+    both = {"rotary_dim": 8, "partial_rotary_factor": 0.25}
     with pytest.raises(ropecore.ConfigError, match="rotary_dim is 8"):
-        model = load("LLaDA2MoeModelLM", rotary_dim=8, partial_rotary_factor=0.25)
-    assert model.rotary().spec.rotary_dim == 4
-    assert load("LLaDA2MoeModelLM", rotary_dim=8).rotary().spec.rotary_dim == 8
+        load(name, **both)
+    assert load(name, ["rotary_dim"], **both).rotary().spec.rotary_dim == 4
+    assert load(name, rotary_dim=8).rotary().spec.rotary_dim == 8
 
 
 def test_plamo_3_makes_yarn_of_its_own_keys():
@@ -48,10 +54,11 @@ def test_pangu_with_sinks_keeps_the_base_that_vllm_drops():
     assert load("PanguProMoEV2ForCausalLM", **keys).rotary().spec.inv_freq == (1, 0.05)
 
 
-def test_ling_warns_if_its_two_widths_disagree():
-    with pytest.raises(ropecore.ConfigError, match=r"partial_rotary_factor is 0.25"):
-        model = load("BailingMoeV2ForCausalLM", rotary_dim=8, partial_rotary_factor=0.25)
-    assert model.rotary().spec.rotary_dim == 8
+def test_a_step_that_the_engines_disagree_on_is_refused_but_the_model_rotates():
+    model = load("BailingMoeV2ForCausalLM", use_qk_norm=True, rms_norm_eps=1e-5)
+    assert model.rotary().head_dim == 16
+    with pytest.raises(ropecore.ConfigError, match="use_rmsnorm"):
+        model.attention(0)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +71,15 @@ def test_ling_warns_if_its_two_widths_disagree():
         ("IQuestQ1ForCausalLM", {"num_hybrid_layers_block": 1}, "gives 8 layers, not 2"),
         ("K2HorizonForCausalLM", {"rope_head_dim": 8, "rope_scaling": YARN}, "unrotated pairs"),
         ("PanguProMoEV2ForCausalLM", {"qk_rope_dim": 4}, "kind of attention is unknown"),
-        ("Plamo3ForCausalLM", {}, "rope_theta is missing"),
+        ("Plamo3ForCausalLM", {"rope_theta": ...}, "rope_theta is missing"),
+        ("IQuestLoopCoderForCausalLM", {"rope_theta": ...}, "rope_theta is missing"),
+        ("BailingMoeV3ForCausalLM", {"rope_theta": ...}, "rope_theta is missing"),
+        ("MiniMaxM3SparseForCausalLM", {}, "rotary_dim is missing"),
+        ("Xing4_0ForCausalLM", LATENT, "must be 'yarn'"),
+        ("DeepSeekMTPModel", LATENT, "must be YaRN"),
+        ("RicursiveForCausalLM", {"rope_scaling": YARN}, "drops"),
+        ("XllmForCausalLM", {"rope_scaling": YARN}, "drops"),
+        ("Rnj1ForCausalLM", {"rope_theta": ..., "rope_parameters": {"rope_theta": 5e4}}, "is flat"),
     ],
 )
 def test_a_config_that_does_not_settle_the_rotation_is_refused(name, keys, reason):

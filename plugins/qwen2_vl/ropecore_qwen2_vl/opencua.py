@@ -4,6 +4,7 @@ With sections it has Qwen2.5-VL's axes and positions, for images only.
 """
 
 from ropecore import (
+    Attention,
     Config,
     GridRule,
     Names,
@@ -15,7 +16,9 @@ from ropecore import (
     hookimpl,
 )
 
-QWEN2 = TextModel(hidden_size=4096, heads=32, layers=32, max_position=32768, axes="config")
+QWEN2 = TextModel(
+    hidden_size=4096, heads=32, layers=32, max_position=32768, axes="config", attention=Attention()
+)
 
 
 @hookimpl

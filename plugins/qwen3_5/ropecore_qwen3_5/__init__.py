@@ -49,6 +49,7 @@ NAMES = [
     Names(
         qwen3_5,
         "ClefFlashForJointSchema ColQwen3_5 D3ForSequenceClassification Qwen3_5ForSlotDecision",
+        "OmniEVIEBackbone",
         verified="run",
     ),
     Names(qwen3_5_moe, "intern_s2_preview InternS2PreviewForConditionalGeneration", verified="run"),

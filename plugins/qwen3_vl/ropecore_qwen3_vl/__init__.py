@@ -33,6 +33,7 @@ NAMES = [
         verified="run",
     ),
     Names(qwen3_vl, "colqwen3 ColQwen3", verified="run"),
+    Names(qwen3_vl, "KananaVDecideModel", verified="run"),
     Names(qwen3_vl, "ops_colqwen3 OpsColQwen3Model", verified="run"),
     Names(qwen3_vl, "qwen3_vl_nemotron_embed Qwen3VLNemotronEmbedModel", verified="run"),
 ]

@@ -5,7 +5,7 @@ A config with FoPE is refused.
 
 from dataclasses import replace
 
-from ropecore import Config, Names, TextModel, rope_block
+from ropecore import Attention, Config, Names, TextModel, rope_block
 
 from . import qwen3_vl
 
@@ -24,6 +24,14 @@ def _without_fope(text: Config) -> Config:
     return text
 
 
-interns1_pro = replace(qwen3_vl, text=TextModel(axes="config", prepare=_without_fope))
+interns1_pro = replace(
+    qwen3_vl,
+    text=TextModel(
+        base="required",
+        axes="config",
+        prepare=_without_fope,
+        attention=Attention(norm="rms", eps=None),
+    ),
+)
 
 NAMES = Names(interns1_pro, "InternS1ProForConditionalGeneration", verified="run")

@@ -15,6 +15,7 @@ NAMES = [
         "qwen3_vl_vision qwen3_vl_moe_vision",
         verified="run",
     ),
+    Names(tower, "colqwen3.vision ops_colqwen3.vision qwen3_vl_nemotron_embed.vision"),
     Names(
         borrowed,
         "cosmos3_omni.vision Cosmos3OmniForConditionalGeneration.vision Cosmos3OmniModel.vision",

@@ -1,6 +1,6 @@
 """Step 3."""
 
-from ropecore import Names, TextModel
+from ropecore import Attention, Names, TextModel
 
 step3_text = TextModel(
     hidden_size=7168,
@@ -10,6 +10,7 @@ step3_text = TextModel(
     head_dim=256,
     base=500_000.0,
     fraction=1.0,
+    attention=Attention(),
     spellings={"max_position_embeddings": "max_position_embedding"},
 )
 

@@ -12,6 +12,7 @@ marker, ask again for the positions of all the tokens so far. The earlier ones d
 import numpy as np
 
 from ropecore import (
+    Attention,
     Config,
     Names,
     Positions,
@@ -24,11 +25,13 @@ from ropecore import (
     layer_count,
     nested_layout,
     text_config,
+    with_attention,
 )
 
 SECTION = "sparse_attention_config"
 CONTEXT_LENGTH = 131072
 FIRST_VERSION = ("unlimited-ocr", "UnlimitedOCRForCausalLM")  # The second has these names too.
+INDEXER = "its router clips q and k after their norms, and has a learned class token."
 
 
 @hookimpl
@@ -53,7 +56,8 @@ def rope_config(config: Config) -> RopeLayout:
     }
     count = layer_count(text)
     length = config.integer("max_position_embeddings", default=CONTEXT_LENGTH)
-    return RopeLayout(specs, ["default"] * count if count else None, length)
+    layout = RopeLayout(specs, ["default"] * count if count else None, length)
+    return with_attention(text, layout, {"default": Attention(), "indexer": INDEXER})
 
 
 def _spec(pages: Config, head_dim: int, mode_key: str, default_mode: str | None) -> RotarySpec:

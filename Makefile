@@ -6,7 +6,7 @@ MANIFESTS := pyproject.toml setup.py constraints.txt $(wildcard plugins/*/pyproj
 
 .PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers \
 	test-new-torch test-training test-vllm-engine test-sglang-engine bench-engines \
-	test-engine-models
+	test-engine-models drift
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
@@ -49,6 +49,9 @@ test-old-transformers: $(INSTALLED)
 	$(BIN)/pip install -q --upgrade --target .venv-old-transformers "transformers==5.16.1"
 	PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 PYTHONPATH=$(CURDIR)/.venv-old-transformers \
 		$(BIN)/pytest -q tests/hosts/transformers
+
+drift: $(INSTALLED)
+	$(BIN)/python scripts/drift $(ARGS)
 
 test-vllm:
 	scripts/test_vllm.sh

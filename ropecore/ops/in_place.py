@@ -100,6 +100,11 @@ def _mutate(options: Options, x: Operands) -> None:
     }
     for name, y in x.written():
         if is_functional(y) and may_be_copied_wrongly(base_of(y)):
+            if y.itemsize == 1 and y is not base_of(y) and torch.__version__ < "2.13":
+                raise TensorError(
+                    f"{name} is a float8 view of a tensor that starts inside its buffer, which "
+                    "this torch cannot compile. Use torch 2.13 or later, or call it eagerly."
+                )
             copies[name] = operators.opaque_clone(y)
     bases, numbers = views.as_bases(x._replace(**copies))
     operators.mutating(options, x)[1](options, bases, numbers)

@@ -1,6 +1,7 @@
 """In-place calls in compiled code: right for every view, and no copies of the usual ones."""
 
 import io
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -129,7 +130,8 @@ def test_constant_offsets_add_no_copy(function, mode):
 )
 def test_other_views_are_right(function, dynamic, mark, layer, mode):
     compiled = torch.compile(function, fullgraph=True, dynamic=dynamic)
-    with mode():
+    refused = function is float8_view_of_bytes and layer and torch.__version__ < "2.13"
+    with mode(), pytest.raises(Exception, match="or later") if refused else nullcontext():
         for tokens in (5, 7):
             assert_as_eager(compiled, function, tokens, mark, layer)
 

@@ -28,7 +28,7 @@ def _sharing_test(examples: Sequence[Tensor], written: set[int]) -> Any:
     offsets = {i: examples[i].storage_offset() for i in written if constant[i][0]}
     offsets = {index: offset for index, offset in offsets.items() if offset > 0}
 
-    def test(*inputs: Tensor) -> list[int]:
+    def test(*inputs: Tensor) -> list[Any]:
         # Inductor's copy of an input starts as far before it as the traced one lay in its storage.
         room = [min(inputs[index].storage_offset(), offset) for index, offset in offsets.items()]
         return room + _sharing(inputs, constant, written)
@@ -54,7 +54,7 @@ def _sharing(inputs: Sequence[Tensor], constant: list[list[bool]], written: set[
     return numbers
 
 
-def _place(x: Tensor) -> list[int]:
+def _place(x: Tensor) -> list[Any]:
     """Where a view lies, and the layout of what torch takes for its base."""
     base = torch_private.autograd_base(x)
     if base is None:

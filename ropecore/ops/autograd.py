@@ -165,7 +165,7 @@ class _Derivatives(torch_private.SingleLevelFunction):
     def jvp(ctx: Any, *tangents: Any) -> Any:
         """Only a rotation gets here: forward mode takes a norm apart."""
         positions, lengths, peak = ctx.saved_tensors
-        x = Operands(positions, *tangents[4:6], lengths=lengths, peak=peak)
+        x = Operands(positions, tangents[4], tangents[5], lengths=lengths, peak=peak)
         # Forward mode is off in here, and an outer level of it has to see this call.
         with torch_private.forward_mode(True):
             outs = operators.functional(ctx.options, x)

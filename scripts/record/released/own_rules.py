@@ -49,7 +49,15 @@ _BLOCKS = {
 }
 MORE: dict[str, Json] = {
     "neomme": {
-        "configs": {"scaled": {"model_type": "neomme", "head_dim": 32, "rope_parameters": _BLOCKS}},
+        "configs": {
+            "scaled": {"model_type": "neomme", "head_dim": 32, "rope_parameters": _BLOCKS},
+            "narrow heads": {
+                "model_type": "neomme",
+                "hidden_size": 1024,
+                "num_attention_heads": 16,
+                "head_dim": 32,
+            },
+        },
         "unproven": {"prompts": "Its processor writes one image alone, and never text after it."},
     }
 }

@@ -26,6 +26,13 @@ static bool is_text(const Prompt *prompt, int64_t start, int64_t stop) {
     return true;
 }
 
+static bool is_all(const Prompt *prompt, int64_t start, int64_t stop, int64_t token) {
+    /* Equal to itself one token on. libc's memcmp has the widest vectors. */
+    const char *run = prompt->tokens + start * sizeof token;
+    return token_at(prompt, start) == token &&
+           !memcmp(run, run + sizeof token, (stop - start - 1) * sizeof token);
+}
+
 static int64_t field(PyObject *run, Py_ssize_t index) {
     PyObject *number = PyErr_Occurred() ? NULL : PyTuple_GetItem(run, index);
     return number ? PyLong_AsLongLong(number) : -1;
@@ -43,9 +50,7 @@ static bool all_fit(Prompt *prompt, PyObject *runs, PyObject *placeholders) {
         const int64_t start = field(run, 1), stop = field(run, 2);
         if (start < done || stop <= start || stop > prompt->count) return false;
         if (!(id = PyDict_GetItemWithError(placeholders, PyTuple_GetItem(run, 0)))) return false;
-        const int64_t own = PyLong_AsLongLong(id);
-        if (token_at(prompt, start) != own || token_at(prompt, stop - 1) != own ||
-            !is_text(prompt, done, start))
+        if (!is_all(prompt, start, stop, PyLong_AsLongLong(id)) || !is_text(prompt, done, start))
             return false;
         done = stop;
     }

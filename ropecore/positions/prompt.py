@@ -129,10 +129,8 @@ def _check_types(
                 f"takes only text and {_listed(placeholders)}."
             )
         # Where a run has no placeholder at all, the caller has overwritten them, as with a hash.
-        ends = [start, stop - 1]
-        wrong[start:stop] = False
-        if is_placeholder[ends].any():
-            wrong[ends] = token_ids[ends] != placeholders[modality]
+        if is_placeholder[start:stop].any():
+            wrong[start:stop] = token_ids[start:stop] != placeholders[modality]
     if wrong.any():
         at = wrong.argmax()
         raise PromptError(

@@ -21,10 +21,9 @@ def find_runs(codes: Array) -> list[tuple[int, int, int]]:
 def runs_fit(
     token_ids: Array, runs: Sequence[tuple[str, int, int]], placeholders: Mapping[str, int]
 ) -> bool:
-    """True only if each run starts and ends with its placeholder, and none lies between runs.
+    """True only if each run holds just its placeholder, and none lies between runs.
 
-    This quick test skips the runs' insides, which are most of a prompt: the grids check their
-    lengths. False asks for a closer look.
+    False asks for a closer look.
     """
     is_plain = token_ids.dtype is INT64 and token_ids.strides == (8,) and type(placeholders) is dict
     if is_plain and (native := load_extension()):

@@ -230,6 +230,8 @@ def test_a_processors_other_outputs_and_a_plugins_own_options_are_silent():
         ([1, *[IMAGE] * 3, 1, 1, 1], 4),
         ([1, *[VIDEO] * 4, 1, 1], 1),
         ([1, *[IMAGE] * 4, 1, VIDEO], 6),
+        ([1, IMAGE, IMAGE, 1, IMAGE, 1, 1], 3),
+        ([1, 1, IMAGE, IMAGE, 1, 1, 1], 1),
         ([1, *[IMAGE] * 4, 1, 1], None),
         ([1, *[77] * 4, 1, 1], None),
     ],

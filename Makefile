@@ -3,17 +3,21 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 C_SOURCES := $(wildcard ropecore/csrc/*)
 MANIFESTS := pyproject.toml setup.py constraints.txt $(wildcard plugins/*/pyproject.toml)
+# One thread for each worker: the workers already fill the cores.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile
 
-.PHONY: demo test lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers \
+.PHONY: demo test test-slow lint format bench gpu test-sanitized test-arm test-vllm test-old-transformers \
 	test-new-torch test-training test-vllm-engine test-sglang-engine bench-engines \
 	test-engine-models drift
 
 demo: $(INSTALLED)
 	$(BIN)/python examples/demo.py
 
-# One thread for each worker: the workers already fill the cores.
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist loadfile $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
+
+test-slow: $(INSTALLED)
+	$(PYTEST) -m slow $(ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

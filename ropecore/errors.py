@@ -1,13 +1,11 @@
 """The errors and the warning that ropecore raises."""
 
-import contextvars
 import difflib
 import reprlib
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from types import FrameType
-from typing import Any, TypeVar
 
 
 class RopeError(Exception):
@@ -38,21 +36,8 @@ class RopeWarning(UserWarning):
     """The result is right, but slower than it could be."""
 
 
-T = TypeVar("T")
-_muted = contextvars.ContextVar("muted", default=False)
-
-
-def quietly(function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
-    """Call `function` with no `RopeWarning`. Unlike a filter, this touches no other thread."""
-    context = contextvars.copy_context()
-    context.run(_muted.set, True)
-    return context.run(function, *arguments, **keywords)
-
-
 def warn(message: str) -> None:
     """Issue a `RopeWarning` that points at the caller's code, past the core and the plugins."""
-    if _muted.get():
-        return
     level = 1
     frame: FrameType | None = sys._getframe()
     while frame and frame.f_globals.get("__name__", "").startswith(("ropecore", "pluggy")):

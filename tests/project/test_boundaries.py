@@ -1,4 +1,4 @@
-"""The core names no model, and plugins use only its public names."""
+"""The core names no model, and plugins use only its public names. `make lint` checks the hosts."""
 
 import ast
 import itertools

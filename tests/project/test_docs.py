@@ -1,5 +1,6 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -44,6 +45,31 @@ def test_the_readme_lists_every_page():
     assert [name(page) for page in ROOT.glob("docs/*.md") if name(page) not in readme] == []
 
 
+REFERENCE = (ROOT / "docs" / "api.md").read_text()
+# The core builds these, and users only receive them.
+RECEIVED = {"AxialInputs", "Config", "Model", "Prompt", "SupportsMRoPE", "hookimpl", "Pairing"}
+
+
 def test_the_reference_has_every_public_name():
-    reference = (ROOT / "docs" / "api.md").read_text()
-    assert [name for name in ropecore.__all__ if not re.search(rf"`@?{name}\b", reference)] == []
+    assert [name for name in ropecore.__all__ if not re.search(rf"`@?{name}\b", REFERENCE)] == []
+
+
+def callables():
+    public = {name: getattr(ropecore, name) for name in set(ropecore.__all__) - RECEIVED}
+    for name, value in sorted(public.items()):
+        if callable(value) and not (isinstance(value, type) and issubclass(value, Exception)):
+            yield name, value
+    for owner in (ropecore.Model, ropecore.Rotary, ropecore.Positions, ropecore.registry):
+        for name in getattr(owner, "__all__", vars(owner)):
+            if inspect.isfunction(value := getattr(owner, name)) and not name.startswith(
+                ("_", "ex")
+            ):
+                yield name, value
+
+
+@pytest.mark.parametrize(("name", "function"), list(callables()))
+def test_the_reference_gives_each_signature_in_full(name, function):
+    parameters = [each for each in inspect.signature(function).parameters if each != "self"]
+    written = re.findall(rf"`{name}\(([^`]*)\)`", REFERENCE)
+    without_values = [re.sub(r"=(\(.*?\)|[^,]*)", "", each) for each in written]
+    assert parameters in [re.findall(r"\w+", each) for each in without_values]

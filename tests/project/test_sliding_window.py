@@ -1,4 +1,4 @@
-"""The sliding window in docs/engines.md, after 1,000 steps in bfloat16, beside float64."""
+"""The sliding window in docs/serving.md, after 1,000 steps in bfloat16, beside float64."""
 
 import re
 from pathlib import Path

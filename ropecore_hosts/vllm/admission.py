@@ -14,8 +14,9 @@ def install() -> None:
     from vllm.exceptions import VLLMValidationError
     from vllm.model_executor.model_loader import get_model_architecture
     from vllm.v1.engine.core import EngineCore
+    from vllm.v1.engine.llm_engine import LLMEngine
 
-    preprocess = EngineCore.preprocess_add_request
+    preprocess, add_request = EngineCore.preprocess_add_request, LLMEngine.add_request
 
     @wraps(preprocess)
     def checked(core: Any, request: Any) -> Any:
@@ -26,16 +27,28 @@ def install() -> None:
         if "ropecore_placer" not in vars(core):
             load = getattr(get_model_architecture(settings)[0], "_ropecore_load", None)
             core.ropecore_placer = load and load(settings.hf_config)
-        if core.ropecore_placer and (tokens := request.prompt_token_ids):
+        if core.ropecore_placer and (tokens := request.prompt_token_ids) is not None:
             try:
                 core.ropecore_placer.place_timed(tokens, media_items(request.mm_features))
             except (PromptError, ConfigError) as error:
-                raise VLLMValidationError(f"ropecore: {error}") from None
+                refusal = VLLMValidationError(f"ropecore: {error}")
+                refusal.refused_id = request.request_id
+                raise refusal from None
         return result
+
+    @wraps(add_request)
+    def add_or_forget(engine: Any, *args: Any, **kwargs: Any) -> Any:
+        """With its core in the same process, vLLM would wait for a refused request for ever."""
+        try:
+            return add_request(engine, *args, **kwargs)
+        except VLLMValidationError as error:
+            if hasattr(error, "refused_id"):
+                engine.abort_request([error.refused_id], internal=True)
+            raise
 
     if not hasattr(preprocess, "is_ropecore"):
         vars(checked)["is_ropecore"] = True
-        EngineCore.preprocess_add_request = checked
+        EngineCore.preprocess_add_request, LLMEngine.add_request = checked, add_or_forget
 
 
 def require(config: Any) -> None:

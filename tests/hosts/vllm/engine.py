@@ -40,6 +40,7 @@ def compile_as_on_a_gpu():
         mode = config.compilation_config.mode
         update(config)
         config.compilation_config.mode = mode
+        config.compilation_config.compile_sizes = []
         config.compilation_config.ir_enable_torch_wrap = True
 
     CpuPlatform.check_and_update_config = staticmethod(keep_the_mode)
@@ -59,9 +60,14 @@ def send_a_prompt_that_misfits(llm, prompt, sampling):
 
     (rendered,) = llm.renderer.render_cmpl([prompt])
     rendered["mm_kwargs"]["image"][0]["image_grid_thw"].data[1] += 2
+    engine = llm.llm_engine
     try:
-        llm.generate([rendered], sampling, use_tqdm=False)
+        engine.add_request("misfit", rendered, sampling)
+        while engine.has_unfinished_requests():
+            for output in engine.step():  # A core in another process answers in this way.
+                return output.outputs[0].finish_reason
     except VLLMValidationError as error:
+        assert not engine.has_unfinished_requests()
         return str(error)
     return None
 

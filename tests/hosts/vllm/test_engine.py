@@ -20,21 +20,22 @@ HERE = Path(__file__).parent
 def generate(tmp_path_factory):
     folder = tmp_path_factory.mktemp("engine")
 
-    def run(name, mode, enabled):
+    def run(name, mode, enabled, processes="0"):
         if not (folder / name).exists():
             save(name, folder / name)
         env = os.environ | {
             "ROPECORE_VLLM": enabled,
             "ROPECORE_VLLM_ROTARY": enabled,
             "PYTHONPATH": f"{os.environ['PYTHONPATH']}:{HERE}:{HERE.parents[1]}",
-            "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+            "VLLM_ENABLE_V1_MULTIPROCESSING": processes,
             "VLLM_CPU_OMP_THREADS_BIND": "nobind",
             "GLOO_SOCKET_IFNAME": "lo",
             "OMP_NUM_THREADS": "1",
         }
-        report = folder / "report.json"
+        report = folder / f"{name}-{mode}-{enabled}.json"
         command = [sys.executable, HERE / "engine.py", folder / name, mode, report]
         done = subprocess.run(command, env=env, cwd=folder, capture_output=True, text=True)
+        report.with_suffix(".log").write_text(done.stdout + done.stderr)
         assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
         return json.loads(report.read_text()) | {"log": done.stdout + done.stderr}
 
@@ -71,8 +72,9 @@ def assert_our_kernel_saw_every_token_once_in_each_layer(report):
     ],
 )
 def test_every_layer_is_one_call_of_ours(name, mode, starts, generate, stock):
-    for _ in range(starts):
+    for start in range(starts):
         report = generate(name, mode, "1")
+        assert ("Directly load AOT" in report["log"]) == (start > 0)
         assert_same_answers(report["requests"], stock(name))
         assert_our_kernel_saw_every_token_once_in_each_layer(report)
         steps = {(launch["norm"], launch["write"]) for launch in report["launches"]}
@@ -81,6 +83,7 @@ def test_every_layer_is_one_call_of_ours(name, mode, starts, generate, stock):
     if name == "qwen3_vl":
         assert report["class"].startswith("ropecore_hosts.vllm")
         assert "positions from ropecore" in report["log"]
+        assert "vLLM places this prompt" not in report["log"]
         # The other requests came after this one.
         assert "image 0 needs 6 placeholder tokens" in report["refusal"]
 
@@ -91,3 +94,11 @@ def test_without_a_compiler_only_the_rotation_is_ours(generate, stock):
     assert_our_kernel_saw_every_token_once_in_each_layer(report)
     assert report["own_writes"] == len(report["launches"])
     assert f"0 of {LAYERS} attention layers. {LAYERS} not: vLLM does not compile" in report["log"]
+
+
+def test_as_in_a_server_the_core_and_the_worker_have_their_own_processes(generate, stock):
+    report = generate("qwen3_vl", "compiled", "1", processes="1")
+    assert_same_answers(report["requests"], stock("qwen3_vl"))
+    assert_our_kernel_saw_every_token_once_in_each_layer(report)
+    assert report["own_writes"] == 0 and "vLLM places this prompt" not in report["log"]
+    assert report["refusal"] == "error" and "validation: ropecore: image 0 needs 6" in report["log"]

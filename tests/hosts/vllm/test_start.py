@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
@@ -153,7 +154,9 @@ def test_a_third_party_class_never_meets_a_prompt_that_it_would_refuse(
 
     def admit(modality, token, **data):
         features = [feature(modality, 0, 2, **data)]
-        request = SimpleNamespace(prompt_token_ids=[token] * 2, mm_features=features)
+        request = SimpleNamespace(
+            request_id="", prompt_token_ids=np.full(2, token), mm_features=features
+        )
         return EngineCore.preprocess_add_request(SimpleNamespace(vllm_config=config), request)
 
     assert admit("video", 151656, video_grid_thw=[2, 2, 2]) == "admitted"  # It has no timing.

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 def load(config: Any, architecture: str | None = None) -> ropecore.Model:
     """A server has no call to which a user could add `ignore=`, so a variable stands for it."""
     keys = os.environ.get("ROPECORE_IGNORE", "").replace(",", " ").split()
+    # Some of SGLang's config classes keep a default base beside the real one. It moves no position.
+    keys += ["rope_theta", "text_config.rope_theta"]
     try:
         return ropecore.load(config, architecture=architecture, ignore=keys)
     except ConfigError as error:

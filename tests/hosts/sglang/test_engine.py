@@ -26,11 +26,12 @@ def generate(model, enabled):
     report = model.with_name(f"report-{enabled}.json")
     command = [sys.executable, HERE / "engine.py", model, report]
     done = subprocess.run(command, env=env, cwd=model.parent, capture_output=True, text=True)
+    report.with_suffix(".log").write_text(done.stdout + done.stderr)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
     return json.loads(report.read_text()) | {"log": done.stdout + done.stderr}
 
 
-@pytest.mark.parametrize("name", ["qwen3_vl", WRITES, "llama", "qwen3"])
+@pytest.mark.parametrize("name", [WRITES, "qwen3_vl", "llama", "qwen3"])
 def test_the_engine_generates_the_same_tokens(name, tmp_path):
     save(name, tmp_path / name)
     stock, ours = (generate(tmp_path / name, enabled) for enabled in "01")
@@ -43,7 +44,8 @@ def test_the_engine_generates_the_same_tokens(name, tmp_path):
     rotated = [step["tokens"] for step in steps]
     assert sum(rotated) == LAYERS * tokens_computed(answers)
     assert max(rotated) == CHUNK < answers["chunked"]["length"]
-    assert "ropecore rotates for 1 of" in ours["log"]
+    count = 2 if name == "qwen3_vl" else 1  # The tower has one too.
+    assert f"ropecore rotates for {count} of {count} rotary layers." in ours["log"]
 
     placed = [call["placed"] for call in ours["calls"] if "placed" in call]
     if name == "qwen3_vl":

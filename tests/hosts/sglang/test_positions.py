@@ -85,3 +85,20 @@ def test_timing_that_only_sglangs_processor_saw_is_not_guessed():
     media, errors = place(*prompt, own)
     assert media.mrope_positions is own and not errors
     assert "second_per_grid_ts" in place(*prompt)[1][0]
+
+
+def test_the_start_takes_sglangs_own_config_class_and_counts_its_axes():
+    from sglang.srt.configs.qwen3_5 import Qwen3_5Config
+
+    rope = {"rope_type": "default", "rope_theta": 1e7, "partial_rotary_factor": 0.25}
+    rope |= {"mrope_section": [11, 11, 10], "mrope_interleaved": True}
+    config = Qwen3_5Config(
+        text_config={"rope_parameters": rope}, architectures=["Qwen3_5ForConditionalGeneration"]
+    )
+    settings = SimpleNamespace(hf_config=config, is_multimodal=True, model_is_mrope=True)
+    scheduler = SimpleNamespace(model_config=settings)
+    positions.start(scheduler)
+    assert scheduler.ropecore_placer.model.num_axes == 3
+    settings.model_is_mrope = False
+    with pytest.raises(ropecore.ConfigError, match="SGLang makes room for 1"):
+        positions.start(scheduler)

@@ -30,10 +30,7 @@ format: $(INSTALLED)
 	$(BIN)/ruff check --fix .
 
 bench: $(INSTALLED)
-	$(BIN)/python benchmarks/fused.py
-	$(BIN)/python benchmarks/diffusion.py
-	$(BIN)/python benchmarks/cpu.py $(ARGS)
-	$(BIN)/python benchmarks/positions.py
+	$(BIN)/python benchmarks/page.py $(ARGS)
 
 gpu: $(INSTALLED)
 	$(BIN)/python -c "import sys, torch; sys.exit(None if torch.cuda.is_available() else 'torch sees no GPU.')"
@@ -43,7 +40,7 @@ gpu: $(INSTALLED)
 		$(BIN)/python benchmarks/$$script || status=1; done; exit $$status
 
 test-sanitized: $(INSTALLED)
-	scripts/test_sanitized.sh
+	scripts/test_sanitized.sh $(ARGS)
 
 test-arm: $(INSTALLED)
 	PYTHONPATH=tests/support/arm $(BIN)/pytest -q -p on_qemu -m "not slow" -k native-portable tests/core/kernels

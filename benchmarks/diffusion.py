@@ -22,7 +22,7 @@ from torch import Tensor, nn
 import ropecore
 from ropecore_tools.cli.timing import keep_freed_pages, median_seconds
 
-EAGER_TARGET, COMPILED_TARGET, POSITIONS_TARGET, PASSES_TARGET = 8, 1.5, 20, 1.15
+EAGER_TARGET, COMPILED_TARGET, PASSES_TARGET = 8, 1.5, 1.15
 HEAD_DIM, EPS = 128, 1e-6
 FLUX_TEXT, FLUX_GRID = 512, (1, 64, 64)  # 1024 x 1024 pixels
 WAN_GRID = (21, 30, 52)  # 81 frames of 480 x 832 pixels
@@ -147,13 +147,8 @@ def kilobytes_kept(model: ropecore.Model, frames: int) -> float:
 
 def position_rows() -> list[bool]:
     model = ropecore.load({"_class_name": "WanTransformer3DModel"})
-    calls = {"ropecore": lambda: model.axial_positions([WAN_GRID]).ids}
-    seconds = median_seconds(calls | {"tables": wan_tables(torch.device("cpu"))})
-    print(f"| Wan's positions: ms | {seconds['ropecore'] * 1e3:,.3f} | | |")
-    speed_up = seconds["tables"] / seconds["ropecore"]
     _, short, long = (kilobytes_kept(model, frames) for frames in (2, 21, 210))
     return [
-        row("Wan's positions: speed-up over its tables", speed_up, POSITIONS_TARGET),
         row("KiB more kept for a video ten times as long", max(long - short, 0), 4, at_most=True),
     ]
 

@@ -3,10 +3,13 @@
 import re
 from contextlib import suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 from support.engines.disputes import dispute
 
 import ropecore
+from ropecore_tools.kit.recorder import sample_of
+from ropecore_tools.kit.trials import Trial
 from ropecore_tools.kit.variants import leaves
 
 # The keys of the step before attention.
@@ -28,16 +31,19 @@ def steps_of(case, observed):
 
 
 def loads(architecture, config):
-    name, _, part = architecture.partition(".")
     with suppress(ropecore.ConfigError):
-        return bool(ropecore.load(config, architecture=name, part=part or None))
+        return bool(ropecore.load(config, architecture=architecture))
     return False
 
 
 def without_refused(recording):
-    """The kit waives a plugin's refusals, but on those configs it has no answer to prove."""
-    kept = (each for each in recording.samples if loads(each["architecture"], each["config"]))
-    return replace(recording, samples=[*kept])
+    """The kit waives a plugin's refusals. Such a sample stays only to show an ignored key."""
+
+    def is_kept(entry):
+        sample = sample_of(SimpleNamespace(**entry), entry)
+        return loads(sample.architecture, sample.config) or Trial.run(sample, sample.config).passes
+
+    return replace(recording, samples=[*filter(is_kept, recording.samples)])
 
 
 def _differs_within_a_type(types, values):

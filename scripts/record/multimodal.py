@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from engine_disputes import STEP_KEYS, steps_of, without_refused
+from engine_disputes import STEP_KEYS, steps_of
 from support.engines import ENGINE
 from support.engines import multimodal_cases as cases
 from support.engines.disputes import dispute
@@ -440,7 +440,7 @@ def main(wanted):
         if not wanted or module in wanted:
             folder, name = module.split("/")
             path = PLUGINS / folder / f"ropecore_{folder}" / "vectors" / f"{name}.json"
-            write_vectors(path, *map(without_refused, run()))
+            write_vectors(path, *run())
             print("recorded", module, flush=True)
 
 

@@ -168,9 +168,13 @@ def test_the_head_of_minimax_m3_is_always_sparse():
     expect_plain(head.specs["indexer"], 500, 32, "half", rotary_dim=8)
 
 
-def test_the_head_of_glm5_next_has_no_rotary():
-    config = {"model_type": "glm5_next", "text_config": {"qk_rope_head_dim": 0}}
-    assert ropecore.load(config, architecture="Glm5NextMTPModel").layers == (None,)
+def test_the_head_of_glm5_next_has_latent_attention_and_no_rotary():
+    text = {"qk_rope_head_dim": 0, "qk_nope_head_dim": 64, "rms_norm_eps": 1e-4}
+    head = ropecore.load(
+        {"model_type": "glm5_next", "text_config": text}, architecture="Glm5NextMTPModel"
+    )
+    assert head.layers == (None,)
+    assert (head.attention(0).softmax_scale, head.attention(0).v_norm_eps) == (1 / 8, 1e-4)
 
 
 def test_the_head_of_inkling_2_is_described_by_its_own_section():

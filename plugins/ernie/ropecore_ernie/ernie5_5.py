@@ -56,8 +56,8 @@ def rope_config(config: Config) -> RopeLayout:
         head_dim=head_dim, pairing="adjacent" if interleaves else "half"
     )
     layout = RopeLayout.per_layer(text, [LAYER_TYPES[ratio] for ratio in ratios], specs, KEY)
-    steps = {"compress": compressed.attention["compress"], "latent": LATENT, "indexer": INDEXER}
-    return with_attention(text, layout, steps)
+    step = compressed.attention["compress"]
+    return with_attention(text, layout, {"compress": step, "latent": LATENT, "indexer": INDEXER})
 
 
 def _scale(text: Config) -> float:

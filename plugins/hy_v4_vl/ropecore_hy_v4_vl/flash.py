@@ -45,8 +45,7 @@ class Decoder:
             sections = (12, 10, 10)
         build = partial(_spec, sections=sections)
         layout = RopeLayout.per_layer(text, PATTERN.types(text), {SPARSE: build, SLIDING: build})
-        steps = {SPARSE: _step(""), SLIDING: _step("swa_")}
-        layout = with_attention(text, layout, steps)
+        layout = with_attention(text, layout, {SPARSE: _step(""), SLIDING: _step("swa_")})
         if (sparse := layout.specs.get(SPARSE)) is None:
             return layout
         head_dim = text.integer("index_head_dim", default=128, minimum=sparse.head_dim)

@@ -2,11 +2,22 @@
 
 from dataclasses import replace
 
-from ropecore import Config, Names, RopeLayout, nested_layout, rope_block, text_config
+from ropecore import (
+    Attention,
+    Config,
+    Names,
+    RopeLayout,
+    nested_layout,
+    rope_block,
+    text_config,
+    with_attention,
+)
 
 from . import MODEL
 
 SPARSE = "deepseek_sparse_attention"
+# vLLM gives the latent's norm rms_norm_eps, where transformers' HY-V4 has 1e-6 written in.
+STEP = Attention(v_norm=True, eps=1e-5, nope_head_dim=192)
 
 
 class Head:
@@ -29,6 +40,7 @@ class Head:
             layout, name = MODEL.rope_config(config), "default"
         else:
             layout, name = nested_layout(text.with_values(model_type="hy_v4")), "default"
+            layout = with_attention(text, layout, {name: STEP})
         specs = {key: spec for key, spec in layout.specs.items() if key in (name, "indexer")}
         return replace(layout, specs=specs, layers=[name] * count)
 

@@ -69,7 +69,7 @@ def _step(config: Config, spec: RotarySpec, layer: str | None) -> AttentionSpec 
     step = Attention(eps=None, eps_key="norm_eps")
     if config.get("qk_rope_head_dim"):
         step = replace(step, v_norm=True, nope_head_dim=config.integer("qk_nope_head_dim"))
-    elif layer and config.flag("use_qk_norm", default=False):
+    elif layer is not None and config.flag("use_qk_norm", default=False):
         step = replace(step, norm="rms", weights=None, after_rotation=True)
     return step.spec(config, spec)
 

@@ -29,7 +29,8 @@ _REMEMBERED = 1024
 # Calls that have passed the checks are found by it. It is None for tensors that are not plain, are
 # lazily negated or need a gradient, and for anything that Python has to look at. A launch that
 # returns True has left the call to Python too.
-_passed: dict[tuple[object, bytes], Callable[[Sequence[Any], bytes], object]] = {}
+_Repeat = Callable[[Sequence[Any], bytes], object]
+_passed: dict[tuple[object, bytes], _Repeat] = {}
 
 
 def _find_signature() -> Callable[[Sequence[Any], Any, bool], tuple[bytes, bytes] | None]:
@@ -75,9 +76,7 @@ def run(options: Options, operands: Operands) -> None:
     launch(operands, _addresses_of(operands) + sizes)
 
 
-def _unless_ambiguous(
-    launch: Launch, spec: RotarySpec, x: Operands
-) -> Callable[[Sequence[Any], bytes], object]:
+def _unless_ambiguous(launch: _Repeat, spec: RotarySpec, x: Operands) -> _Repeat:
     """Positions `[B, T]` pass with every batch but one: that of as many sequences as axes."""
     given = (x.positions, x.old_positions)
     if spec.num_axes == 1 or not any(p is not None and p.dim() == 2 and len(p) > 1 for p in given):

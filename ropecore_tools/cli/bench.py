@@ -145,7 +145,9 @@ def _steps(model: Model) -> dict[AttentionSpec, list[int | str]]:
         except ConfigError as error:
             warn(f"Only the rotation is checked and timed. {error}")
             spec = model._spec(layer)
-            step = spec and AttentionSpec(head_dim=spec.head_dim, softmax_scale=1, spec=spec)
+            step = (
+                AttentionSpec(head_dim=spec.head_dim, softmax_scale=1, spec=spec) if spec else None
+            )
         if step:
             steps.setdefault(step, []).append(layer)
     if not steps:
@@ -161,7 +163,7 @@ def _shape(model: Model, step: AttentionSpec, heads: tuple[int, int] | None) -> 
     section = model._config._data
     for name in reads[0].path.split(".")[:-1] if reads else ():
         section = section[name] if isinstance(section.get(name), dict) else {}
-    known = {read.keys[0]: read.value for read in reads} | section
+    known = {read.keys[0]: read.value for read in reads} | dict(section)
 
     def size(*keys: str, most: int = _MOST_HEADS) -> int:
         values = (known.get(key) for key in keys)

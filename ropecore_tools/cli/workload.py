@@ -76,7 +76,7 @@ class Workload:
     def bytes_moved(self) -> int:
         """All that the step must read and write."""
         stored = sum(x.nbytes for x in (self.v, *self.caches)) if self.write else 0
-        return 2 * (self.q.nbytes + self.k.nbytes) + stored
+        return int(2 * (self.q.nbytes + self.k.nbytes) + stored)
 
     def fused(self) -> None:
         rope, norm, write = self.step.rotary, self.norm, self.write
@@ -103,7 +103,8 @@ class Workload:
         for start in range(0, len(self.q), CHECKED_AT_ONCE):
             some = slice(start, start + CHECKED_AT_ONCE)
             q, k, v = (x[some].double() for x in inputs)
-            exact = _step(q, k, *self._cos_sin[:, some], self._pairs, norm, None)
+            cos, sin = self._cos_sin[:, some]
+            exact = _step(q, k, cos, sin, self._pairs, norm, None)
             exact += (_normalized_v(v, self.step.v_norm_eps),)
             for got, source in zip(results, sources, strict=True):
                 error = (got[some].cpu().double() - exact[source]).abs().amax(-1)

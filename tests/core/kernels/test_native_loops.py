@@ -14,10 +14,11 @@ pytestmark = pytest.mark.parametrize(
 )
 # The head's size and its rotated channels: every count of parts, whole and partial.
 WIDTHS = [(n, n) for n in (6, 32, 40, 64, 72, 96, 104, 128, 160)] + [(80, 20), (256, 128), (72, 64)]
+SLOW_DTYPES = [pytest.param(x, marks=pytest.mark.slow) for x in (torch.float16, torch.float32)]
 KINDS = [NORMS["rms"], NORMS["across"], ("D", None, {"kind": "layer"}), NORMS["layer"]]
 
 
-@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float32], ids=str)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, *SLOW_DTYPES], ids=str)
 @pytest.mark.parametrize("pairing", ["half", "adjacent"])
 def test_every_width_with_every_norm(backend, pairing, dtype):
     for size, rotated in WIDTHS:

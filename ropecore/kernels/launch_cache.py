@@ -77,12 +77,23 @@ def run(options: Options, operands: Operands) -> None:
 
 
 def _unless_ambiguous(launch: _Repeat, spec: RotarySpec, x: Operands) -> _Repeat:
-    """Positions `[B, T]` pass with every batch but one: that of as many sequences as axes."""
+    """Positions `[B, T]` fail when B is the number of axes, and lengths `[T]` when B is T."""
     given = (x.positions, x.old_positions)
-    if spec.num_axes == 1 or not any(p is not None and p.dim() == 2 and len(p) > 1 for p in given):
+    by_axes = spec.num_axes > 1 and any(
+        p is not None and p.dim() == 2 and len(p) > 1 for p in given
+    )
+    by_tokens = x.lengths is not None and x.lengths.dim() == 1 and x.q.dim() == 4 and len(x.q) > 1
+    if not (by_axes or by_tokens):
         return launch
-    batch = struct.pack("q", spec.num_axes)
-    return lambda operands, words: words.startswith(batch, SIZES_START) or launch(operands, words)
+
+    def checked(operands: Sequence[Any], words: bytes) -> bool:
+        batch, tokens = struct.unpack_from("2q", words, SIZES_START)
+        if (by_axes and batch == spec.num_axes) or (by_tokens and batch == tokens):
+            return True
+        launch(operands, words)
+        return False
+
+    return checked
 
 
 def with_outputs(options: Options, operands: Operands) -> tuple[Tensor, Tensor | None]:

@@ -177,6 +177,11 @@ def _check_lengths(lengths: Any, tokens: tuple[int, ...]) -> None:
     by_row = len(shape) == len(tokens) == 2 and (shape[0] == 1 or shape[0] == tokens[0])
     if not (by_row and (shape[1] == 1 or shape[1] == tokens[1])) and shape != tokens[-1:]:
         raise TensorError(f"lengths are {list(shape)}; give one for each token: {list(tokens)}.")
+    if len(shape) < len(tokens) and tokens[0] > 1 and tokens[0] == tokens[1]:
+        raise TensorError(
+            f"lengths are {list(shape)}, which could be by sequence or by token. Pass [B, 1] or "
+            "[1, T]."
+        )
 
 
 def _check_parameters(operands: Operands, head_dim: int, options: Options) -> None:

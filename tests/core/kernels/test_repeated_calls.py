@@ -128,6 +128,15 @@ def test_rows_that_come_to_overlap_with_a_new_count_are_refused():
         ROPE.rotate_(torch.arange(4), memory.as_strided((4, 2, 8), (8, 24, 1)))
 
 
+def test_flat_lengths_for_as_many_sequences_as_tokens_stay_ambiguous():
+    block = {"rope_type": "dynamic", "factor": 2}
+    rope = ropecore.get_rope(head_dim=8, rope_scaling=block, max_position=32)
+    lengths = torch.tensor([4, 40, 80, 99])
+    rope.rotate_(torch.arange(4), torch.ones(2, 4, 1, 8), lengths=lengths)
+    with pytest.raises(TensorError, match="by sequence or by token"):
+        rope.rotate_(torch.arange(4), torch.ones(4, 4, 1, 8), lengths=lengths)
+
+
 def test_a_batch_as_large_as_the_axes_stays_ambiguous():
     rope = ropecore.get_rope(head_dim=8, rope_scaling={"mrope_section": [2, 1, 1]})
     rope.rotate_(torch.zeros(2, 4), torch.ones(2, 4, 1, 8))

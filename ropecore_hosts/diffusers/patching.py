@@ -8,7 +8,7 @@ from diffusers import ModelMixin
 from torch import nn
 
 from ropecore import ConfigError, Model, PromptError, Rotary, UnknownArchitectureError, load
-from ropecore_hosts.diffusers import attention, inputs, trial
+from ropecore_hosts.diffusers import attention, inputs, pristine, trial
 from ropecore_hosts.diffusers.source import Places, PositionSource, Reader, reloaded
 from ropecore_hosts.patching import edits, guard
 from ropecore_hosts.patching.lock import exclusive
@@ -45,6 +45,8 @@ def patch(
         with guard.refusing(root, "the trial", RELEASES):
             sources, gates = guard.undisturbed(root, lambda: _try(root, trial_inputs, ignore))
             writes = _scaling([*sources.values()], gates, rope_scaling) if rope_scaling else []
+        for stock in sources:
+            pristine.clear_caches(type(stock))
         writes += edits.swapped(root, sources)
         for parent in root.modules():
             if held := {n: sources[x] for n, x in parent._modules.items() if x in sources}:

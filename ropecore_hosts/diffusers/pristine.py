@@ -54,7 +54,8 @@ class Pristine(Stored):
             if now.is_meta:  # It is offloaded.
                 continue
             table = table.to(now.device)
-            is_same = (((now - table).abs() <= _ROUNDING) | (now == table.bfloat16())).all()
+            is_cast = (now == table.bfloat16()) | (now == table.half().bfloat16())
+            is_same = (((now - table).abs() <= _ROUNDING) | is_cast).all()
             if torch.compiler.is_compiling() or (
                 now.is_cuda and torch.cuda.is_current_stream_capturing()
             ):
@@ -98,9 +99,26 @@ def _methods(kind: type, package: str) -> tuple[str, ...]:
         for name, method in vars(base).items():
             if isinstance(inner := inspect.unwrap(method), FunctionType):
                 used = method, inner, *map(inner.__globals__.get, inner.__code__.co_names)
-                homes = (x.__globals__["__name__"] for x in used if isinstance(x, FunctionType))
-                names.append(name if all(x.split(".")[0] in known for x in homes) else f"!{name}")
+                homes = (_home(x).split(".")[0] for x in used if callable(x))
+                names.append(name if known.issuperset(homes) else f"!{name}")
     return tuple(names)
+
+
+def _home(code: Any) -> str:
+    """The module whose code this is. `functools.wraps` cannot disguise it, and a partial has none."""
+    code = getattr(code, "__func__", code)
+    if isinstance(code, FunctionType):
+        return str(code.__globals__["__name__"])
+    kind = code if isinstance(code, type) else type(code)
+    return "" if isinstance(code, partial) else kind.__module__
+
+
+def clear_caches(kind: type) -> None:
+    """What a trial left in a method's cache would hide a later change of the tables."""
+    for method in (x for base in kind.__mro__[:-2] for x in vars(base).values()):
+        is_wrapper = isinstance(method, FunctionType)
+        for each in inspect.getclosurevars(method).nonlocals.values() if is_wrapper else [method]:
+            getattr(each, "cache_clear", tuple)()
 
 
 class _Weightless(TorchFunctionMode):

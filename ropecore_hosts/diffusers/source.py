@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ropecore import Model, RopeError, load
+from ropecore import ConfigError, Model, RopeError, load
 from ropecore_hosts.diffusers import packed
 from ropecore_hosts.diffusers.pristine import Pristine, is_hooked
 from ropecore_hosts.patching.edits import Write
@@ -89,7 +89,10 @@ def _grids(shapes: Any) -> list[list[int]]:
 def reloaded(config: str, rope_scaling: Mapping[str, Any] | None = None) -> Model:
     """`patch` has accepted this config under the caller's waivers, so all its keys are waived."""
     data = json.loads(config)
-    return load(data, rope_scaling=rope_scaling, ignore=data.keys() - {"rope_scaling"})
+    try:
+        return load(data, rope_scaling=rope_scaling, ignore=data.keys() - {"rope_scaling"})
+    except ConfigError as error:  # Its last line would list those waivers.
+        raise ConfigError(str(error).partition("\nTo load it as it is")[0]) from None
 
 
 _loaded = lru_cache(maxsize=16)(reloaded)

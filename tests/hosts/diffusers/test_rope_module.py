@@ -88,6 +88,12 @@ def helper_function(model, monkeypatch):
     )
 
 
+def partial_function(model, monkeypatch):
+    home = sys.modules[type(model).__module__]
+    scaled = functools.partial(home.get_1d_rotary_pos_embed, ntk_factor=8.0)
+    monkeypatch.setattr(home, "get_1d_rotary_pos_embed", scaled)
+
+
 def table_data(model, monkeypatch):
     model.rope.freqs_sin.data[30:].neg_()
 
@@ -147,6 +153,21 @@ def test_a_change_after_the_patch_takes_effect_unless_it_would_drop_a_scaling(
     with pytest.raises(ropecore.RopeError, match="cannot reach its rope module"):
         scaled(**inputs)
     assert_same(rescale(scaled, None), stock, inputs)
+
+
+def test_a_partial_in_place_of_the_helper_takes_effect(monkeypatch):
+    stock, model, inputs = host("flux"), patch(host("flux")), batch("flux")
+    before = stock(**inputs).sample
+    partial_function(stock, monkeypatch)
+    assert (stock(**inputs).sample - before).abs().max() > 1e-3
+    assert_same(model, stock, inputs)
+
+
+def test_the_trial_leaves_nothing_in_the_module_s_caches():
+    stock, model = host("qwen_image"), patch(host("qwen_image"))
+    for rope in (stock.pos_embed, model.pos_embed):
+        rope.pos_freqs, rope.neg_freqs = rope.pos_freqs**2, rope.neg_freqs**2
+    assert_same(model, stock, batch("qwen_image"))
 
 
 def test_a_hook_on_the_rope_module_outlives_the_patch():

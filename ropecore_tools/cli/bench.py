@@ -144,10 +144,9 @@ def _steps(model: Model) -> dict[AttentionSpec, list[int | str]]:
             step = model.attention(layer)
         except ConfigError as error:
             warn(f"Only the rotation is checked and timed. {error}")
-            spec = model._spec(layer)
-            step = (
-                AttentionSpec(head_dim=spec.head_dim, softmax_scale=1, spec=spec) if spec else None
-            )
+            step = None
+        if step is None and (spec := model._spec(layer)):  # Linear attention may rotate too.
+            step = AttentionSpec(head_dim=spec.head_dim, softmax_scale=1, spec=spec)
         if step:
             steps.setdefault(step, []).append(layer)
     if not steps:

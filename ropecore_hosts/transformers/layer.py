@@ -167,6 +167,23 @@ class PatchedRotary(StandIn):
     def hold(self) -> None:
         diversions.hold(self, [*sites(self.functions), *_SITES])
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._refuse_edit(name)
+        super().__setattr__(name, value)
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        self._refuse_edit(name)
+        super().register_buffer(name, tensor, persistent)
+
+    def _refuse_edit(self, name: str) -> None:
+        stock = vars(self).get("_modules", {}).get("stock")
+        is_setting = stock and (name in stock._buffers or type(vars(stock).get(name)) is float)
+        if is_setting:
+            raise RopeError(
+                f"A model patched by ropecore does not use {name}, so it cannot be changed. Call "
+                "unpatch, and then patch with a rope_scaling."
+            )
+
     def extra_repr(self) -> str:
         return "\n".join(f"{route.layer_type or 'all'}: {route.rotary}" for route in self.routes)
 

@@ -5,7 +5,7 @@ import os
 import re
 import reprlib
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -21,8 +21,12 @@ from ropecore_hosts.transformers.trial import plain_attributes
 from ropecore_hosts.transformers.weightless import Weightless
 
 _IGNORED = -100
-_PER_TOKEN = re.compile(r"input_ids|labels|attention_mask|\w*token_type_ids")
-_REPLACED = ("attention_mask", "position_ids")
+_LOSS_MASKS = ("completion_mask", "assistant_masks")  # TRL's
+_PER_TOKEN = re.compile(
+    "|".join(("input_ids|labels|attention_mask|.*token_type_ids", *_LOSS_MASKS))
+)
+# An example's own marks of where documents start. The batch gets new ones.
+_MARKS = re.compile("attention_mask|position_ids|seq_idx|seq_len(gth)?s|cu_seq.*|max_length_[qk]")
 _PLACEHOLDERS = [f"{m}_token_{n}" for m in ("image", "video", "audio") for n in ("id", "index")]
 _BOUNDS = {"return_seq_idx": True, "return_flash_attn_kwargs": True}
 _PAD = "Pad the examples instead."
@@ -78,13 +82,34 @@ class PackingCollator(Stored):
             )
 
     def __call__(self, examples: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        documents = [_document(i, each, self._placeholders) for i, each in enumerate(examples)]
+        if not isinstance(examples, Iterable):
+            raise PromptError(f"Pass a list of examples, not {reprlib.repr(examples)}.")
+        documents = [self._document(index, each) for index, each in enumerate(examples)]
         if not any(len(each["input_ids"]) for each in documents):
             raise PromptError("There is nothing to pack: no example has any tokens.")
         batch = self._packed(documents)
         if len(documents) > 1 and (problem := self._uncovered(batch, documents)):
             raise PromptError(f"These examples cannot be packed: {problem}")
         return batch
+
+    def _document(self, index: int, example: Mapping[str, Any]) -> dict[str, Tensor]:
+        """Tensors, with no batch dimension and no padding."""
+        document = _tensors(index, example)
+        tokens = document["input_ids"]
+        kept = document.get("attention_mask", torch.ones_like(tokens)) != 0
+        if (self._positions(index, document)[0, 0, kept].diff() != 1).any():
+            raise PromptError(
+                f"Example {index} is packed already: its mask, position_ids or lengths mark "
+                "several documents. Pass each as an example of its own."
+            )
+        document = {
+            name: x[kept] if _PER_TOKEN.fullmatch(name) else x
+            for name, x in document.items()
+            if not _MARKS.fullmatch(name)
+        }
+        labels = _labels(index, document, self._placeholders)
+        inputs = {name: x for name, x in document.items() if x.numel() and name not in _LOSS_MASKS}
+        return inputs | {"input_ids": tokens[kept].long(), "labels": labels}
 
     def _packed(self, documents: list[dict[str, Tensor]]) -> dict[str, Any]:
         batch: dict[str, Any] = self._flatten(documents, return_tensors="pt")
@@ -228,8 +253,8 @@ def _is_close(a: Tensor, b: Tensor, error: float) -> bool:
     return bool(((a - b).norm(dim=-1) <= error * a.norm(dim=-1)).all())
 
 
-def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -> dict[str, Tensor]:
-    """Tensors, with no batch dimension and no padding."""
+def _tensors(index: int, example: Mapping[str, Any]) -> dict[str, Tensor]:
+    """Those with an entry for each token are flat."""
     document = {}
     for name, value in example.items() if isinstance(example, Mapping) else ():
         try:
@@ -246,15 +271,20 @@ def _document(index: int, example: Mapping[str, Any], placeholders: list[int]) -
     for name in rows:
         if document[name].numel() != tokens.numel():
             raise PromptError(f"Example {index}: {name} and input_ids differ in length.")
-    kept = document.get("attention_mask", torch.ones_like(tokens)).flatten() != 0
-    document |= {name: document[name].flatten()[kept] for name in rows}
-    if "labels" not in document:  # Nothing is learned from predicting a placeholder.
-        ids = document["input_ids"].long()
-        is_media = torch.isin(ids, ids.new_tensor(placeholders)) | (document.get(TYPES, 0) != 0)
-        document["labels"] = ids.masked_fill(is_media, _IGNORED)
-    return {name: x for name, x in document.items() if name not in _REPLACED and x.numel()} | {
-        name: document[name].long() for name in ("input_ids", "labels")
+    return {n: x for n, x in document.items() if x.numel()} | {
+        n: document[n].flatten() for n in rows
     }
+
+
+def _labels(index: int, document: dict[str, Tensor], placeholders: list[int]) -> Tensor:
+    ids, labels = document["input_ids"].long(), document.get("labels")
+    # Nothing is learned from predicting a placeholder.
+    skipped = torch.isin(ids, ids.new_tensor(placeholders)) | (document.get(TYPES, 0) != 0)
+    for name in document.keys() & _LOSS_MASKS:
+        skipped |= document[name] == 0
+        if labels is not None and (labels[document[name] == 0] != _IGNORED).any():
+            raise PromptError(f"Example {index} has labels where its {name} is 0. Keep only one.")
+    return ids.masked_fill(skipped, _IGNORED) if labels is None else labels.long()
 
 
 def _joined(name: str, documents: list[dict[str, Tensor]]) -> Tensor:

@@ -36,7 +36,9 @@ class RopeIndex(Stored):
         given = dict(zip(self.parameters[: len(args)], args, strict=True))
         given |= {name: kwargs[name] for name in self.parameters if name in kwargs}
         if (mask := given.get("attention_mask")) is not None:
-            given["attention_mask"] = mask != 0  # transformers reads no document numbers from it.
+            if (mask != 0).any() and (mask[mask != 0] != mask.max()).any():
+                raise PromptError(f"transformers reads no documents from attention_mask. {_PACK}")
+            given["attention_mask"] = mask != 0
         ids, deltas = self.model.batch_positions(**given)
         if self.is_floating or ids.is_floating_point():
             ids, deltas = ids.float(), deltas.float()
@@ -75,11 +77,10 @@ def refuse_wrong(host: Any, given: Kwargs, axes: int, has_cache: bool) -> None:
         is_flat = has_images and bool((positions[-axes:] == positions[-1]).all())
     else:
         inside = media[:, 1:] & media[:, :-1]
-        flat = inside & (positions[-axes:].diff() == 1).all(0)
-        if not inside.any():
-            return
+        steps = positions[-axes:].diff()
+        flat = inside & (steps == steps[0]).all(0)
         # Two images of one token each may lie side by side.
-        is_flat = bool((flat == inside).all() or (flat[:, 1:] & flat[:, :-1]).any())
+        is_flat = bool((inside.any() & (flat == inside).all()) | (flat[:, 1:] & flat[:, :-1]).any())
     restarts = _restarts(given.get("attention_mask"), positions)
     # With no images, placeholders are text that the model wrote, unless a collator dropped them.
     if is_flat and (has_images or restarts):

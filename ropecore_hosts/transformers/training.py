@@ -56,7 +56,9 @@ class Guard(Stored):
         def refuse(gradient: Tensor) -> None:
             raise ConfigError(problem)
 
-        output[0].register_hook(refuse)
+        for hidden in (output[0], *(getattr(output, "hidden_states", None) or ())):
+            if hidden.requires_grad:
+                hidden.register_hook(refuse)
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"root": self.root(), "sound_bases": set()}

@@ -13,7 +13,7 @@ import pytest
 import torch
 from support import tiny_models as tiny
 
-from ropecore import ConfigError
+from ropecore import ConfigError, RopeError
 from ropecore_hosts.patching import stored
 from ropecore_hosts.transformers import patch, unpatch
 
@@ -136,6 +136,12 @@ def test_a_cast_does_not_round_the_frequencies(dtype, patch_first):
     model = patch(model).to(dtype) if patch_first else patch(model.to(dtype))
     assert tiny.logits(model, inputs).dtype == dtype
     tiny.assert_close(tiny.logits(model.double(), inputs).float(), tiny.logits(exact, inputs))
+
+
+@pytest.mark.parametrize("name", ["attention_scaling", "inv_freq"])
+def test_an_edit_of_the_patched_rotary_module_is_refused(name):
+    with pytest.raises(RopeError, match=f"does not use {name}"):
+        setattr(patch(tiny.build("qwen3")).model.rotary_emb, name, torch.ones(8))
 
 
 def test_unpatch_after_a_move_gives_the_moved_stock_model():

@@ -7,7 +7,7 @@ import torch
 import transformers
 from support import tiny_models as tiny
 
-from ropecore import ConfigError, PromptError
+from ropecore import ConfigError, PromptError, load
 from ropecore.integrations.transformers import PackingCollator, patch
 
 GRIDS = ([(1, 4, 6)], [], [(1, 6, 2), (1, 2, 4)])
@@ -75,6 +75,49 @@ def test_a_bad_example_is_named(change, message):
     examples = documents()
     with pytest.raises(PromptError, match=message):
         PackingCollator(tiny.config("qwen2_vl"))([*examples[:2], examples[2] | change])
+
+
+@pytest.mark.parametrize(
+    ("several", "one"),
+    [
+        ({"seq_lengths": [2, 2]}, {"seq_lengths": [4]}),
+        ({"cu_seqlens": [0, 2, 4]}, {"cu_seqlens": [0, 4]}),
+        ({"position_ids": [0, 1, 0, 1]}, {"position_ids": [0, 1, 2, 3]}),
+        ({"position_ids": [0, 1, 50, 51]}, {"position_ids": [[0, 1, 2, 3]]}),
+        ({"attention_mask": [1, 1, 2, 2]}, {"attention_mask": [1, 1, 1, 1]}),
+    ],
+)
+def test_an_example_that_is_packed_already_is_refused(several, one):
+    collate, example = PackingCollator(tiny.config("qwen3")), {"input_ids": [3, 4, 5, 6]}
+    torch.testing.assert_close(collate([example | one, example]), collate([example, example]))
+    with pytest.raises(PromptError, match="Example 1 is packed already"):
+        collate([example, example | several])
+
+
+@pytest.mark.parametrize("name", ["completion_mask", "assistant_masks"])
+def test_trl_s_masks_choose_the_labels(name):
+    collate = PackingCollator(tiny.config("qwen3"))
+    example = {"input_ids": [3, 4, 5, 6], name: [0, 0, 1, 1]}
+    batch = collate([example])
+    assert batch["labels"].tolist() == [[-100, -100, 5, 6]] and name not in batch
+    with pytest.raises(PromptError, match=f"labels where its {name} is 0"):
+        collate([example | {"labels": [3, 4, 5, 6]}])
+
+
+def test_one_axis_of_the_right_positions_and_numbered_masks_are_refused():
+    model, example = patch(tiny.build("qwen2_5_vl")), tiny.document((1, 4, 6))
+    for axis in load(model.config).batch_positions(**example)[0]:
+        with pytest.raises(PromptError, match="as if they were text"):
+            model(**example, position_ids=axis)
+    example["attention_mask"][:, -1] = 2
+    with pytest.raises(PromptError, match="reads no documents"):
+        model(**example)
+
+
+def test_a_packed_row_of_text_that_would_leak_is_refused():
+    batch = transformers.DataCollatorWithFlattening()([{"input_ids": [3, 4, 5]}] * 2)
+    with pytest.raises(PromptError, match="attend to each other"):
+        patch(tiny.build("qwen3_vl"))(**batch)
 
 
 def test_an_empty_batch_and_an_unknown_option():
@@ -214,4 +257,4 @@ def test_right_positions_pass(side, model):
     ids, _ = model.model.get_rope_index(**inputs)
     expected = tiny.logits(model, inputs)
     tiny.assert_close(tiny.logits(model, inputs | {"position_ids": ids}), expected)
-    model(torch.tensor([[5, 6, 7, 5, 6]]), position_ids=torch.tensor([[0, 1, 2, 0, 1]]))
+    model(torch.tensor([[5, 6, 7, 5, 6]]), position_ids=torch.tensor([[3, 4, 5, 6, 7]]))

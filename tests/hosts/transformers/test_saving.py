@@ -97,6 +97,13 @@ def test_training_that_would_not_reload_is_refused_and_saving_is_not(make, base,
     assert (tmp_path / FILE).exists()
 
 
+def test_a_loss_on_an_inner_layer_is_refused_too(base):
+    model = lora(patch(load(base), YARN)).train()
+    hidden = model(tiny.batch()["input_ids"], output_hidden_states=True).hidden_states[1]
+    with pytest.raises(ConfigError, match="ropecore will not train"):
+        hidden.square().mean().backward()
+
+
 def test_training_that_reloads_passes(base, tmp_path):
     patch(load(base), YARN).save_pretrained(tmp_path)
     for model in (lora(patch(load(base))), lora(restore(load(tmp_path), tmp_path))):

@@ -105,7 +105,7 @@ def _methods(kind: type, package: str) -> tuple[str, ...]:
 
 
 def _home(code: Any) -> str:
-    """The module whose code this is. `functools.wraps` cannot disguise it, and a partial has none."""
+    """The module of this code, which `functools.wraps` cannot disguise. A partial has none."""
     code = getattr(code, "__func__", code)
     if isinstance(code, FunctionType):
         return str(code.__globals__["__name__"])

@@ -60,7 +60,8 @@ def _lacks_only_timing(placer: Placer, tokens: list[int], items: list[MediaItem]
 
 def _prompt(padded: Any, media: Any) -> tuple[list[int], list[MediaItem]]:
     """By now, SGLang has replaced each item's placeholders with a hash of its content."""
-    tokens, items = list(padded), []
+    tokens = list(padded)
+    items: list[MediaItem] = []
     for item in media.mm_items:
         modality, runs = item.modality.name.lower(), item.offsets or ()
         if (placeholder := getattr(media, _PLACEHOLDERS.get(modality, ""), None)) is not None:

@@ -61,7 +61,7 @@ def _fake(positions: Tensor, q: Tensor, k: Tensor, *rest: Any) -> tuple[Tensor, 
     return q.new_empty(q.shape, dtype=q_dtype), k.new_empty(k.shape), k.new_empty(0)
 
 
-_LIBRARY = torch.library.Library("ropecore_vllm", "FRAGMENT")  # type: ignore[no-untyped-call]
+_LIBRARY = torch.library.Library("ropecore_vllm", "FRAGMENT")
 # Any strides will do, so Inductor hands over views of the projection and copies nothing.
 direct_register_custom_op(
     "step", _step, fake_impl=_fake, target_lib=_LIBRARY, tags=(torch.Tag.flexible_layout,)

@@ -29,7 +29,7 @@ def take_over(
         if (kinds := getattr(module, "rope_type", None)) is None:
             continue
         names = vars(sys.modules[type(module).__module__])
-        apply = names.get(_APPLY)
+        apply: Any = names.get(_APPLY)
         apply = apply.args[0] if isinstance(apply, partial) and apply.func is _apply else apply
         proved = {}
         for layer_type, kind in kinds.items() if isinstance(kinds, dict) else [(None, kinds)]:

@@ -300,6 +300,9 @@ def test_vllms_own_fusion_still_matches(config, monkeypatch):
     layer.attn.impl.fused_qk_norm_rope_kvcache_supported = lambda: True
     layer.attn.impl.do_qk_norm_rope_kvcache_update = lambda *args, **kwargs: None
     config.model_config.dtype = torch.bfloat16  # It has no patterns for float32.
+    pattern = theirs.QkNormRopeKvCachePattern  # Its float8 forms need ROCm's operators.
+    register = pattern.register
+    monkeypatch.setattr(pattern, "register", lambda p, to: p.quant_query or register(p, to))
     own = theirs.QkNormRopeKvCacheFusionPass(config)
     first = NoOpEliminationPass, SplitCoalescingPass, ScatterSplitReplacementPass
     start, call, _ = with_ropecore(layer, config, *(each(config) for each in first), own)

@@ -160,6 +160,7 @@ def test_a_family(name, model_config, feature, monkeypatch):
 def test_video_embeddings_with_no_timing(name, model_config, feature, monkeypatch):
     monkeypatch.setenv("ROPECORE_VLLM_TRUNCATE", "1")
     ours, stock = without_weights(name, model_config)
+    vars(ours)["config"] = stock.config  # For vLLM's own code, which has the default.
     config = getattr(stock.config, "thinker_config", stock.config)
     prompt = (
         [5, *[config.video_token_id] * 3, 6],

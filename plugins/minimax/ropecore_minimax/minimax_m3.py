@@ -12,6 +12,8 @@ from .minimax_m3_vl import minimax_m3_vl_text
 
 
 def _with_width(text: Config) -> Config:
+    if "head_dim" not in text:
+        text.refuse("head_dim", "is missing, and the engines' defaults differ. Add it.")
     if "partial_rotary_factor" in rope_block(text):
         return text
     if not (width := text.integer("rotary_dim", default=None)):

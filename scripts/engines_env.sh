@@ -4,7 +4,7 @@
 # and the functions `pip`, `build_vllm_kernels`, `install_ropecore` and `run_tests`.
 vllm_version=0.36.0
 sglang_version=1.0.1
-given=${ENGINES_VENV:-${TEST_VLLM_VENV:-}}
+given=${ENGINES_VENV:-}
 venv=${given:-$root/.venv-engines}
 python=$venv/bin/python
 work=$(mktemp -d)

@@ -65,10 +65,9 @@ class T5Gemma2:
         decoder = gemma3.rope_config(text_config(config, "decoder"))
         encoder = gemma3.rope_config(config.section("encoder"))
         named = {f"encoder.{name}": spec for name, spec in encoder.specs.items()}
-        steps = {f"encoder.{name}": step for name, step in encoder.attention.items()}
-        return replace(
-            decoder, specs={**decoder.specs, **named}, attention={**decoder.attention, **steps}
-        )
+        steps = dict(decoder.attention)
+        steps.update((f"encoder.{name}", step) for name, step in encoder.attention.items())
+        return replace(decoder, specs={**decoder.specs, **named}, attention=steps)
 
 
 def _spec(config: Config, layer_type: str) -> RotarySpec:

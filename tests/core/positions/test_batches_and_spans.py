@@ -149,7 +149,10 @@ def test_a_prompt_that_disagrees_with_itself(tokens, inputs, message):
         ({"attention_mask": [[1, 2, 1, 1, 1, 1, 1, 1]] * 2}, "each in one piece"),
         ({"attention_mask": [[1] * 8]}, "attention_mask has the shape"),
         ({"cu_seqlens": [0, 3, 16]}, "hold the end of each row"),
-        ({"cu_seqlen": [0, 8, 16]}, "'cu_seqlen' would move no position"),
+        (
+            {"cu_seqlen": [0, 8, 16], "image_grid_thw": [[1, 4, 6]] * 2},
+            "'cu_seqlen' would move no position",
+        ),
         ({"cu_seqlens": 3}, "must rise from 0 to 16"),
         ({"cu_seqlens": []}, "must rise from 0 to 16"),
         ({"cu_seqlens": [0, 3, 8, 16]} | GRID, "Row 0, document 0: image 0 needs 6"),

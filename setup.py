@@ -41,9 +41,14 @@ class BuildExtension(build_ext):
             extension.extra_link_args.append("-fopenmp")
         compile_all = self.compiler.compile
 
-        def compile_in_parallel(sources: list[str], **options: object) -> list[str]:
+        def compile_in_parallel(sources: list[str], extra_postargs: list[str], **options: object):
+            def compile_one(source: str) -> str:
+                # The kernels are vectorised by hand, so -O3 would only slow their build.
+                flags = [*extra_postargs, "-O2"] if "kernel_" in source else extra_postargs
+                return compile_all([source], extra_postargs=flags, **options)[0]
+
             with ThreadPoolExecutor(os.cpu_count()) as pool:  # Each kernel takes many seconds.
-                return list(pool.map(lambda source: compile_all([source], **options)[0], sources))
+                return list(pool.map(compile_one, sources))
 
         self.compiler.compile = compile_in_parallel
         super().build_extension(extension)
@@ -79,7 +84,7 @@ setup(
             depends=sorted(path.as_posix() for path in sources.glob("*.h")),
             define_macros=[("Py_LIMITED_API", "0x030B0000")] if limited_api else [],
             # The source says where to fuse a multiply and an add, so that results do not vary.
-            extra_compile_args=["-O2", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
+            extra_compile_args=["-O3", "-g0", "-ffp-contract=off", "-fvisibility=hidden"],
             libraries=["m"],
             py_limited_api=limited_api,
             optional=True,

@@ -53,10 +53,8 @@ class GridModel:
             "video": config.integer("video_token_id", default=self.video_token_id, minimum=0),
         }
         times = self.times(config, prompt) if self.times else None
-        rules = {
-            "image": GridRule("image_grid_thw", merge, extra_columns=self.extra_columns),
-            "video": GridRule(
-                "video_grid_thw", merge, 1, self.per_frame, self.extra_columns, times
-            ),
-        }
+        video = ("video_grid_thw", merge, 1, self.per_frame, self.extra_columns, times)
+        image = ("image_grid_thw", merge, 1, False, self.extra_columns, None)
+        make = tuple.__new__  # Half the cost of the constructor, in every prompt.
+        rules = {"image": make(GridRule, image), "video": make(GridRule, video)}
         return grid_positions(prompt, prompt.media(placeholders), rules)

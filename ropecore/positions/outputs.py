@@ -123,7 +123,7 @@ class Outputs:
 
     def check_all_taken(self) -> None:
         for queue in self._queues.values():
-            if queue.given and len(queue):
+            if queue.taken < len(queue._entries):
                 raise queue.left_over()
 
     @staticmethod
@@ -142,10 +142,12 @@ class Outputs:
 
 def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
     array = as_numbers(name, value) if isinstance(kind, str) else as_integers(name, value)
-    width = 1 if kind == "number" or not array.ndim else max(array.shape[-1], 1)
-    check_size(name, array.size // width, MAX_ITEMS)
+    shape = array.shape
+    width = (shape[-1] or 1) if shape and kind != "number" else 1
+    if array.size > MAX_ITEMS:
+        check_size(name, array.size // width, MAX_ITEMS)
     if kind == "row":
-        return list(array.reshape(-1, width)) if array.size and array.ndim else []
+        return list(array.reshape(-1, width)) if array.size and shape else []
     if kind == "number":
         numbers: list[float] = array.ravel().tolist()
         for index, number in enumerate(numbers):
@@ -156,11 +158,11 @@ def _entries(name: str, value: Any, item: str, kind: Kind) -> list[Any]:
         return numbers
     if not array.size:
         return []
-    if not array.ndim or array.shape[-1] != kind:
+    if not shape or width != kind:
         raise PromptError(
             f"{name} has the shape {list(array.shape)}; each {item} needs a row of {kind} sizes."
         )
-    grids: list[list[int]] = (array if array.ndim == 2 else array.reshape(-1, kind)).tolist()
+    grids: list[list[int]] = (array if len(shape) == 2 else array.reshape(-1, kind)).tolist()
     for grid in grids:
         if min(grid) < 1:
             index = grids.index(grid)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -216,6 +217,11 @@ def restore(version: int, *arguments: Any) -> Positions:
 
 
 def as_tensor(array: Array) -> torch.Tensor:
+    return _from_numpy()(array if array.flags.writeable else array.copy())
+
+
+@cache
+def _from_numpy() -> Callable[[Array], torch.Tensor]:
     import torch
 
-    return torch.from_numpy(array if array.flags.writeable else array.copy())
+    return torch.from_numpy

@@ -72,24 +72,25 @@ def update(
     q_scale: float | Tensor | None = None,
 ) -> None:
     """Rotate in place, or into `out`."""
-    operands: tuple[Any, ...] = (positions, q, k)
-    written: tuple[Any, ...] = (q,) if k is None else (q, k)
     parameters, norm_options = (_NO_PARAMETERS, None) if norm is None else _split(norm)
+    written: tuple[Any, ...] = (q,) if k is None else (q, k)
+    if out is not None:
+        written = out[:1] if out[1] is None else out
     stored: tuple[Any, ...] = _NO_WRITE
     if write is not None:
         if not isinstance(write, KVWrite):
             raise TensorError(f"write is {show(write)}; it must be a ropecore.KVWrite.")
-        stored = write[:]  # Dynamo cannot add a named tuple before torch 2.13.
         if write.slots is None:
             raise TensorError("slots is None, but a cache write needs it.")
+        stored = write[:]  # Dynamo cannot add a named tuple before torch 2.13.
+        written += (write.k_cache,) if write.v_cache is None else (write.k_cache, write.v_cache)
+    operands: tuple[Any, ...] = (positions, q, k)
+    if out is not None or lengths is not None:
+        operands += (*(out or _NO_OUT), *parameters, *stored, q_scale, lengths)
+    elif write is not None:
         operands += _NO_OUT + parameters + stored
     elif norm is not None:
         operands += _NO_OUT + parameters
-    if out is not None or lengths is not None:
-        operands = (positions, q, k, *(out or _NO_OUT), *parameters, *stored, q_scale, lengths)
-        written = written if out is None else out[:1] if out[1] is None else out
-    if write is not None:
-        written += (write.k_cache,) if write.v_cache is None else (write.k_cache, write.v_cache)
     if unwatched() and repeat(
         (text, heads_first, norm_options, False), operands, is_grad_enabled()
     ):

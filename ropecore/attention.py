@@ -83,9 +83,9 @@ class AttentionSpec:
             self._check_shape(name, value)
         if self.norm is None:
             return None
-        names = ("eps", "weight_offset", "across_heads", "after_rotation", "only")
-        options: dict[str, Any] = {n: getattr(self, n) for n in names if getattr(self, n)}
-        return QKNorm(kind=self.norm, **{"eps": self.eps, **options, **parameters})
+        options = ("eps", "weight_offset", "across_heads", "after_rotation", "only")
+        given: dict[str, Any] = {name: getattr(self, name) for name in options} | parameters
+        return QKNorm(kind=self.norm, **given)
 
     def _check_shape(self, name: str, value: Any) -> None:
         import torch

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sized
 from typing import Any, NamedTuple, TypeVar, cast
 
 from ropecore.config import values
@@ -123,10 +123,15 @@ class Config(Mapping[str, Any]):
         default: D | Required = REQUIRED,
         minimum: int = 0,
         maximum: int = MAX_INTEGER,
+        count: int | None = None,
     ) -> tuple[int, ...] | D:
-        return self._get(
+        """Whole numbers, `count` of them if that is given."""
+        found = self._get(
             "integers", keys, default, values.to_tuple, values.to_integer, minimum, maximum
         )
+        if isinstance(found, Sized) and count not in (None, len(found)):
+            raise self.error(keys[0], f"has {len(found)} entries; it needs {count}.")
+        return found
 
     def numbers(
         self, *keys: str, default: D | Required = REQUIRED, positive: bool = True

@@ -66,3 +66,9 @@ def test_a_mistyped_local_path_is_not_taken_for_a_hub_subfolder(folder, monkeypa
     monkeypatch.chdir(folder({"runs/config.json": TEXT}))
     with pytest.raises(ropecore.ConfigError, match="no such file or folder"):
         ropecore.load("runs/first/config.json")
+
+
+def test_a_list_of_another_length_names_its_key():
+    config = {"_class_name": "LongCatImageTransformer2DModel", "axes_dims_rope": [64, 64]}
+    with pytest.raises(ropecore.ConfigError, match=r"axes_dims_rope has 2 entries; it needs 3\."):
+        ropecore.load(config)

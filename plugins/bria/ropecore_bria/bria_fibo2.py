@@ -27,9 +27,7 @@ NAMES = Names(__name__, "BriaFibo2Transformer2DModel", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     _gist_count(config, 0)
     head_dim = config.integer("dim", default=3584) // config.integer("n_heads", default=28)
-    dims = config.integers("axes_dims", default=(32, 48, 48))
-    if len(dims) != 3:
-        raise config.error("axes_dims", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("axes_dims", default=(32, 48, 48), count=3)
     base = config.number("rope_theta", default=256)
     spec = axial_spec(head_dim, dims, base, pairing="adjacent", partial=False)
     step = Attention(norm="rms", eps=1e-05, eps_key="norm_eps")

@@ -36,7 +36,5 @@ def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
 
 
 def _spans(config: Config) -> tuple[int, ...]:
-    spans = config.integers("rope_axes_dim", default=(256, 256), minimum=1, maximum=2**24)
-    if len(spans) != 2:
-        raise config.error("rope_axes_dim", f"has {len(spans)} entries; it needs 2.")
+    spans = config.integers("rope_axes_dim", default=(256, 256), minimum=1, maximum=2**24, count=2)
     return spans

@@ -33,9 +33,7 @@ def rope_config(config: Config) -> RopeLayout:
     block = config.section("rope_scaling")
     block.ignore("mrope_interleaved")  # The model always interleaves.
     sections = block.integers("mrope_section", default=(24, 20, 20), maximum=2**16)
-    sections = config.integers("rope_axes_dim", default=sections, maximum=2**16)
-    if len(sections) != 3:
-        raise config.error("rope_axes_dim", f"has {len(sections)} entries; it needs 3.")
+    sections = config.integers("rope_axes_dim", default=sections, maximum=2**16, count=3)
     head_dim = config.integer("head_dim", default=128)
     base = config.number("rope_theta", default=5_000_000)
     spec = axial_spec(head_dim, [head_dim], base, pairing="half")

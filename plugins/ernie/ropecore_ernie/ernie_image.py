@@ -23,9 +23,7 @@ NAMES = Names(__name__, "ErnieImageTransformer2DModel", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     heads = config.integer("num_attention_heads", default=24)
     head_dim = config.integer("hidden_size", default=3072) // heads
-    dims = config.integers("rope_axes_dim", default=(32, 48, 48))
-    if len(dims) != 3:
-        raise config.error("rope_axes_dim", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("rope_axes_dim", default=(32, 48, 48), count=3)
     runs = axial_spec(head_dim, dims, config.number("rope_theta", default=256), pairing="half")
     # Angles are laid out for adjacent pairs, but channels pair up by halves. So the two channels of
     # a pair differ in both frequency and axis.

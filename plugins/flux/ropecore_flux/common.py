@@ -7,9 +7,7 @@ STEP = Attention(norm="rms", eps_key=None)
 
 def layout(config: Config, base: float, dims: tuple[int, ...] = (16, 56, 56)) -> RopeLayout:
     """Adjacent pairs, with a run of channels for each axis. `dims` is the model's default."""
-    stated = config.integers("axes_dims_rope", default=dims)
-    if len(stated) != len(dims):
-        raise config.error("axes_dims_rope", f"has {len(stated)} entries; it needs {len(dims)}.")
+    stated = config.integers("axes_dims_rope", default=dims, count=len(dims))
     head_dim = config.integer("attention_head_dim", default=128)
     return RopeLayout.uniform(axial_spec(head_dim, stated, base, pairing="adjacent", partial=False))
 

@@ -25,9 +25,7 @@ NAMES = Names(__name__, "HeliosTransformer3DModel", verified="run")
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
-    dims = config.integers("rope_dim", default=(44, 42, 42))
-    if len(dims) != 3:
-        raise config.error("rope_dim", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("rope_dim", default=(44, 42, 42), count=3)
     head_dim = config.integer("attention_head_dim", default=128)
     base = config.number("rope_theta", default=10_000)
     spec = axial_spec(head_dim, dims, base, pairing="adjacent", partial=False)

@@ -28,9 +28,7 @@ def layout(config: Config, dims: tuple[int, ...], kind: object) -> RopeLayout:
 
 
 def three_dims(config: Config) -> tuple[int, ...]:
-    dims = config.integers("rope_axes_dim", default=(16, 56, 56))
-    if len(dims) != 3:
-        raise config.error("rope_axes_dim", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("rope_axes_dim", default=(16, 56, 56), count=3)
     return dims
 
 

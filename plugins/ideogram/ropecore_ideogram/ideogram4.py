@@ -27,9 +27,7 @@ def rope_config(config: Config) -> RopeLayout:
     head_dim = config.integer("attention_head_dim", default=256)
     base = config.number("rope_theta", default=5_000_000)
     spec = axial_spec(head_dim, [head_dim], base, pairing="half")
-    sections = config.integers("mrope_section", default=(24, 20, 20), maximum=head_dim)
-    if len(sections) != 3:
-        raise config.error("mrope_section", f"has {len(sections)} entries; it needs 3.")
+    sections = config.integers("mrope_section", default=(24, 20, 20), maximum=head_dim, count=3)
     # Time takes every pair that rows and columns leave, whatever its own section says.
     axes = interleaved_axes((head_dim, *sections[1:]))[: head_dim // 2]
     rotation = RopeLayout.uniform(spec.replace(axes=axes, num_axes=3))

@@ -72,9 +72,7 @@ def axial_input_positions(config: Config, inputs: AxialInputs, layer: str) -> Po
         builder.place("audio", [2 * seconds / span - 1])
         return builder.build()
 
-    scales = config.integers("vae_scale_factors", default=(8, 32, 32), minimum=1)
-    if len(scales) != 3:
-        raise config.error("vae_scale_factors", f"has {len(scales)} entries; it needs 3.")
+    scales = config.integers("vae_scale_factors", default=(8, 32, 32), minimum=1, count=3)
     grid = inputs.grid()
     t, h, w = grid.indices()
     frames = _centres(config, inputs.integer("start_frame", 0) + t, "patch_size_t", scales[0])

@@ -25,9 +25,7 @@ def rope_config(config: Config) -> RopeLayout:
     heads = config.integer("num_attention_heads", default=24)
     head_dim = config.integer("hidden_size", default=2304) // heads
     config.ignore("scaling_factor")  # The model does not read it.
-    dims = config.integers("axes_dim_rope", default=(32, 32, 32))
-    if len(dims) != 3:
-        raise config.error("axes_dim_rope", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("axes_dim_rope", default=(32, 32, 32), count=3)
     rotation = RopeLayout.uniform(
         axial_spec(head_dim, dims, 10_000, pairing="adjacent", partial=False)
     )

@@ -23,9 +23,7 @@ def rope_config(config: Config) -> RopeLayout:
 
 def frame(config: Config, grid: Sequence[int]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Rows `[rows, 1]` and columns `[columns]`, scaled to a square's area, and centred on it."""
-    patch = config.integers("patch_size", default=(1, 2, 2), minimum=1)
-    if len(patch) != 3:
-        raise config.error("patch_size", f"has {len(patch)} entries; it needs 3.")
+    patch = config.integers("patch_size", default=(1, 2, 2), minimum=1, count=3)
     side = math.sqrt(grid[1] * patch[1] * grid[2] * patch[2])
     rows, columns = (
         _SIDE * (0.5 + (np.arange(grid[axis]) - grid[axis] / 2) * patch[axis] / side)

@@ -21,9 +21,7 @@ from ropecore import (
 def rope_config(config: Config) -> RopeLayout:
     config.section("rope_parameters").ignore("patch_position")  # An embedding, which is added.
     config = config.with_defaults(rope_parameters={"grounding": {"rope_theta": 5e4}})
-    widths = config.integers("point_query_dims", default=(512, 512, 32), minimum=1)
-    if len(widths) != 3:
-        raise config.error("point_query_dims", f"has {len(widths)} entries; it needs 3.")
+    widths = config.integers("point_query_dims", default=(512, 512, 32), minimum=1, count=3)
     block = rope_block(config, "grounding", base_keys=[])  # The head reads no outer rope_theta.
     spec = rotary_spec(config, block, head_dim=widths[0], partial=False)
     # The head scores patches as logits, and takes no softmax over values.

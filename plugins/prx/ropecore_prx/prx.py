@@ -20,9 +20,7 @@ NAMES = Names(__name__, "PRXTransformer2DModel", verified="run")
 def rope_config(config: Config) -> RopeLayout:
     heads = config.integer("num_heads", default=28)
     head_dim = config.integer("hidden_size", default=1792) // heads
-    dims = config.integers("axes_dim", default=(32, 32))
-    if len(dims) != 2:
-        raise config.error("axes_dim", f"has {len(dims)} entries; it needs 2.")
+    dims = config.integers("axes_dim", default=(32, 32), count=2)
     base = config.number("theta", default=10_000)
     rotation = RopeLayout.uniform(
         axial_spec(head_dim, dims, base, pairing="adjacent", partial=False)

@@ -10,9 +10,7 @@ STEP = Attention(norm="rms", eps_key=None)
 
 
 def layout(config: Config) -> RopeLayout:
-    dims = config.integers("axes_dims_rope", default=(16, 56, 56))
-    if len(dims) != 3:
-        raise config.error("axes_dims_rope", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("axes_dims_rope", default=(16, 56, 56), count=3)
     head_dim = config.integer("attention_head_dim", default=128)
     return RopeLayout.uniform(axial_spec(head_dim, dims, 10_000, pairing="adjacent", partial=False))
 

@@ -28,9 +28,7 @@ _MULTIPLE = 32
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
     head_dim = config.integer("dim", default=3840) // config.integer("n_heads", default=30)
-    dims = config.integers("axes_dims", default=(32, 48, 48))
-    if len(dims) != 3:
-        raise config.error("axes_dims", f"has {len(dims)} entries; it needs 3.")
+    dims = config.integers("axes_dims", default=(32, 48, 48), count=3)
     base = config.number("rope_theta", default=256)
     spec = axial_spec(head_dim, dims, base, pairing="adjacent", partial=False)
     step = Attention(norm="rms", eps=1e-05, eps_key=None, switch=("qk_norm", True))

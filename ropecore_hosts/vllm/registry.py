@@ -45,7 +45,9 @@ class _WhereServed(MRoPEMixin):
             if settings.uses_mrope:
                 raise
             return  # vLLM will not ask for positions, so it is no matter that we could give none.
-        if placer:
+        if placer and placer.model.num_axes == 1 and not settings.uses_mrope:
+            logger.info("vLLM counts this model's tokens itself, and has no place for its rule.")
+        elif placer:
             check_settings(placer.model, settings)
 
     def get_mrope_input_positions(self, input_tokens: Any, mm_features: Any) -> Any:

@@ -192,6 +192,10 @@ UNPROVEN = {
     ),
     "others/moondream3": {"attention": "Its learned scales show only where its forward runs."},
     "dots/dots_ocr": dict.fromkeys(SIZES, "They are Qwen2's, whose vectors hold them."),
+    "others/bagel": {
+        "prompts": "Its images have no grids.",
+        "its own code": "The rule for images was written from reading it. vLLM counts the tokens.",
+    },
     "others/fireredasr2": SIZES,
     "others/midashenglm": NO_SCALING,
     "others/ultravox": {"max_position_embeddings": "It is Llama's, whose vectors hold it."},
@@ -290,6 +294,8 @@ def reference(module, case, config):
         attention=steps_of(case, observed),
         context_length=trained_length(observed.config),
     )
+    if module == "others/bagel":
+        return with_bagel_prompts(found)
     if max(seen.num_axes for seen in observed.layers if seen) == 1 or module.endswith("by_layer"):
         return found
     by_name = prompts(style_of(case, model))
@@ -299,6 +305,22 @@ def reference(module, case, config):
         inputs=[{"name": name, "input_ids": p.ids, **p.outputs()} for name, p in by_name.items()],
         positions=lambda input_ids, **_: engine_positions(case, model, by_tokens[tuple(input_ids)]),
     )
+
+
+def with_bagel_prompts(found):
+    """vLLM counts the tokens. These positions were written from reading BAGEL's own code."""
+    drawn = {"two images": [0, 6, 0, 0, 3, 0], "adjacent": [2, 4], "text": [0, 0]}  # 0 is text
+    sizes, inputs = {}, []
+    for name, patches in drawn.items():
+        parts = [[151652, *[151655] * n, 151653] if n else [TEXT] for n in patches]
+        inputs.append({"name": name, "input_ids": [token for part in parts for token in part]})
+        sizes[tuple(inputs[-1]["input_ids"])] = [len(part) for part in parts]
+
+    def positions(input_ids):
+        counts = torch.tensor(sizes[tuple(input_ids)])
+        return torch.repeat_interleave(counts)[None], len(counts) - len(input_ids)
+
+    return replace(found, inputs=inputs, positions=positions)
 
 
 def trained_length(config):

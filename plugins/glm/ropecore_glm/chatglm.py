@@ -19,6 +19,16 @@ CHATGLM2_32K_RATIO = 16
 
 @hookimpl
 def rope_config(config: Config) -> RopeLayout:
+    if config.get("vision_config"):
+        config.refuse(
+            "vision_config",
+            "marks GLM-4V-9B, whose images do not count as text does. Load it with "
+            'architecture="GLM4VForCausalLM".',
+        )
+    return layout(config)
+
+
+def layout(config: Config) -> RopeLayout:
     """The first half of each head rotates, and `rope_ratio` multiplies the base."""
     config = text_config(config)
     if "position_encoding_2d" in config:
@@ -53,8 +63,8 @@ def rope_config(config: Config) -> RopeLayout:
         head_dim=head_dim,
         rotary_dim=head_dim // 2,
     )
-    layout = RopeLayout.uniform(spec, layer_count(config.with_defaults(num_layers=28)))
-    return with_attention(config, layout, Attention())
+    layers = layer_count(config.with_defaults(num_layers=28))
+    return with_attention(config, RopeLayout.uniform(spec, layers), Attention())
 
 
 def _ratio_divides_positions(config: Config, ratio: float) -> bool:
@@ -71,13 +81,8 @@ def _ratio_divides_positions(config: Config, ratio: float) -> bool:
     return False
 
 
-NAMES = [
-    Names(
-        __name__,
-        "chatglm ChatGLMModel ChatGLMForConditionalGeneration ChatGLMForSequenceClassification",
-        verified="read",
-    ),
-    # GLM-4V-9B, as vLLM runs it: positions count the tokens. No config of it has the sections
-    # that would switch on vLLM's hook. Its own code gives an image's patches one position.
-    Names(__name__, "GLM4VForCausalLM", verified="run"),
-]
+NAMES = Names(
+    __name__,
+    "chatglm ChatGLMModel ChatGLMForConditionalGeneration ChatGLMForSequenceClassification",
+    verified="read",
+)

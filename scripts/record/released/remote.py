@@ -86,6 +86,29 @@ def chatglm(config: Json) -> Reference:
     )
 
 
+def glm4v_9b(config: Json) -> Reference:
+    """Its code numbers a prompt with one token for each image, and repeats that token's number."""
+    begin, end = config.get("boi_token_id", 151339), config.get("eoi_token_id", 151340)
+    prompts = {
+        "two images": [5, (6,), 7, 151329, (3,), 8],
+        "adjacent": [(2,), (4,)],
+        "text": [5, 6],
+    }
+    repeats = {}
+    for parts in prompts.values():
+        short = [t for p in parts for t in ([begin, p, end] if isinstance(p, tuple) else [p])]
+        counts = [t[0] if isinstance(t, tuple) else 1 for t in short]
+        ids = np.repeat([151329 if isinstance(t, tuple) else t for t in short], counts)
+        repeats[tuple(ids.tolist())] = counts
+
+    def positions(input_ids: list[int]) -> tuple[np.ndarray, int]:
+        counts = repeats[tuple(input_ids)]
+        return np.repeat(np.arange(len(counts)), counts)[None], len(counts) - len(input_ids)
+
+    inputs = [{"name": n, "input_ids": list(ids)} for n, ids in zip(prompts, repeats, strict=True)]
+    return dataclasses.replace(chatglm(config), inputs=inputs, positions=positions)
+
+
 def qwen(config: Json) -> Reference:
     """Dynamic NTK in steps, and log-n attention, as the Qwen report describes them."""
     if config.keys() & {"rope_scaling", "head_dim", "partial_rotary_factor"}:
@@ -213,6 +236,11 @@ def jobs() -> Iterator[Job]:
         unproven("hidden_size", "num_attention_heads", "head_dim", "original_rope"),
         oracle=written,
     )
+    with_images = glm | {"boi_token_id": 900, "eoi_token_id": 901}
+    keys = ("hidden_size", "num_attention_heads", "head_dim", "original_rope")
+    gaps = unproven(*keys) | {"prompts": "Its images have no grids."}
+    gaps["scaling"] = "It is ChatGLM's, whose vectors hold it."
+    yield Job("GLM4VForCausalLM", with_images.copy, glm4v_9b, unproven=gaps, oracle=written)
     first = {"model_type": "qwen", "kv_channels": 16, "rotary_pct": 0.5, "rotary_emb_base": 700.0}
     first |= {"seq_length": 64, "use_dynamic_ntk": True, "use_logn_attn": True}
     first |= {"num_hidden_layers": 3, "max_position_embeddings": 256}

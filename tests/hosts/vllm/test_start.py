@@ -99,6 +99,17 @@ def test_pruning_is_refused(model_config):
         build(model_config(CONFIG, video_pruning_rate=0.5))
 
 
+def test_a_rule_on_one_axis_is_left_to_vllm(model_config):
+    from vllm.model_executor.model_loader.utils import get_model_architecture
+
+    config = {"architectures": ["GLM4VForCausalLM"], "model_type": "chatglm", "kv_channels": 32}
+    settings = model_config(config | {"vision_config": {"image_size": 28}})
+    cls, _ = get_model_architecture(settings)
+    model = cls.__new__(cls, vllm_config=SimpleNamespace(model_config=settings, quant_config=None))
+    assert not settings.uses_mrope
+    assert vars(model)["_ropecore_placer"].model.num_axes == 1
+
+
 def test_fractional_positions_are_refused(model_config):
     thinker = {
         "model_type": "qwen3_omni_moe_thinker",

@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { MOST_MODALITIES = 16, LONG_RUN = 4096 };
+enum { MOST_MODALITIES = 16 };
 
 typedef struct {
     const char *tokens; /* int64, perhaps unaligned */
@@ -50,10 +50,7 @@ static bool all_fit(Prompt *prompt, PyObject *runs, PyObject *placeholders) {
         const int64_t start = field(run, 1), stop = field(run, 2);
         if (start < done || stop <= start || stop > prompt->count) return false;
         if (!(id = PyDict_GetItemWithError(placeholders, PyTuple_GetItem(run, 0)))) return false;
-        const int64_t own = PyLong_AsLongLong(id);
-        const int64_t head_end = stop - start > LONG_RUN ? start + LONG_RUN : stop;
-        if (!is_all(prompt, start, head_end, own) || token_at(prompt, stop - 1) != own ||
-            !is_text(prompt, done, start))
+        if (!is_all(prompt, start, stop, PyLong_AsLongLong(id)) || !is_text(prompt, done, start))
             return false;
         done = stop;
     }

@@ -23,8 +23,7 @@ def runs_fit(
 ) -> bool:
     """True only if each run holds just its placeholder, and none lies between runs.
 
-    False asks for a closer look. Past a run's first 4,096 tokens only its last is read: the rest
-    would cost a long video a quarter of its time, and its grid checks its length.
+    False asks for a closer look.
     """
     is_plain = token_ids.dtype is INT64 and token_ids.strides == (8,) and type(placeholders) is dict
     if is_plain and (native := load_extension()):

@@ -245,3 +245,11 @@ def test_token_types_that_contradict_the_placeholders_are_refused(tokens, at, in
     else:
         with pytest.raises(PromptError, match=f"gives token {at} "):
             MODEL.positions(tokens, **inputs)
+
+
+def test_a_contradiction_deep_inside_a_long_item_is_refused():
+    tokens = [IMAGE] * 10_000
+    tokens[7000] = 1
+    inputs = {"mm_token_type_ids": [1] * 10_000, "image_grid_thw": [[1, 200, 200]]}
+    with pytest.raises(PromptError, match="gives token 7000 "):
+        MODEL.positions(tokens, **inputs)

@@ -40,7 +40,7 @@ def sequence_positions(
     outputs.check_all_taken()
     if not is_plain:
         keywords.refuse_dropped(given, outputs, token_ids.shape[-1])
-    return positions._moved(documents[0].first) if documents else positions
+    return documents[0].checked(positions) if documents else positions
 
 
 def batch_positions(
@@ -99,7 +99,7 @@ def place_documents(
             token_ids[own], None if types is None else types[own], outputs, len(documents)
         )
         try:
-            placed.append(place(prompt)._moved(document.first))
+            placed.append(document.checked(place(prompt)))
         except PromptError as error:
             raise PromptError(f"{_where(document, documents)}{error}") from None
     if not documents:  # The plugin must still open its queues, or left-over items go unnoticed.
@@ -151,7 +151,7 @@ def _join(
     ids = np.zeros((axes + text_row, rows, length), np.result_type(*floats) if floats else np.int64)
     deltas = np.zeros((rows, 1), np.float64 if floats else np.int64)
     before = [0] * rows
-    for (row, tokens, start, _), positions in zip(documents, placed, strict=True):
+    for (row, tokens, start, *_), positions in zip(documents, placed, strict=True):
         ids[-axes:, row, tokens] = positions._ids
         if text_row:
             ids[0, row, tokens] = np.arange(start, start + len(positions))

@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from numbers import Real
+from operator import length_hint
 from typing import Any
-
-import numpy as np
 
 from ropecore.config.watch import words
 from ropecore.errors import PromptError, show
@@ -32,9 +32,10 @@ _SUSPECTS = (
     ),
     (
         "(seq|sample|example)_(ids?|idx|index|indices)|attention_mask_in_length|block_mask"
-        "|(attn|attention)_bias|indices|indptr|eos_(idx|indices)",
-        "pack packed packing seqlens lens lengths segment segments segmentation doc docs document "
-        "documents sequence subsequence boundaries bounds cu cumulative cumsum splits",
+        r"|(attn|attention)_bias|eos_idx|(\w+_)?seq_len",
+        "pack packed packing seqlens seqlen qlen kvlen lens lengths segment segments subsegment "
+        "segmentation doc docs document documents sequence subsequence boundaries bounds ranges cu "
+        "cumulative cumsum splits indices indexes indptr",
         f"Packing is read from {', '.join(MARKS)}.",
     ),
 )
@@ -73,6 +74,8 @@ def _remedy(name: str) -> str | None:
 def _is_idle(name: str, value: Any, tokens: int) -> bool:
     """An offset of 0 moves nothing. Nor does the mask of another sequence, such as of a sound."""
     if re.fullmatch(_MASKS, name):
-        shape = getattr(value, "shape", None) or np.shape(np.array(value, object))
-        return tuple(shape[-1:]) not in ((), (tokens,))
-    return isinstance(value, int) and not value
+        while isinstance(value, list | tuple) and value and not isinstance(value[0], Real):
+            value = value[0]
+        shape = getattr(value, "shape", None) or (length_hint(value, tokens),)
+        return bool(shape[-1] != tokens)
+    return isinstance(value, int) and value in (0, tokens if name.endswith("seq_len") else 0)

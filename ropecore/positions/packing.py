@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ropecore.errors import PromptError, show
-from ropecore.limits import MAX_INTEGER
-from ropecore.positions.arrays import Array, as_integers, as_numbers
+from ropecore.limits import MAX_DOCUMENTS, MAX_INTEGER, MAX_ITEMS
+from ropecore.positions.arrays import Array, as_integers, as_numbers, check_size
+from ropecore.positions.result import Positions
 
 _LENGTHS = ("seq_lengths", "seq_lens")
 MARKS = ("cu_seqlens", "cu_seq_lens_q", *_LENGTHS, "seq_idx", "position_ids")
@@ -28,6 +29,24 @@ class Document(NamedTuple):
     tokens: slice | Array  # an index array only where pads lie inside the document
     start: int = 0  # how many of its tokens came before this batch
     first: int = 0  # its first position here: less than `start` if those tokens held media
+    stated: Array | None = None  # its axes in position_ids
+    is_packed: bool = False  # then those may have been counted across the row
+
+    def checked(self, positions: Positions) -> Positions:
+        """The plugin's positions in their place, unless position_ids give others."""
+        positions = positions._moved(self.first)
+        if self.stated is None:
+            return positions
+        shift = self.stated[:, :1] - positions._ids[:, :1] if self.is_packed else 0
+        wrong = ~np.isclose(self.stated, positions._ids + shift, 1e-6, 1e-3).all(0)
+        if wrong.any():
+            at = wrong.argmax()
+            raise PromptError(
+                f"position_ids put token {at} at {self.stated[:, at].tolist()}, but the prompt "
+                f"puts it at {positions._ids[:, at].tolist()}. Their axes cannot mark documents or "
+                "gaps: give each token's index in its document, or cu_seqlens."
+            )
+        return positions
 
 
 def find_documents(
@@ -35,10 +54,12 @@ def find_documents(
 ) -> list[Document]:
     """The documents, row after row. Marks may cut the mask's further, and must all agree."""
     rows, length = shape
+    check_size("The batch", rows, MAX_DOCUMENTS)
     if mask is None:
         documents = [Document(row, slice(0, length)) for row in range(rows)]
     else:
         documents = [document for row in range(rows) for document in _masked(row, mask[row])]
+    check_size("The list of documents", len(documents), MAX_DOCUMENTS)
     marks = {name: value for name, value in given.items() if value is not None and is_mark(name)}
     if not marks:
         return documents
@@ -55,6 +76,7 @@ def find_documents(
     if counts is not None:
         found["position_ids"] = np.union1d(ends, (np.diff(counts) != 1).nonzero()[0] + 1)
     bounds = _agreed(found) if found else np.unique(ends)
+    check_size("The list of documents", len(bounds) - 1, MAX_DOCUMENTS)
     zeros = () if on_axes is None or counts is not None else np.flatnonzero(~on_axes.any(0))
     if not np.isin(zeros, bounds).all():
         raise PromptError(
@@ -63,8 +85,9 @@ def find_documents(
         )
 
     starts = firsts = np.zeros(len(bounds) - 1, np.int64)
+    is_packed = len(bounds) - 1 > kept.any(1).sum()
     if counts is not None:
-        starts = firsts = _starts(counts, bounds, is_packed=len(bounds) - 1 > kept.any(1).sum())
+        starts = firsts = _starts(counts, bounds, is_packed)
     if on_axes is not None:
         # Only a cut document's axes are believed: others may have been counted across the row.
         opens_a_row = np.isin(bounds[:-1], [0, *kept.sum(1).cumsum()])
@@ -75,7 +98,14 @@ def find_documents(
         starts = firsts if counts is None else starts
     at = np.searchsorted(bounds, ends)
     return [
-        Document(document.row, _compact(tokens[i][a:b]), starts.item(n), firsts.item(n))
+        Document(
+            document.row,
+            _compact(tokens[i][a:b]),
+            starts.item(n),
+            firsts.item(n),
+            None if on_axes is None else on_axes[:, bounds[n] : bounds[n + 1]],
+            is_packed,
+        )
         for i, document in enumerate(documents)
         for n, (a, b) in enumerate(pairwise(bounds[at[i] : at[i + 1] + 1] - ends[i]), at[i])
     ]
@@ -87,6 +117,7 @@ def _masked(row: int, mask: Array) -> list[Document]:
         return []
     numbers = mask[_compact(kept)]
     starts = [0, *((numbers[1:] != numbers[:-1]).nonzero()[0] + 1).tolist()]
+    check_size("The list of documents", len(starts), MAX_DOCUMENTS)
     order = numbers[starts].tolist()
     if min(order) < 0 or len(set(order)) < len(order):
         raise PromptError(
@@ -98,17 +129,20 @@ def _masked(row: int, mask: Array) -> list[Document]:
 
 def _written(name: str, value: Any, ends: Array) -> Array:
     """Bounds that are given as such, or as each document's length."""
+    is_ragged = name in _LENGTHS and isinstance(value, list | tuple)
+    parts, count = [], 0
+    for each in value if is_ragged else [value]:
+        parts.append(as_integers(name, each))
+        check_size(name, count := count + parts[-1].size, MAX_ITEMS)
     if name in _LENGTHS:
-        lists = value if isinstance(value, list | tuple) else [value]  # Rows may be ragged.
-        bounds = np.concatenate(
-            [[0], *(as_integers(name, each).ravel() for each in lists)]
-        ).cumsum()
+        bounds = np.concatenate([[0], *(part.ravel() for part in parts)]).cumsum()
         stated = f"The running sum of {name}"
     else:
-        bounds, stated = as_integers(name, value), name
+        bounds, stated = np.atleast_1d(parts[0].squeeze()), name  # A loader may add a batch of 1.
+    if bounds.ndim != 1:
+        raise PromptError(f"{name} has the shape {list(bounds.shape)}; give one flat list.")
     if (
-        bounds.ndim != 1
-        or (bounds[1:] < bounds[:-1]).any()
+        (bounds[1:] < bounds[:-1]).any()
         or not np.isin(ends, bounds).all()
         or (bounds[0], bounds[-1]) != (0, ends[-1])
     ):
@@ -160,9 +194,8 @@ def _counts(value: Any, axes: int, kept: Array) -> tuple[Array | None, Array | N
     if not _are_counts(counts).all():
         raise PromptError(f"position_ids is {show(value)}; it must count tokens, from 0 or more.")
     # Counts that only number the columns, pads and all, are a default and mark nothing.
-    if (counts == kept.nonzero()[1]).all():
-        return None, None
-    return counts.astype(np.int64), ids[1:] if len(ids) > axes else None
+    on_axes = ids[1:] if (ids != counts).any() else None
+    return None if (counts == kept.nonzero()[1]).all() else counts.astype(np.int64), on_axes
 
 
 def _are_counts(numbers: Array) -> Array:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ropecore.errors import PromptError, show
-from ropecore.limits import MAX_INTEGER, MAX_TOKENS
-from ropecore.positions.arrays import Array, as_integers
+from ropecore.limits import MAX_INTEGER, MAX_ITEMS, MAX_TOKENS
+from ropecore.positions.arrays import Array, as_integers, check_size
 from ropecore.positions.result import Positions, as_tensor
 
 if TYPE_CHECKING:
@@ -23,10 +24,11 @@ def step_positions(positions: Iterable[Positions], starts: Any, stops: Any) -> t
     copy. With no requests, the result is `[1, 0]`.
     """
     try:
-        positions = list(positions)
+        positions = list(islice(positions, MAX_ITEMS + 1))
         packed = b"".join([each._summary or each._summarize() for each in positions])
     except (AttributeError, TypeError, OverflowError):
         raise PromptError(f"positions is {show(positions)}; it must list Positions.") from None
+    check_size("positions", len(positions), MAX_ITEMS)
     placed, following, axes, float_bytes = np.frombuffer(packed).reshape(-1, 4).T
     starts, stops = _ranges(starts, stops, len(placed))
     if not len(placed):

@@ -253,3 +253,57 @@ def test_a_contradiction_deep_inside_a_long_item_is_refused():
     inputs = {"mm_token_type_ids": [1] * 10_000, "image_grid_thw": [[1, 200, 200]]}
     with pytest.raises(PromptError, match="gives token 7000 "):
         MODEL.positions(tokens, **inputs)
+
+
+IMAGE_ROW = [1, *[IMAGE] * 4, 1, 1]
+IMAGE_AXES = torch.tensor([[0, 1, 1, 1, 1, 3, 4], [0, 1, 1, 2, 2, 3, 4], [0, 1, 2, 1, 2, 3, 4]])
+
+
+@pytest.mark.parametrize("text_row", [False, True])
+def test_axes_that_hide_a_restart_or_a_gap_are_refused(text_row):
+    restarts = torch.cat([IMAGE_AXES + 1] * 2, dim=1)
+    jumps = torch.cat([IMAGE_AXES, IMAGE_AXES + 100], dim=1)
+    for axes in (restarts, jumps):
+        given = torch.cat([torch.arange(14)[None], axes]) if text_row else axes
+        with pytest.raises(PromptError, match="position_ids put token 7 at"):
+            MODEL.positions(IMAGE_ROW * 2, position_ids=given, image_grid_thw=[GRID] * 2)
+
+
+def test_axes_that_start_late_are_followed_beside_a_plain_text_row():
+    given = torch.cat([torch.arange(7)[None], IMAGE_AXES + 50])[:, None]
+    ids, _ = MODEL.batch_positions([IMAGE_ROW], position_ids=given, image_grid_thw=[GRID])
+    assert torch.equal(ids[:, 0], IMAGE_AXES + 50)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["attn_mask_startend_row_indices", "subsegment_ids", "qo_indptr", "actual_seq_qlen", "seq_len"],
+)
+def test_marks_in_further_libraries_names_are_refused(name):
+    with pytest.raises(PromptError, match=name):
+        TEXT_MODEL.batch_positions([[1] * 6], **{name: torch.tensor([2, 6])})
+
+
+def test_keywords_that_say_nothing_new_are_accepted():
+    ragged = [torch.ones(1, 4), torch.ones(1, 5)]
+    assert len(TEXT_MODEL.positions([1, 1], seq_len=2, padding_mask=ragged)) == 2
+
+
+def test_bounds_may_have_a_batch_of_one():
+    ids, _ = TEXT_MODEL.batch_positions([[1] * 4], cu_seqlens=[[0, 1, 4]])
+    assert ids.flatten().tolist() == [0, 0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("shape", "marks"),
+    [
+        ((2**31, 0), {}),
+        ((1, 2**17), {"position_ids": np.zeros((1, 2**17), int)}),
+        ((1, 2**17), {"attention_mask": np.arange(1, 2**17 + 1)[None]}),
+        ((1, 1), {"cu_seqlens": np.broadcast_to(0, 2**33)}),
+        ((1, 1), {"seq_lens": np.broadcast_to(0, 2**33)}),
+    ],
+)
+def test_too_many_documents_are_refused(shape, marks):
+    with pytest.raises(PromptError, match="the limit is"):
+        TEXT_MODEL.batch_positions(np.ones(shape, int), **marks)

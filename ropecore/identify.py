@@ -21,8 +21,8 @@ def find_plugin(config: Config, architecture: str | None, part: str | None) -> P
     for name in found:
         if plugin := resolver.plugin_for(with_part(name, part)):
             return plugin
-    parts = sorted({own for name in found for own in _parts(name)})
-    known = next((name for name in found if resolver.winners(name) or _parts(name)), None)
+    parts = sorted({own for name in found for own in parts_of(name)})
+    known = next((name for name in found if resolver.winners(name) or parts_of(name)), None)
     if known is None:
         raise unknown(config, found)
     choices = [f"part={show(own)}" for own in parts]
@@ -104,6 +104,6 @@ def with_part(name: str, part: str | None) -> str:
     return name if part is None or name.endswith(f".{part}") else f"{name}.{part}"
 
 
-def _parts(name: str) -> list[str]:
+def parts_of(name: str) -> list[str]:
     every = (*resolver.scanned().claims, *resolver.registered)
     return [each.removeprefix(f"{name}.") for each in every if each.startswith(f"{name}.")]

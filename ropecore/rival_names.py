@@ -19,7 +19,7 @@ from ropecore.layout import RopeLayout
 from ropecore.plugin_system import resolver
 from ropecore.plugin_system.hooks import Plugin
 
-_SIGHT = {"vision", "visual", "vit", "vl", "vlm", "omni", "image", "video", "multimodal"}
+_SIGHT = {"vision", "visual", "vit", "vl", "vlm", "omni", "image", "img", "video", "multimodal"}
 
 
 def compare_names(
@@ -55,12 +55,15 @@ def refuse_unknown_vision_model(config: Config, chosen: Plugin, log: ReadLog) ->
     inner = {read.architecture for read in log.reads}
     if config._data.get("model_type") == own:
         inner |= {str(text._data.get("model_type", own)) for _, text in log.nested.values()}
-    if chosen.claim.capability != "rope" or inner - {own} or config._origin.part is not None:
+    is_text = chosen.claim.capability == "rope" or own.endswith("_text")
+    if not is_text or inner - {own} or config._origin.part is not None:
         return
     # The plugin of a format knows that format's own sections for images.
     keys = [] if own in format_names(config) else [k for k, value in config._data.items() if value]
+    has_tower = any(isinstance(x := config._data[k], dict) and "patch_size" in x for k in keys)
     for key, name in names_by_key(config._unlogged()):
-        if not resolver.winners(name) and any(_SIGHT & {*words(each)} for each in (name, *keys)):
+        sees = has_tower or any(_SIGHT & {*words(each)} for each in (name, *keys))
+        if sees and not resolver.winners(name):
             config.refuse(
                 key,
                 f"names {show(name)}, which takes images, and which no plugin knows. It may place "

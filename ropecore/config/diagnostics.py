@@ -33,8 +33,10 @@ _LIKENESS = 0.85
 _HOW = {"fuse", "fused", "fusion", "cache", "dtype", "precision", "fp", "kernel", "dropout"}
 # Other names for the maximum position. They matter where a scaling starts from that.
 _LENGTH = re.compile(
-    "(model_)?(max_)?(seq|sequence|context|model)_len(gth)?|model_max_length|n_ctx"
+    "(model_)?(max_)?(seq|sequence|context|model)_len(gth)?|model_max_length|n_ctx|max_positions?"
 )
+# No rope word is in their names, but a default in their place changes the frequencies.
+_SIZE_KEYS = ("max_position_embeddings", "head_dim", "hidden_size", "num_attention_heads")
 # Pictures are scaled and have dimensions too, so these count only in a model of text alone.
 _VAGUE = ("scale_factor", "dims")
 _STYLE_OF = re.compile(r"(?:is|use)_(\w+?)(?:_style)?|(\w+)_style")
@@ -195,7 +197,12 @@ def _outside(reading: Reading, entry: Unread) -> str | None:
         named = Unread(entry.prefix, ORIGINAL_LENGTH, {ORIGINAL_LENGTH: value})
         if not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
             return _contradiction(entry, _statements(reading, named))
-    meant = _mistyped(key, _OUTSIDE_KEYS) if entry.prefix in ("", *log.sections) else None
+    if key == "head_dim" and "per_layer_config." in entry.prefix:
+        named = Unread(entry.prefix, "head_size", {"head_size": value})
+        return _contradiction(entry, _statements(reading, named))
+    missed = [k for k in _SIZE_KEYS if entry.prefix + k in log.read and k not in entry.section]
+    known = [*_OUTSIDE_KEYS, *(missed if type(value) in (int, float) else ())]
+    meant = _mistyped(key, known) if entry.prefix in ("", *log.sections) else None
     if meant := meant or ("rope_scaling" if watch.is_scaling_block(value) else None):
         return f"would be ignored: no such key is read. Did you mean {meant!r}?"
     bears = names_rope(key) or statements.is_known(key) or watch.is_extension(value)

@@ -1,5 +1,6 @@
 """Refuses a file whose sizes a plugin replaced by its defaults, because it reads other keys."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -22,6 +23,8 @@ _SIZES = {
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
 _BY_LETTERS = {key.replace("_", ""): key for key in _SIZE_OF}
+_SIGNALS = ("num_channels", "in_channels", "channels", "audio_channels", "conv_dim", "do_pooling")
+_TOKENS = re.compile("_token_id|tie_word_embeddings")
 
 
 def refuse_foreign(config: Config, log: ReadLog, known_format: str | None) -> None:
@@ -104,17 +107,23 @@ def _rivals(
             yield from [other] if section.get(its_size) is None else ()
     if is_text and not _has_sizes(section):
         for name, inner in section.items():
-            if not isinstance(inner, dict) or name in TEXT_SECTIONS:
+            sizes = [k for k in inner if k in _SIZE_OF] if isinstance(inner, dict) else []
+            if len(sizes) < 2 or name in TEXT_SECTIONS:
                 continue
             is_read = any(path.startswith(prefix + name) for path in log.read)
             if not (is_read or names_another_part(name) or names_rope(name)):
-                sizes = [f"{name}.{each}" for each in inner if each in _SIZE_OF]
-                yield from sizes if len(sizes) > 1 else ()
+                yield from (f"{name}.{each}" for each in sizes)
 
 
 def _is_a_tower(section: Mapping[str, Any], prefix: str, log: ReadLog) -> bool:
-    cuts = any(key in section and prefix + key not in log.read for key in TOWER_KEYS)
-    has_text = any(key in section for key in ("vocab_size", "vision_config", *TEXT_SECTIONS))
+    has_vocabulary = "vocab_size" in section
+    signs = TOWER_KEYS if has_vocabulary else (*TOWER_KEYS, *_SIGNALS)
+    cuts = any(key in section and prefix + key not in log.read for key in signs)
+    # A vocab_size alone is no sign: transformers writes one into many towers' sections.
+    has_tokens = has_vocabulary and any(
+        _TOKENS.search(k) for k, v in section.items() if v is not None
+    )
+    has_text = has_tokens or any(key in section for key in ("vision_config", *TEXT_SECTIONS))
     return cuts and not has_text and _has_sizes(section)
 
 
@@ -127,4 +136,6 @@ def _has_sizes(section: Mapping[str, Any]) -> bool:
 
 
 def _is_size(value: object) -> bool:
-    return isinstance(value, int | float | str) and str(value).removesuffix(".0").isdecimal()
+    if isinstance(value, float | str):
+        return str(value).removesuffix(".0").isdecimal()
+    return type(value) is int and value >= 0

@@ -1,6 +1,7 @@
 """Fetches a config from a file, a folder, the Hub, a mapping or a config object."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from ropecore.config import hub
 from ropecore.config.jsontext import GGUF, read_json, too_deep
 from ropecore.config.view import printable
 from ropecore.errors import ConfigError, show
-from ropecore.limits import MAX_CONFIG_VALUES, MAX_NESTING
+from ropecore.limits import MAX_CONFIG_VALUES, MAX_NESTING, MAX_PATH, MAX_SECTIONS
 
 NAMING_KEYS = ("architectures", "_class_name", "model_type")
 # What a folder or a repository may hold, by preference. The third is a diffusers pipeline's.
@@ -50,25 +51,32 @@ def read_source(
 
 def plain_copy(whole: Any, name: str) -> Any:
     """`whole` in dicts and lists of its own, so that later edits to the original change nothing."""
-    count = itertools.count()
+    count, sections = itertools.count(), itertools.count()
 
-    def copy(value: Any, depth: int) -> Any:
-        if next(count) > MAX_CONFIG_VALUES:
+    def copy(value: Any, depth: int, path: int) -> Any:
+        # An expanded array is small, however many entries it stands for.
+        shape = getattr(value, "shape", ())
+        entries = math.prod(shape) if isinstance(shape, tuple) else 1
+        if next(count) + entries > MAX_CONFIG_VALUES:
             raise ConfigError(f"{name}: holds more values than the limit of {MAX_CONFIG_VALUES:,}.")
         if value is None or isinstance(value, str | int | float):
             return value
         if depth >= MAX_NESTING:
             raise too_deep(name)
+        if path > MAX_PATH:
+            raise ConfigError(f"{name}: a section's path is past the limit of {MAX_PATH} letters.")
         if isinstance(value, Mapping):
-            return {str(key): copy(entry, depth + 1) for key, entry in value.items()}
+            if next(sections) > MAX_SECTIONS:
+                raise ConfigError(f"{name}: has more sections than the limit of {MAX_SECTIONS:,}.")
+            return {str(k): copy(each, depth + 1, path + len(str(k))) for k, each in value.items()}
         if isinstance(value, list | tuple):
-            return [copy(entry, depth + 1) for entry in value]
+            return [copy(entry, depth + 1, path) for entry in value]
         for method in ("tolist", "to_dict"):
             if callable(convert := getattr(value, method, None)) and not isinstance(value, type):
-                return copy(convert(), depth + 1)
+                return copy(convert(), depth + 1, path)
         return str(value)
 
-    return copy(whole, 0)
+    return copy(whole, 0, 0)
 
 
 def _read_named(

@@ -18,7 +18,7 @@ _OTHER_SECTION_WORDS = {
     *("label", "labels", "map", "tokens", "quantization", "quant", "compression"),
 }
 # A section with one of these keys cuts up pictures or sound, so it is a tower.
-TOWER_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins")
+TOWER_KEYS = ("patch_size", "spatial_patch_size", "num_mel_bins", "input_feat_size")
 _ROPE_WORD = re.compile(r"(m|xd|le|long)?rope.*|rotary.*|yarn|ntk|xpos|nope|alibi|neox|theta|logn")
 
 

@@ -7,10 +7,12 @@ import re
 from pathlib import Path
 from typing import Any
 
+from ropecore import registry
 from ropecore.config.jsontext import parse_json
 from ropecore.config.log import ReadLog, unwaived
 from ropecore.config.source import read_source
 from ropecore.errors import ConfigError, did_you_mean, show
+from ropecore.identify import parts_of
 from ropecore.loading import read_model
 from ropecore.model import Model
 from ropecore.plugin_system import resolver
@@ -67,7 +69,7 @@ def load_model(args: argparse.Namespace, side: str = "", strict: bool = True) ->
         model = read_model(data, name, ignore=args.ignore if strict else None, log=log, **given)
     except ConfigError as error:
         message = _with_flags(str(error), side and f"-{side}")
-        serves = is_family(source) and resolver.winners(source)[0].capability != "unsupported"
+        serves = is_family(source) and registry.supports(source)
         if serves and not (given["rope_scaling"] or given["fixed_length"] is not None):
             known = ", ".join(f"{key} = {show(value)}" for key, value in log.defaults.items())
             message += f" Pass a config: the family's defaults ({known or 'none'}) are not enough."
@@ -104,7 +106,7 @@ def _with_flags(message: str, suffix: str) -> str:
 
 def is_family(source: str) -> bool:
     """A file of that name comes first, and the Hub last."""
-    return not os.path.lexists(source) and bool(resolver.winners(source))
+    return not os.path.lexists(source) and bool(resolver.winners(source) or parts_of(source))
 
 
 def add_plot(parser: argparse.ArgumentParser, what: str) -> None:

@@ -18,6 +18,7 @@ from ropecore import (
     RotarySpec,
     hookimpl,
     layer_count,
+    registry,
     rope_block,
     rotary_spec,
     with_attention,
@@ -58,6 +59,12 @@ def _refuse_other_runtimes(config: Config) -> None:
         for key in filter(config.get, keys.split()):
             remedy = "which does not say all of its rotation. Load the model's config.json"
             config.refuse(key, f"marks a file of {runtime}, {remedy}.")
+    for key in ("architectures", "_class_name", "model_type"):
+        names = config.get(key) or ()
+        for name in names if isinstance(names, tuple) else [names]:
+            if name != "transformer" and not registry.supports(str(name)):
+                problem = "Its sizes have the keys of a params.json, but it may pair other channels"
+                config.refuse(key, f"names {name!r:.80}, which no plugin knows. {problem}.")
 
 
 def _step(config: Config, spec: RotarySpec, layer: str | None) -> AttentionSpec | str:

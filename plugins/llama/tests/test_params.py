@@ -63,3 +63,11 @@ def test_the_tower_of_a_params_file_pairs_adjacent_channels():
     got = spec(MISTRAL | {"rope_theta": 1e6, "vision_encoder": tower}, part="vision")
     assert (got.pairing, got.axes) == ("adjacent", (0,) * 4 + (1,) * 4)
     assert got.inv_freq == pytest.approx([2 ** (-i / 2) for i in (0, 2, 4, 6, 1, 3, 5, 7)])
+
+
+@pytest.mark.parametrize("names", [{"model_type": "openlm"}, {"architectures": ["OpenLMModel"]}])
+def test_an_unknown_model_with_the_same_sizes_is_refused(names):
+    sizes = {"dim": 64, "n_heads": 2, "n_layers": 2, "norm_eps": 1e-5, "model_type": "transformer"}
+    assert ropecore.load(sizes).rotary().spec.pairing == "adjacent"
+    with pytest.raises(ropecore.ConfigError, match="which no plugin knows"):
+        ropecore.load(sizes | names)

@@ -9,7 +9,9 @@ SECTIONS = ("vision_encoder", "multimodal", "vision_config")
 
 class InParams(Pixtral):
     def section(self, config: Config) -> Config:
-        tower = next(filter(None, map(config.section, SECTIONS)), config.section(SECTIONS[0]))
+        if (tower := next(filter(None, map(config.section, SECTIONS)), None)) is None:
+            only = "Only Pixtral's tower is read from a params.json. For another, load config.json"
+            raise config.error(SECTIONS[0], f"is missing. {only}.")
         tower = tower.section("vision_encoder_args") or tower
         for key in ("hidden_size", "num_attention_heads", "num_hidden_layers", "rope_theta"):
             tower.number(key)  # This format has no defaults.

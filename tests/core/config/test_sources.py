@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from support.small_configs import PARAMS, TEXT
 
@@ -72,3 +73,16 @@ def test_a_list_of_another_length_names_its_key():
     config = {"_class_name": "LongCatImageTransformer2DModel", "axes_dims_rope": [64, 64]}
     with pytest.raises(ropecore.ConfigError, match=r"axes_dims_rope has 2 entries; it needs 3\."):
         ropecore.load(config)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: {"k" * 600: {"a": 1}},
+        lambda: {f"s{i}": {} for i in range(2**17 + 1)},
+        lambda: {"foo": np.broadcast_to(0, 2**31)},
+    ],
+)
+def test_a_config_of_absurd_sections_or_arrays_is_refused(make):
+    with pytest.raises(ropecore.ConfigError, match="the limit of"):
+        ropecore.load({"model_type": "llama", **make()})

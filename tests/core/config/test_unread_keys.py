@@ -271,3 +271,15 @@ def test_a_parts_default_does_not_stand_in_for_a_size_under_another_key(tower):
 def test_an_unknown_part_is_refused_with_the_parts_that_exist(tower, part, message):
     with pytest.raises(ropecore.ConfigError, match=message):
         ropecore.load(TEXT, part=part)
+
+
+@pytest.mark.parametrize("key", ["max_position_embedding", "headDim", "hiden_size"])
+def test_a_mistyped_size_is_not_replaced_by_its_default(key):
+    with pytest.raises(ropecore.ConfigError, match=f"{key} would be ignored.*Did you mean"):
+        ropecore.load({"model_type": "llama", key: 96})
+
+
+def test_one_layers_head_size_is_refused_where_the_model_has_one_for_all():
+    config = {"model_type": "llama", "per_layer_config": {"1": {"head_dim": 64}}}
+    with pytest.raises(ropecore.ConfigError, match="sets the head size to 64"):
+        ropecore.load(config)

@@ -146,3 +146,27 @@ def test_a_plugin_that_reads_the_other_format_may_leave_its_mlp_width_unread():
     model = ropecore.load(params, architecture="PixtralForConditionalGeneration")
     spec = model.rotary().spec
     assert (spec.head_dim, spec.pairing, spec.scaling.base) == (64, "adjacent", 5e4)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "section"),
+    [("llava", "vision_config"), ("voxtral", "audio_config"), ("emu3", "vq_config")],
+)
+def test_a_tower_with_a_vocabulary_size_is_no_language_model(model_type, section):
+    from transformers import AutoConfig
+
+    tower = AutoConfig.for_model(model_type).to_dict()[section]
+    with pytest.raises(ropecore.ConfigError, match="vision or audio tower's"):
+        ropecore.load(tower | {"model_type": model_type})
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model_type": "qwen3_vl_text", "vision_config": {"depth": 2}},
+        {"model_type": "qwen2", "siglip_config": {"patch_size": 14}},
+    ],
+)
+def test_an_unknown_model_with_a_tower_is_not_taken_for_its_text_type(keys):
+    with pytest.raises(ropecore.ConfigError, match="takes images"):
+        ropecore.load(keys | {"architectures": ["AcmeForCausalLM"]})

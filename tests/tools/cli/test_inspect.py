@@ -117,6 +117,7 @@ def test_a_familys_name_shows_its_defaults_and_asks_no_hub(cli, monkeypatch, tmp
         result = cli("inspect", name)
         assert "mrope_section [16, 24, 24]" in result.rows and "findings" not in result.out
     assert "positions axial, 2 axes" in cli("inspect", "qwen2_vl.vision").rows
+    assert "--part='vision'" in cli("inspect", "sam3").error
     (tmp_path / "qwen2_vl").write_text(json.dumps(text_model))
     assert "layers 3" in cli("inspect", "qwen2_vl").rows
 

@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import pkgutil
 import re
+import traceback
 from functools import cache
 from types import ModuleType
 from typing import Any, TypeVar
@@ -75,7 +76,9 @@ class Plugin:
     def _call(self, hook: pluggy.HookCaller, returns: type[T], **arguments: Any) -> T:
         try:
             result = hook(**arguments)
-        except (RopeError, Warning):  # A warning is raised where the user made warnings errors.
+        except (RopeError, Warning) as error:  # The user may have made warnings errors.
+            # pluggy's frame holds the error, in a cycle that would keep every caller's tensors.
+            traceback.clear_frames(error.__traceback__)
             raise
         except Exception as error:
             problem = f"failed in {hook.name}: {type(error).__name__}: {error}"

@@ -116,10 +116,12 @@ def test_a_later_format_is_refused(monkeypatch):
 
 
 def test_deleting_a_patched_model_frees_its_weights():
-    model = patch(tiny.build("qwen2_vl"), YARN)
+    patch(tiny.build("qwen2_vl"), YARN)  # Some imports leave cycles that hold their callers.
+    model = tiny.build("qwen2_vl")
     weight = weakref.ref(model.model.language_model.layers[0].self_attn.q_proj.weight)
     gc.disable()
     try:
+        patch(model, YARN)
         del model
         assert weight() is None
     finally:
@@ -142,6 +144,24 @@ def test_a_cast_does_not_round_the_frequencies(dtype, patch_first):
 def test_an_edit_of_the_patched_rotary_module_is_refused(name):
     with pytest.raises(RopeError, match=f"does not use {name}"):
         setattr(patch(tiny.build("qwen3")).model.rotary_emb, name, torch.ones(8))
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda rotary: setattr(rotary, "inv_freq", rotary.inv_freq / 4),
+        lambda rotary: rotary.inv_freq.div_(4),
+        lambda rotary: setattr(rotary, "attention_scaling", 2.0),
+    ],
+)
+def test_an_edit_of_the_stock_module_inside_the_patched_one_is_refused(edit):
+    model = patch(tiny.build("qwen3"))
+    stock = model.model.rotary_emb.stock
+    stock.inv_freq = stock.inv_freq.bfloat16()  # A rounding or a broadcast is no edit.
+    tiny.logits(model, tiny.batch())
+    edit(stock)
+    with pytest.raises(RopeError, match="does not use"):
+        tiny.logits(model.double(), tiny.batch())
 
 
 def test_unpatch_after_a_move_gives_the_moved_stock_model():

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from ropecore import RopeError, Rotary, TensorError
 from ropecore_hosts.diffusers import packed
+from ropecore_hosts.diffusers.pristine import applies_as_stock
 from ropecore_hosts.patching.edits import Write
 from ropecore_hosts.patching.modules import Shown
 from ropecore_hosts.patching.norms import Norm, qk_norm
@@ -84,10 +85,13 @@ class Gate(Stored):
         if key is None:
             return None
         value = kwargs[key] if isinstance(key, str) else args[key]
-        site = self.site
+        site, rotary = self.site, self.rotary
+        if not torch.compiler.is_compiling():
+            # Gradient checkpointing calls again with these positions, perhaps after a `rescale`.
+            rotary = vars(packed.parts(value)[0]).setdefault("_ropecore_rotary", rotary)
         if site is not None and _is_proven(site, attention, args, kwargs):
-            return replaced(args, kwargs, key, Rotation(self.rotary, site.routes, value))
-        return replaced(args, kwargs, key, packed.tables(self.rotary, value, self.kinds))
+            return replaced(args, kwargs, key, Rotation(rotary, site.routes, value))
+        return replaced(args, kwargs, key, packed.tables(rotary, value, self.kinds))
 
     def obstacles(self, attention: Any) -> dict[str, str | None]:
         """For each norm that rotates, why the kernel would not do its work now, or None."""
@@ -95,6 +99,8 @@ class Gate(Stored):
             return {}
         if unfusing(attention.processor)[2] is not self.site.processor:
             return dict.fromkeys(self.site.routes, "the attention has another processor")
+        if not applies_as_stock(self.site.processor):
+            return dict.fromkeys(self.site.routes, "the code that rotates has been replaced")
         return {n: r.obstacle(attention._modules.get(n)) for n, r in self.site.routes.items()}
 
     def turns_every_token(self, attention: nn.Module) -> bool:
@@ -110,6 +116,7 @@ def _is_proven(site: Site, attention: Any, args: Sequence[Any], kwargs: Mapping[
         setattr(*fusing(processor))  # set_processor has put in a new one.
     return (
         stock_class(processor) is site.processor
+        and applies_as_stock(site.processor)
         and given(site.names, args, kwargs) == site.given
         and all(attention._modules.get(name) is not None for name in site.routes)
     )

@@ -6,11 +6,13 @@ only on large inputs. So it is compared with a new one, before the patch and on 
 
 import inspect
 import sys
-from functools import partial
-from types import FunctionType
+from collections.abc import Iterable
+from functools import cache, partial
+from types import CodeType, FunctionType
 from typing import Any
 
 import torch
+from diffusers.models import embeddings
 from torch import Tensor, nn
 from torch.nn.modules import module as torch_module
 from torch.overrides import TorchFunctionMode
@@ -19,6 +21,7 @@ from ropecore_hosts.patching.stored import Stored
 
 # Offloading and context parallelism wrap a module's forward, and change no value.
 _LIBRARIES = ("diffusers", "accelerate", "torch")
+_KNOWN = {*_LIBRARIES, *sys.stdlib_module_names} - {"unittest"}
 _SETTINGS = (int, float, str, list, tuple, type(None))
 _ROUNDING = 5e-4  # of float16, and of float32 angles that another device computed
 
@@ -78,6 +81,10 @@ def is_hooked(module: nn.Module) -> bool:
         return True
     if torch_module._global_forward_hooks or torch_module._global_forward_pre_hooks:
         return True
+    return has_other_forward(module)
+
+
+def has_other_forward(module: nn.Module) -> bool:
     state = module.__dict__
     if "forward" not in state:
         return False
@@ -94,14 +101,37 @@ def is_hooked(module: nn.Module) -> bool:
 @torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def _methods(kind: type, package: str) -> tuple[str, ...]:
     """The names of a class's methods, after a "!" if they run code from outside the libraries."""
-    known, names = {package, *_LIBRARIES, *sys.stdlib_module_names}, []
+    names = []
     for base in kind.__mro__[: kind.__mro__.index(nn.Module)]:
         for name, method in vars(base).items():
             if isinstance(inner := inspect.unwrap(method), FunctionType):
-                used = method, inner, *map(inner.__globals__.get, inner.__code__.co_names)
-                homes = (_home(x).split(".")[0] for x in used if callable(x))
-                names.append(name if known.issuperset(homes) else f"!{name}")
+                used = method, *map(inner.__globals__.get, inner.__code__.co_names)
+                names.append(name if _are_stock(used, package) else f"!{name}")
     return tuple(names)
+
+
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
+def applies_as_stock(processor: Any) -> bool:
+    """Whether a processor's class would still apply its tables with the libraries' own code."""
+    call = inspect.unwrap(processor.__call__)
+    names = _rotary_names(call.__code__)
+    # Some processors import that function as they run.
+    used = [home.get(name) for home in (call.__globals__, vars(embeddings)) for name in names]
+    return _are_stock([processor.__call__, *used], processor.__module__.split(".")[0])
+
+
+@cache
+def _rotary_names(code: CodeType) -> list[str]:
+    return [name for name in code.co_names if "rotary" in name or "rope" in name]
+
+
+def _are_stock(used: Iterable[Any], package: str) -> bool:
+    for code in filter(callable, used):
+        # A library's decorator, such as torch.no_grad, may hold anyone's function.
+        for home in (_home(each).split(".")[0] for each in (code, inspect.unwrap(code))):
+            if home != package and home not in _KNOWN:
+                return False
+    return True
 
 
 def _home(code: Any) -> str:

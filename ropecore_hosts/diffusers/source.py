@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ropecore import ConfigError, Model, RopeError, load
 from ropecore_hosts.diffusers import packed
-from ropecore_hosts.diffusers.pristine import Pristine, is_hooked
+from ropecore_hosts.diffusers.pristine import Pristine, has_other_forward, is_hooked
 from ropecore_hosts.patching.edits import Write
 from ropecore_hosts.patching.modules import StandIn
 from ropecore_hosts.patching.stored import Stored
@@ -50,7 +50,8 @@ class Reader(NamedTuple):
         values = [arguments[name] for name in arguments if name not in ("device", "fps")]
         text = None
         if len(values) == 1 and isinstance(x := values[0], Tensor):
-            if x.dim() == 2 and x.shape[1] == self.axes and fps is None:
+            is_learned = x.requires_grad and torch.is_grad_enabled()  # The kernel has no gradient.
+            if x.dim() == 2 and x.shape[1] == self.axes and fps is None and not is_learned:
                 ids = packed.pack(x)
                 return ids, ids[:0]
             if x.dim() not in (4, 5):
@@ -165,6 +166,9 @@ class PositionSource(StandIn):
 
     def obstacle(self) -> str | None:
         """Why the stock module has to make its tables after all, or None."""
+        for name in (*self._pristine.settings, *self._pristine.tables):
+            if name in self.__dict__:  # It was written past `__setattr__`.
+                setattr(self.stock, name, self.__dict__.pop(name))
         return self.interception() or self._pristine.change(self.stock)
 
     def interception(self) -> str | None:
@@ -183,6 +187,11 @@ class PositionSource(StandIn):
 
     def handing_back(self) -> Iterator[Write]:
         """Move the forward hooks that were put on this module to the stock one."""
+        if has_other_forward(self):
+            raise ConfigError(
+                "The forward of the patched rope module has been wrapped, and unpatch would lose "
+                "that. Take the wrapper off, unpatch, and put it on again."
+            )
         for table, hooks in vars(self).items():
             if table.startswith("_forward"):
                 yield from ((vars(self.stock)[table], *hook) for hook in hooks.items())
@@ -201,7 +210,7 @@ class PositionSource(StandIn):
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_own = name in ("stock", "training") or hasattr(nn.Module, name)
-        if not is_own and (self._is_method(name) if name[0] == "_" else hasattr(self.stock, name)):
+        if not is_own and (name[0] != "_" or self._is_method(name)):
             setattr(self.stock, name, value)
         else:
             super().__setattr__(name, value)

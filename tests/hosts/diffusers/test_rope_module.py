@@ -8,7 +8,7 @@ import sys
 
 import pytest
 import torch
-from support.diffusion.hosts import batch, host
+from support.diffusion.hosts import HOSTS, batch, host
 
 import ropecore
 from ropecore.integrations.diffusers import describe, patch, rescale, unpatch
@@ -88,6 +88,22 @@ def helper_function(model, monkeypatch):
     )
 
 
+def decorated_function(model, monkeypatch):
+    helper_function(model, monkeypatch)
+    home = sys.modules[type(model).__module__]
+    decorated = torch.no_grad()(home.get_1d_rotary_pos_embed)
+    monkeypatch.setattr(home, "get_1d_rotary_pos_embed", decorated)
+
+
+def new_attribute(model, monkeypatch):
+    kind = type(getattr(model.rope, "stock", model.rope))
+    forward = kind.forward
+    if not hasattr(forward, "reads_it"):
+        vars(changed := lambda m, x: getattr(m, "change", tuple)(forward(m, x)))["reads_it"] = True
+        monkeypatch.setattr(kind, "forward", changed)
+    model.rope.change = late
+
+
 def partial_function(model, monkeypatch):
     home = sys.modules[type(model).__module__]
     scaled = functools.partial(home.get_1d_rotary_pos_embed, ntk_factor=8.0)
@@ -126,7 +142,10 @@ CHANGES = [
     *(("wan", each) for each in (subclass, own_forward, under_offloading, library_hook)),
     *(("wan", each) for each in (class_forward, table_data, new_table, new_buffer)),
     *(("wan", each) for each in (foreign_forward, apparent_class, global_hook)),
+    ("wan", new_attribute),
     ("hunyuan_video", helper_function),
+    ("hunyuan_video", decorated_function),
+    ("hunyuan_video", lambda model, _: vars(model.rope).update(theta=3.0)),
     ("hunyuan_video", lambda model, _: setattr(model.rope, "theta", 3.0)),
 ]
 
@@ -175,6 +194,48 @@ def test_a_hook_on_the_rope_module_outlives_the_patch():
     for each in (stock, model):
         each.rope.register_forward_hook(lambda module, args, output: late(output))
     assert_same(unpatch(model), stock, batch("wan", LONG))
+
+
+def test_unpatch_does_not_lose_a_wrapped_forward():
+    own_forward(model := patch(host("wan")), None)
+    with pytest.raises(ropecore.ConfigError, match="unpatch would lose"):
+        unpatch(model)
+
+
+@pytest.mark.parametrize(
+    ("name", "home"),
+    [("flux", "transformers.transformer_flux"), ("hunyuan_video", "embeddings")],
+)
+def test_another_function_to_apply_the_tables_takes_effect(name, home, monkeypatch):
+    stock, model, home = host(name), patch(host(name)), sys.modules[f"diffusers.models.{home}"]
+    before, apply = stock(**batch(name)).sample, home.apply_rotary_emb
+    monkeypatch.setattr(home, "apply_rotary_emb", lambda *args, **kw: 2 * apply(*args, **kw))
+    assert (stock(**batch(name)).sample - before).abs().max() > 1e-3
+    assert_same(model, stock, batch(name))
+    assert "fused" not in describe(model).values()
+
+
+@torch.enable_grad()
+def test_ids_that_are_trained_get_their_gradient():
+    def gradient(model):
+        inputs, scale = batch("flux"), torch.ones((), requires_grad=True)
+        model(**inputs | {"img_ids": inputs["img_ids"] * scale}).sample.square().sum().backward()
+        return scale.grad
+
+    torch.testing.assert_close(gradient(patch(host("flux"))), gradient(host("flux")))
+
+
+@pytest.mark.parametrize("name", HOSTS)
+@torch.enable_grad()
+def test_a_recomputed_block_keeps_the_scaling_of_its_forward_pass(name):
+    def gradients(model):
+        scalings = [{"rope_type": "linear", "factor": n, "axes": [1, 2]} for n in (8, 1)]
+        sum(rescale(model, x)(**batch(name)).sample.square().sum() for x in scalings).backward()
+        return [x.grad for x in model.parameters()]
+
+    recomputing = patch(host(name))
+    recomputing.enable_gradient_checkpointing()
+    torch.testing.assert_close(gradients(recomputing), gradients(patch(host(name))))
 
 
 def test_a_table_that_is_trained_gets_its_gradient():

@@ -20,6 +20,7 @@ from ropecore import QKNorm, RopeError, Rotary
 from ropecore_hosts.patching.modules import StandIn
 from ropecore_hosts.transformers import diversions, saving, turns
 from ropecore_hosts.transformers.diversions import Args, Function, Kwargs, Site
+from ropecore_hosts.transformers.watch import Watch
 
 _SITES = (*saving.SITES, *turns.SITES)
 _MISUSE = (
@@ -156,12 +157,15 @@ class PatchedRotary(StandIn):
         self.routes = tuple(routes)
         self.parts = parts
         self.functions = tuple(dict.fromkeys(route.function for route in routes))
+        self._watch = Watch(stock)
 
     def forward(self, x: Tensor, position_ids: Tensor, layer_type: str | None = None) -> Any:
         return self.hand_out(Angles(self.routes, position_ids, layer_type))
 
     def hand_out(self, angles: Angles) -> Any:
         _renew(self.functions)
+        if not torch.compiler.is_compiling() and (name := self._watch.edited(self.stock)):
+            raise _unused(name)
         return angles if self.parts is None else (angles,) * self.parts
 
     def hold(self) -> None:
@@ -179,22 +183,36 @@ class PatchedRotary(StandIn):
         stock = vars(self).get("_modules", {}).get("stock")
         is_setting = stock and (name in stock._buffers or type(vars(stock).get(name)) is float)
         if is_setting:
-            raise RopeError(
-                f"A model patched by ropecore does not use {name}, so it cannot be changed. Call "
-                "unpatch, and then patch with a rope_scaling."
-            )
+            raise _unused(name)
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+        """A move or a cast is no edit, though `to_empty` loses the values."""
+        is_edited = self._watch.edited(self.stock)
+        super()._apply(*args, **kwargs)
+        if not is_edited:
+            self._watch.accept(self.stock)
+        return self
 
     def extra_repr(self) -> str:
         return "\n".join(f"{route.layer_type or 'all'}: {route.rotary}" for route in self.routes)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"routes": [route._asdict() for route in self.routes]}
+        state = super().__getstate__() | {"routes": [route._asdict() for route in self.routes]}
+        return {name: value for name, value in state.items() if name != "_watch"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
         self.routes = tuple(Route(**route) for route in state["routes"])
         self.functions = tuple(dict.fromkeys(route.function for route in self.routes))
+        self._watch = Watch(self.stock)
         self.hold()
+
+
+def _unused(name: str) -> RopeError:
+    return RopeError(
+        f"A model patched by ropecore does not use {name}, so it cannot be changed. Call unpatch, "
+        "and then patch with a rope_scaling."
+    )
 
 
 def sites(functions: Iterable[str]) -> list[Site]:

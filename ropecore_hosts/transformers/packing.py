@@ -51,6 +51,7 @@ class PackingCollator(Stored):
         model = None
         if isinstance(config, nn.Module):
             model = unwrapped(config, transformers.PreTrainedModel, "transformers model")
+            _refuse_adapters(config)
         self._model = load(model.config if model else config, ignore=ignore)
         self._limit: tuple[int, str] | None = None  # the longest row, and the key that sets it
         try:
@@ -150,7 +151,10 @@ class PackingCollator(Stored):
             )
             if own is not None and in_row is not None and not torch.equal(own, in_row):
                 first = int((own != in_row).flatten().nonzero()[0])
-                return f"this model scales queries by their place. Pack at most {first} tokens."
+                return (
+                    "this model's query scale may follow a token's place in the row, as Llama 4's "
+                    f"does. Pack at most {first} tokens."
+                )
         return None
 
     @torch.no_grad()
@@ -200,6 +204,17 @@ class PackingCollator(Stored):
             chunk = state.pop("_chunk")
             state |= {"format": 2, "_limit": chunk and (chunk, "attention_chunk_size")}
         super().__setstate__(state)
+
+
+def _refuse_adapters(wrapped: nn.Module) -> None:
+    """The trial's copy has no adapters, and these are the ones that treat a row as one text."""
+    for state in map(vars, wrapped.modules()):
+        for adapter in (state.get("peft_config") or state.get("_peft_config") or {}).values():
+            if adapter.is_prompt_learning or getattr(adapter, "alora_invocation_tokens", None):
+                raise ConfigError(
+                    f"An adapter of this {type(adapter).__name__} starts once in each row, and not "
+                    f"once in each document, so it cannot be trained on packed rows. {_PAD}"
+                )
 
 
 def _parsed(source: Any) -> Any:

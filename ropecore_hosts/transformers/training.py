@@ -46,12 +46,14 @@ class Guard(Stored):
         if not torch.is_grad_enabled():
             return
         # A forward pass alone trains nothing, so where it can, the error waits for the backward.
-        has_gradient = output[0].requires_grad
-        can_wait = has_gradient and not torch.compiler.is_compiling()
-        if not (can_wait or decoder.training) or not (problem := _problem(self, has_gradient)):
+        if not (problem := _problem(self, output[0].requires_grad)):
             return
-        if not can_wait:
-            raise ConfigError(problem)
+        if torch.compiler.is_compiling():
+            if problem == _FIXED and not decoder.training:
+                return
+            raise ConfigError(f"{problem} To run it without training, use torch.no_grad().")
+        if not output[0].requires_grad:  # What trains lies behind the decoder.
+            output[0].requires_grad_()
 
         def refuse(gradient: Tensor) -> None:
             raise ConfigError(problem)
@@ -74,19 +76,19 @@ def _problem(guard: Guard, has_gradient: bool) -> str:
     if SETTINGS not in getattr(root, "__dict__", ()):
         return ""
     # Prompt tuning leaves no mark on the model, but for freezing all of it.
-    is_frozen = not any(x.requires_grad for x in root.parameters())
+    trained = {part for n, x in root.named_parameters() if x.requires_grad for part in n.split(".")}
+    is_frozen = not trained
     if is_frozen and not (root.training and has_gradient):
         return ""
     if guard.is_fixed:
         return _FIXED
     if not is_frozen and not any(hasattr(type(m), "adapter_layer_names") for m in root.modules()):
         return ""
-    adapters = vars(root).get("peft_config", {}).values()
     config, read = root.config, partial(load, ignore=vars(root)[SETTINGS]["ignore"])
     named = {
         (str(each.base_model_name_or_path or config.name_or_path), each.revision)
-        for each in adapters
-        if not each.inference_mode
+        for name, each in vars(root).get("peft_config", {}).items()
+        if name in trained  # Its inference_mode stays on when its weights are unfrozen.
     }
     for name, revision in (named or {(config.name_or_path, None)}) - guard.sound_bases:
         base = files.loaded_by_name(name, revision, type(config), read)

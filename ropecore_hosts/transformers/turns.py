@@ -28,6 +28,7 @@ TURNS = "_ropecore_turns"
 _RECORD = "_ropecore_next_positions"  # (the first token that it covers, [rows, tokens])
 _MARKS = "_ropecore_row_marks"  # a sample of the keys, which shows rows that moved unseen
 _REPEATED = "_ropecore_repeated"  # how many cached tokens the next call will bring again
+_LEARNED = "_ropecore_is_learned"  # PEFT made the cache from a prefix's weights
 _PREPARE = "_prepare_position_ids_for_generation"
 _REPEAT = "batch_repeat_interleave"
 _MOVES_ROWS = ("reorder_cache", "batch_select_indices", _REPEAT)
@@ -80,7 +81,7 @@ class Turns(Stored):
         if cache is None or not (past := int(cache.get_seq_length())):
             return _first_turn(host, given, tokens)
         start = _next_position(cache, past, len(tokens))
-        if start is None and host.training:
+        if start is None and (host.training or hasattr(cache, _LEARNED)):
             return None  # A learned prefix, and no conversation.
         return self._continued(_known(start), given, tokens)
 
@@ -272,6 +273,15 @@ def _skip_repeated(site: Site, stock: Function) -> Function:
     return prepare
 
 
+def _mark_prefix(site: Site, stock: Function) -> Function:
+    def get_prompt(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(prompt := stock(self, *args, **kwargs), Cache):
+            setattr(prompt, _LEARNED, True)
+        return prompt
+
+    return get_prompt
+
+
 def _move_rows(site: Site, stock: Function) -> Function:
     def move(self: Cache, *args: Any, **kwargs: Any) -> Any:
         result = stock(self, *args, **kwargs)
@@ -350,4 +360,5 @@ def _values(output: Any) -> Iterable[object]:
 SITES = (
     Site(GenerationMixin, "_assisted_decoding", _assisted_decoding),
     Site(GenerationMixin, "prepare_inputs_for_generation", _skip_repeated),
+    Site("peft.peft_model:PeftModel", "get_prompt", _mark_prefix),
 )

@@ -37,7 +37,9 @@ class Weightless:
         is_models_own = type(module).__module__.startswith("transformers.models.")
         if hasattr(module, "in_features") and hasattr(module, "out_features") and not is_models_own:
             return _Projection(self, module.in_features, module.out_features)
-        if type(module).__name__.endswith("Experts") and not isinstance(module, nn.ModuleList):
+        # Some classes of that name are only one projection of each expert, and change the width.
+        is_block = not (isinstance(module, nn.ModuleList) or hasattr(module, "output_size"))
+        if type(module).__name__.endswith("Experts") and is_block:
             return _Experts()
         twin = object.__new__(type(module))
         state = vars(twin)

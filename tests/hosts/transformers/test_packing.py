@@ -258,3 +258,28 @@ def test_right_positions_pass(side, model):
     expected = tiny.logits(model, inputs)
     tiny.assert_close(tiny.logits(model, inputs | {"position_ids": ids}), expected)
     model(torch.tensor([[5, 6, 7, 5, 6]]), position_ids=torch.tensor([[3, 4, 5, 6, 7]]))
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("PromptTuningConfig", {"num_virtual_tokens": 2}),
+        ("PrefixTuningConfig", {"num_virtual_tokens": 2}),
+        ("LoraConfig", {"alora_invocation_tokens": [5]}),
+    ],
+)
+def test_an_adapter_that_starts_once_in_a_row_is_refused(kind, options):
+    peft = pytest.importorskip("peft")
+    adapter = getattr(peft, kind)(task_type="CAUSAL_LM", **options)
+    with pytest.raises(ConfigError, match="starts once in each row"):
+        PackingCollator(peft.get_peft_model(tiny.build("qwen2"), adapter))
+    PackingCollator(peft.get_peft_model(tiny.build("qwen2"), peft.LoraConfig()))
+
+
+def test_experts_that_change_the_width_are_tried_as_they_are():
+    sizes = {"hidden_size": 32, "intermediate_size": 16, "kv_channels": 8, "num_key_value_heads": 2}
+    config = transformers.JetMoeConfig(**sizes, num_hidden_layers=1, vocab_size=100)
+    model, tokens = transformers.AutoModel.from_config(config).eval(), torch.tensor([[4, 5, 6]])
+    batch = PackingCollator(model)([{"input_ids": tokens + 9}, {"input_ids": tokens}])
+    with torch.no_grad():
+        tiny.assert_close(model(**batch)[0][:, 3:], model(tokens)[0])

@@ -54,6 +54,16 @@ def with_prompt(model):
     return peft.get_peft_model(model, config).train()
 
 
+def unfrozen(base):
+    """An adapter from the plain base, loaded for inference onto the scaled one."""
+    lora(load(base)).save_pretrained(base / "adapter")
+    patch(load(base), YARN).save_pretrained(base / "long")
+    peft = pytest.importorskip("peft")
+    model = peft.PeftModel.from_pretrained(patch(load(base / "long")), base / "adapter")
+    model.set_adapter("default")
+    return model.train()
+
+
 def with_own_adapter(model):
     model.add_adapter(pytest.importorskip("peft").LoraConfig(target_modules=["lm_head"]))
     return model.train()
@@ -82,6 +92,8 @@ LOST = {
     "a scaled base in a subfolder": with_a_subfolder,
     "prompt tuning": lambda base: with_prompt(patch(load(base), YARN)),
     "an adapter on the head": lambda base: with_own_adapter(patch(load(base), YARN)),
+    "the same in eval mode": lambda base: with_own_adapter(patch(load(base), YARN)).eval(),
+    "an adapter that was unfrozen": unfrozen,
     "fixed_length": lambda base: patch(load(base), DYNAMIC, fixed_length=500),
 }
 
@@ -134,7 +146,7 @@ def test_an_adapter_has_to_name_the_revision_of_its_base(base, tmp_path, monkeyp
 @pytest.mark.slow
 def test_compiled_training_is_refused_too(base, fresh_compiler):
     step(torch.compile(lora(patch(load(base))).train(), backend="eager", fullgraph=True))
-    model = lora(patch(load(base), YARN)).train()
+    model = lora(patch(load(base), YARN)).eval()
     model.compile(backend="eager")
     with pytest.raises(ConfigError, match="ropecore will not train"):
         step(model)

@@ -242,3 +242,14 @@ def test_a_compiled_step_continues_its_own_cache(fresh_compiler):
     filled(model, OTHER)
     model.compile(backend="eager", fullgraph=True)
     assert_continues(model, cache, FIRST, WORDS)
+
+
+def test_a_learned_prefix_is_no_unknown_conversation():
+    peft, tokens = pytest.importorskip("peft"), torch.tensor([[4, 5, 6]])
+
+    def logits(model):
+        torch.manual_seed(0)
+        adapter = peft.PrefixTuningConfig(task_type="CAUSAL_LM", num_virtual_tokens=3)
+        return peft.get_peft_model(model, adapter).eval()(tokens).logits
+
+    tiny.assert_close(logits(patch(tiny.build("qwen2_5_vl"))), logits(tiny.build("qwen2_5_vl")))

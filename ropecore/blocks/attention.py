@@ -44,7 +44,7 @@ class Attention:
     scale: float | Callable[[Config], float] | None = None
     """The softmax scale, before the spec's `softmax_factor`."""
     scale_key: str | None = None
-    """The key that overrides `scale`."""
+    """The key that overrides `scale`. Beside a `scale`, its null is refused."""
     multiplier: tuple[str, float] | None = None
     """A key that multiplies q or k, and its default. It goes into the softmax scale."""
     nope_head_dim: int | None = None
@@ -87,6 +87,9 @@ class Attention:
         scale = self.scale(config) if callable(self.scale) else self.scale
         scale = size**-0.5 if scale is None else scale
         if self.scale_key:
+            if self.scale is not None and config.get(self.scale_key, True) is None:
+                # The model's code passes the null on, and so does not use its own default.
+                raise config.error(self.scale_key, "is null. Give the softmax scale.")
             scale = config.number(self.scale_key, default=scale)
         if self.multiplier:
             key, default = self.multiplier

@@ -31,6 +31,11 @@ def test_the_softmax_scale(step_of, attention, config, scale):
     assert step_of(attention, **config).softmax_scale == scale
 
 
+def test_a_null_in_place_of_a_stated_scale_is_refused(step_of):
+    with pytest.raises(ConfigError, match="gain is null"):
+        step_of(Attention(scale=1, scale_key="gain"), gain=None)
+
+
 @pytest.mark.parametrize(
     ("config", "norm"), [({}, "rms"), ({"on": False}, None), ({"on": None}, None)]
 )

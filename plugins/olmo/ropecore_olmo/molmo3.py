@@ -1,5 +1,7 @@
 """Molmo 3."""
 
+from dataclasses import replace
+
 from ropecore import Config, Names, RopeLayout, TextModel, Wrapper, hookimpl
 
 from .molmo2 import norm_step
@@ -11,7 +13,7 @@ molmo3_text = TextModel(
     max_position=16384,
     head_dim=128,
     base=5e6,
-    attention=norm_step,
+    attention=lambda text, layer: replace(norm_step(text, layer), eps_key="rms_norm_eps"),
 )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ropecore.attention import AttentionSpec
 from ropecore.errors import ConfigError, show
-from ropecore_tools.kit.attention_fit import measure_step
+from ropecore_tools.kit.attention_fit import measure_step, stands_still
 from ropecore_tools.kit.attention_probe import AttentionProbe
 from ropecore_tools.kit.measure import measured_scale, measured_sums
 from ropecore_tools.kit.reference import Axial, Inputs, Layer, LayerStep, Reference
@@ -104,6 +104,11 @@ def _step(inputs: Sequence[Inputs], given: LayerStep, layer: Layer) -> Json | No
         if isinstance(layer, Axial):  # Only its head size and its scale matter here.
             rotate = partial(layer.rotate, **plain((layer.inputs or inputs)[0]))
             layer = measured_scale(rotate, layer.head_dim)
+        elif layer is not None and stands_still(given):
+            raise ConfigError(
+                "The reference gives a layer a rotation, but its attention module does not rotate. "
+                "Give that layer None, or call the module with tokens at different positions."
+            )
         step = measure_step(given, layer(SHORT) if callable(layer) else layer)
     elif isinstance(given, AttentionSpec):
         step = Step.of(given)

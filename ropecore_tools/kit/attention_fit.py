@@ -7,6 +7,7 @@ follows the weights shows their offset. Random weights then show the order, and 
 
 import math
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import torch
@@ -46,6 +47,16 @@ def measure_step(probe: AttentionProbe, rotation: Rotation | None) -> Step | str
         return str(reason)
 
 
+def stands_still(probe: AttentionProbe) -> bool:
+    """Whether equal tokens attend with equal queries, but for their size."""
+    values = {name: torch.ones(shape) for name, shape in probe.shapes.items()}
+    if (found := probe.run(_noise, values)) is None:
+        return False
+    q = found.sides["q"].detach().flatten(1)
+    q = q / _rms(q)[:, None]
+    return _close(q, q[0])
+
+
 def fingerprint(probe: AttentionProbe) -> object:
     """Layers with the same one take the same step."""
     values = {name: _random(shape) for name, shape in probe.shapes.items()}
@@ -78,6 +89,7 @@ class _Fit:
 
     def step(self) -> Step:
         q, k, v = (self._side(side) for side in "qkv")
+        self._check_tokens()
         if q.norm and k.norm and (q.norm | _known(k.norm)) != (k.norm | _known(q.norm)):
             raise _Inexpressible(f"q has the norm {q.norm}, and k has {k.norm}")
         if _REST in self.roles and (
@@ -171,13 +183,18 @@ class _Fit:
         size, spread, found = len(scales), float(_rms(scales)), _Side(gain)
         if side != "v" and self.rotation and size != self.rotation.head_dim:
             raise _Inexpressible(f"the norm of {side} spans more than the rotary's heads")
+        # One channel in each head. A norm of a part of the head leaves the other parts at zero.
+        spike = self._run(lambda width: self.large * (torch.arange(width) % size == 0))[side][0]
+        least = gain * self._curve(self.large / size**0.5, eps) * float(scales.min()) / spread
+        if _rms(spike.flatten()) < 0.9 * least:
+            raise _Inexpressible(f"the norm of {side} spans less than a head")
         if "weight" in self.roles[side]:
             found.gain = self._size(side, self.large, 2.0) / self._curve(self.large, eps) - gain
             found.offset = round(gain / found.gain - 1, 3) + 0.0 if found.gain else math.nan
         level = self._run(lambda width: torch.full((width,), self.large))[side]
         is_centered = bool((level.mean((1, 2)).abs() < 1e-4 * gain).all())
         uneven = _rms(self._run(_uneven(self.large, size))[side][0])
-        heads = self._run(lambda width: _random((width,)))[side][0]
+        heads = self._run(_noise)[side][0]
         # One head cannot tell, however often it is repeated.
         across = None if (heads == heads[0]).all() else not _close(uneven, uneven[0], 1e-2)
         if self.roles[side]:
@@ -220,6 +237,20 @@ class _Fit:
             raise _Inexpressible(f"{' and '.join(names[:2])} do not act on {side} as one norm's do")
         return None if is_after and is_before else is_after
 
+    def _check_tokens(self) -> None:
+        """Equal tokens hide a shift or a mean along the sequence, but their gradients show it."""
+        found = self.probe.run(_noise, {n: _random(s) for n, s in self.probe.shapes.items()})
+        assert found
+        for side, x in found.sides.items():
+            # One head at a time, since windows stand side by side as heads do.
+            for token, head in product((0, len(x) - 1), (0, -1)):
+                slopes = gradients(x[token, head] * _noise(x.shape[2]).flip(0), found.projections)
+                for slope in (each for each in slopes if each is not None):
+                    rows = slope.nan_to_num().any(1).nonzero().tolist()
+                    # Joint attention puts the tokens of several projections in one row.
+                    if rows[1:] or (rows and len(slope) == len(x) and rows != [[token]]):
+                        raise _Inexpressible(f"{side} of one token depends on other tokens")
+
     def _check_v(self, v: _Side) -> None:
         got = self._at("v", self.large)
         if not _close(got.abs(), self._curve(self.large, v.norm.get("eps"))):
@@ -239,6 +270,10 @@ def _alternating(size: float) -> Fill:
 def _uneven(size: float, head_dim: int) -> Fill:
     """Each head has another size."""
     return lambda width: _alternating(size)(width) / (1 + torch.arange(width) // head_dim % 7)
+
+
+def _noise(width: int) -> Tensor:
+    return _random((width,))
 
 
 def _random(shape: tuple[int, ...], seed: int = 0) -> Tensor:

@@ -27,6 +27,8 @@ class Operands(NamedTuple):
     scale: float
     is_latent: bool
     """Whether v is projected from a latent, which then stands in its place."""
+    projections: list[Tensor]
+    """Their outputs, as `[tokens, width]`."""
 
 
 class AttentionProbe:
@@ -137,8 +139,8 @@ class _Interceptor(TorchFunctionMode):
 
     def _project(self, x: Tensor, width: int) -> Tensor:
         self.inputs.append(x)
-        self.outputs.append(self.fill(width).requires_grad_())
-        return self.outputs[-1].expand(*x.shape[:-1], width).clone()
+        self.outputs.append(self.fill(width).repeat(x.shape[:-1].numel(), 1).requires_grad_())
+        return self.outputs[-1].view(*x.shape[:-1], width).clone()
 
     def _stop(self, scale: float, **sides: Tensor) -> None:
         if not self.outputs:
@@ -149,4 +151,4 @@ class _Interceptor(TorchFunctionMode):
             for x, slope in zip(self.inputs, gradients(sides["v"], self.outputs), strict=True):
                 if slope is not None and any(g is not None for g in gradients(x, self.outputs)):
                     found["v"], is_latent = x.reshape(-1, 1, x.shape[-1]), True
-        raise _Attends(Operands(found, scale, is_latent))
+        raise _Attends(Operands(found, scale, is_latent, self.outputs))

@@ -23,6 +23,9 @@ _GRIDS = [
     [(1, 4, 2)],
     [(1, 2, 2)],
     [(1, 3, 2), (2, 2, 4)],
+    # Rows, and then frames, are the largest extent of an item that another follows.
+    [(1, 5, 2), (1, 2, 2)],
+    [(4, 2, 3), (1, 2, 2)],
 ]
 _TEXT = 1
 

@@ -16,6 +16,7 @@ from ropecore_tools.kit.variants import (
 )
 
 _FRACTION = "partial_rotary_factor"
+_USUAL_HEADS = (4, 8, 12, 16, 20, 24, 28, 32, 40, 48, 64, 96, 128)
 
 
 def size_gaps(trials: list[Trial], is_axial: bool) -> Iterator[Gap]:
@@ -56,7 +57,9 @@ def size_gaps(trials: list[Trial], is_axial: bool) -> Iterator[Gap]:
         for read in trial.reads:
             if read.default and heads in read.keys:
                 problem = f"{hidden} without {heads}, to prove the default of {read.value}"
-                yield from gap(heads, problem, removed | {hidden: size * read.value})
+                # If the plugin's default is wrong, the reference may accept only the right one.
+                widths = (size * count for count in dict.fromkeys([read.value, *_USUAL_HEADS]))
+                yield from gap(heads, problem, *(removed | {hidden: width} for width in widths))
                 return
 
 

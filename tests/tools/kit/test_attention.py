@@ -97,6 +97,10 @@ def reference_of(design, layers=1):
     return Reference([rotation] * layers, attention=step)
 
 
+def in_halves(x):
+    return functional.rms_norm(x.unflatten(-1, (2, -1)), [SIZE // 2], eps=1e-5).flatten(-2)
+
+
 def step_of(**design):
     return answers(reference_of(Design(**design)), 0)["attention"][0]
 
@@ -144,6 +148,9 @@ def test_the_other_facts_are_found(design, facts):
         (lambda q, k, v: (q.clamp(-9, 9), k, v), "qw do not act on q"),
         (lambda q, k, v: (q, k * torch.tensor([[1.0], [2.0]]), v), "k goes through more"),
         (lambda q, k, v: (q, k, v.tanh()), "v goes through more"),
+        (lambda q, k, v: (q, k, (v + v.roll(1, 0)) / 2), "v of one token depends on other"),
+        (lambda q, k, v: (q, k, v.roll(1, 0)), "v of one token depends on other"),
+        (lambda q, k, v: (q, k, in_halves(v)), "the norm of v spans less than a head"),
     ],
 )
 def test_what_no_step_expresses_is_never_approximated(quirk, reason):
@@ -157,6 +164,17 @@ def test_the_scale_of_an_axial_rotation_stays_out_of_the_softmax_scale(rope_scal
     reference = Reference(Axial(module.rotate, SIZE), attention=step, inputs=[{}])
     found = answers(reference, 1)["attention"]
     assert (found["softmax_scale"], found["eps"]) == (pytest.approx(0.3), 1e-5)
+
+
+def test_a_norm_of_half_a_head_is_no_qk_norm():
+    found = step_of(kind=None, quirk=lambda q, k, v: (in_halves(q), in_halves(k), v))
+    assert found == {"inexpressible": "the norm of q spans less than a head"}
+
+
+def test_a_reference_that_rotates_where_its_module_does_not_is_refused(monkeypatch):
+    monkeypatch.setattr(Layer, "rotate", lambda self, x: x)
+    with pytest.raises(ConfigError, match="its attention module does not rotate"):
+        step_of()
 
 
 def test_the_module_is_left_as_it_was():

@@ -59,6 +59,16 @@ def test_two_wrong_defaults_with_the_right_ratio(problems):
     )
 
 
+def test_a_wrong_count_of_heads_that_the_reference_takes_no_width_for(problems):
+    def reference(config):
+        if config.get("hidden_size", 256) // config.get("num_attention_heads", 8) not in (16, 32):
+            raise ValueError("Its heads have one of two sizes.")
+        return text_reference(config)
+
+    wrong = TextModel(hidden_size=1024, heads=32, layers=2)
+    assert "head_dim is 4, but the vectors have 16" in problems("a", wrong, SIZES, reference)
+
+
 def test_two_wrong_defaults_of_a_tower(problems):
     example, right = {"vision_config": SIZES}, VisionTower(hidden_size=256, heads=8, layers=2)
     assert not problems("a.vision", right, example, tower_reference)

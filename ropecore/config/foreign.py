@@ -23,7 +23,10 @@ _SIZES = {
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
 _BY_LETTERS = {key.replace("_", ""): key for key in _SIZE_OF}
-_SIGNALS = ("num_channels", "in_channels", "channels", "audio_channels", "conv_dim", "do_pooling")
+_SIGNALS = (
+    *("num_channels", "in_channels", "channels", "audio_channels", "conv_dim", "do_pooling"),
+    *("input_dim", "sample_rate", "patch_sizes"),
+)
 _TOKENS = re.compile("_token_id|tie_word_embeddings")
 
 
@@ -116,19 +119,19 @@ def _rivals(
 
 
 def _is_a_tower(section: Mapping[str, Any], prefix: str, log: ReadLog) -> bool:
-    has_vocabulary = "vocab_size" in section
+    has_vocabulary = "vocab_size" in section and "vocab_offset" not in section  # Not of text.
     signs = TOWER_KEYS if has_vocabulary else (*TOWER_KEYS, *_SIGNALS)
     cuts = any(key in section and prefix + key not in log.read for key in signs)
     # A vocab_size alone is no sign: transformers writes one into many towers' sections.
     has_tokens = has_vocabulary and any(
         _TOKENS.search(k) for k, v in section.items() if v is not None
     )
-    has_text = has_tokens or any(key in section for key in ("vision_config", *TEXT_SECTIONS))
+    has_text = has_tokens or "vision_config" in section or any(map(section.get, TEXT_SECTIONS))
     return cuts and not has_text and _has_sizes(section)
 
 
 def _holds_the_text(prefix: str, log: ReadLog) -> bool:
-    return any(outer._prefix == prefix for outer, _ in log.nested.values())
+    return any(outer._prefix == prefix and inner for outer, inner in log.nested.values())
 
 
 def _has_sizes(section: Mapping[str, Any]) -> bool:

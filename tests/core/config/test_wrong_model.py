@@ -150,9 +150,14 @@ def test_a_plugin_that_reads_the_other_format_may_leave_its_mlp_width_unread():
 
 @pytest.mark.parametrize(
     ("model_type", "section"),
-    [("llava", "vision_config"), ("voxtral", "audio_config"), ("emu3", "vq_config")],
+    [
+        *((name, "vision_config") for name in ("llava", "minicpmv4_7", "gemma3n")),
+        *((name, "audio_config") for name in ("voxtral", "muse_spark")),
+        *((name, "encoder_config") for name in ("granite_speech", "moonshine_streaming")),
+        ("emu3", "vq_config"),
+    ],
 )
-def test_a_tower_with_a_vocabulary_size_is_no_language_model(model_type, section):
+def test_a_towers_section_is_no_language_model(model_type, section):
     from transformers import AutoConfig
 
     tower = AutoConfig.for_model(model_type).to_dict()[section]

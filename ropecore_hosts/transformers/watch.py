@@ -28,10 +28,16 @@ class Watch:
             x, (seen, version) = getattr(stock, name), self._seen[name]
             if (x is seen and _version(x) == version) or x.is_meta:
                 continue
-            if x.shape != table.shape or not torch.allclose(_values(x), table, _ROUNDING, 1e-7):
+            # Initialising the model again resets a table that a long call has stretched.
+            first = self._tables.get(name.replace("inv_freq", "original_inv_freq"), table)
+            if not (_holds(x, table) or _holds(x, first)):
                 return name
             self._seen[name] = x, _version(x)
         return None
+
+
+def _holds(x: Tensor, table: Tensor) -> bool:
+    return x.shape == table.shape and torch.allclose(_values(x), table, _ROUNDING, 1e-7)
 
 
 def _values(x: Tensor) -> Tensor:

@@ -164,6 +164,14 @@ def test_an_edit_of_the_stock_module_inside_the_patched_one_is_refused(edit):
         tiny.logits(model.double(), tiny.batch())
 
 
+def test_initialising_a_stretched_table_again_is_no_edit():
+    block = {"rope_type": "dynamic", "factor": 8.0, "rope_theta": 1e4}
+    model = tiny.build("llama", rope_parameters=block, max_position_embeddings=8)
+    expected = tiny.logits(model, inputs := tiny.batch(length=40))
+    patch(model)._init_weights(model.model.rotary_emb.stock)
+    tiny.assert_close(tiny.logits(model, inputs), expected)
+
+
 def test_unpatch_after_a_move_gives_the_moved_stock_model():
     model = unpatch(patch(tiny.build("qwen2")).to("meta", torch.bfloat16))
     assert {(x.device.type, x.dtype) for x in model.buffers()} == {("meta", torch.bfloat16)}

@@ -116,7 +116,6 @@ def test_a_later_format_is_refused(monkeypatch):
 
 
 def test_deleting_a_patched_model_frees_its_weights():
-    patch(tiny.build("qwen2_vl"), YARN)  # Some imports leave cycles that hold their callers.
     model = tiny.build("qwen2_vl")
     weight = weakref.ref(model.model.language_model.layers[0].self_attn.q_proj.weight)
     gc.disable()

@@ -144,9 +144,10 @@ def test_an_adapter_has_to_name_the_revision_of_its_base(base, tmp_path, monkeyp
 
 
 @pytest.mark.slow
-def test_compiled_training_is_refused_too(base, fresh_compiler):
+@pytest.mark.parametrize("training", [True, False])
+def test_compiled_training_is_refused_too(training, base, fresh_compiler):
     step(torch.compile(lora(patch(load(base))).train(), backend="eager", fullgraph=True))
-    model = lora(patch(load(base), YARN)).eval()
+    model = lora(patch(load(base), YARN)).train(training)
     model.compile(backend="eager")
     with pytest.raises(ConfigError, match="ropecore will not train"):
         step(model)

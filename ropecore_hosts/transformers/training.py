@@ -76,8 +76,7 @@ def _problem(guard: Guard, has_gradient: bool) -> str:
     if SETTINGS not in getattr(root, "__dict__", ()):
         return ""
     # Prompt tuning leaves no mark on the model, but for freezing all of it.
-    trained = {part for n, x in root.named_parameters() if x.requires_grad for part in n.split(".")}
-    is_frozen = not trained
+    is_frozen = not any(x.requires_grad for x in root.parameters())
     if is_frozen and not (root.training and has_gradient):
         return ""
     if guard.is_fixed:
@@ -85,6 +84,7 @@ def _problem(guard: Guard, has_gradient: bool) -> str:
     if not is_frozen and not any(hasattr(type(m), "adapter_layer_names") for m in root.modules()):
         return ""
     config, read = root.config, partial(load, ignore=vars(root)[SETTINGS]["ignore"])
+    trained = {part for n, x in root.named_parameters() if x.requires_grad for part in n.split(".")}
     named = {
         (str(each.base_model_name_or_path or config.name_or_path), each.revision)
         for name, each in vars(root).get("peft_config", {}).items()

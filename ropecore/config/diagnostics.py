@@ -191,15 +191,12 @@ def _outside(reading: Reading, entry: Unread) -> str | None:
     # Runtimes name the adjacent pairing after a model that has it.
     style = _STYLE_OF.fullmatch("_".join(words(key))) if isinstance(value, int) else None
     if style and reading.pairs_adjacent((style[1] or style[2]).replace("_", "")):
-        named = Unread(entry.prefix, "interleaved", {"interleaved": value})
-        return _contradiction(entry, _statements(reading, named))
-    if _LENGTH.fullmatch(key) and entry.prefix + "max_position_embeddings" in log.assumed:
-        named = Unread(entry.prefix, ORIGINAL_LENGTH, {ORIGINAL_LENGTH: value})
-        if not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
-            return _contradiction(entry, _statements(reading, named))
+        return _contradiction_as("interleaved", reading, entry)
+    is_length = _LENGTH.fullmatch(key) and entry.prefix + "max_position_embeddings" in log.assumed
+    if is_length and not any(path.endswith(ORIGINAL_LENGTH) for path in log.written):
+        return _contradiction_as(ORIGINAL_LENGTH, reading, entry)
     if key == "head_dim" and "per_layer_config." in entry.prefix:
-        named = Unread(entry.prefix, "head_size", {"head_size": value})
-        return _contradiction(entry, _statements(reading, named))
+        return _contradiction_as("head_size", reading, entry)
     missed = [k for k in _SIZE_KEYS if entry.prefix + k in log.read and k not in entry.section]
     known = [*_OUTSIDE_KEYS, *(missed if type(value) in (int, float) else ())]
     meant = _mistyped(key, known) if entry.prefix in ("", *log.sections) else None
@@ -260,6 +257,12 @@ def _contradiction(entry: Unread, said: Sequence[tuple[Statement, RotarySpec]]) 
                 f"the model does not read it, and has {used}. If it is meant, use the model's key."
             )
     return None
+
+
+def _contradiction_as(key: str, reading: Reading, entry: Unread) -> str | None:
+    """For an entry that means what the known `key` does."""
+    named = Unread(entry.prefix, key, {key: entry.value})
+    return _contradiction(entry, _statements(reading, named))
 
 
 def _home(reading: Reading) -> str:

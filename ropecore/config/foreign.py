@@ -23,6 +23,7 @@ _SIZES = {
 }
 _SIZE_OF = {key: size for size, keys in _SIZES.items() for key in (size, *keys.split())}
 _BY_LETTERS = {key.replace("_", ""): key for key in _SIZE_OF}
+# Weaker signs of a tower than TOWER_KEYS: they count only where there is no vocabulary.
 _SIGNALS = (
     *("num_channels", "in_channels", "channels", "audio_channels", "conv_dim", "do_pooling"),
     *("input_dim", "sample_rate", "patch_sizes"),

@@ -36,5 +36,4 @@ def axial_input_positions(config: Config, inputs: AxialInputs) -> Positions:
 
 
 def _spans(config: Config) -> tuple[int, ...]:
-    spans = config.integers("rope_axes_dim", default=(256, 256), minimum=1, maximum=2**24, count=2)
-    return spans
+    return config.integers("rope_axes_dim", default=(256, 256), minimum=1, maximum=2**24, count=2)

@@ -28,8 +28,7 @@ def layout(config: Config, dims: tuple[int, ...], kind: object) -> RopeLayout:
 
 
 def three_dims(config: Config) -> tuple[int, ...]:
-    dims = config.integers("rope_axes_dim", default=(16, 56, 56), count=3)
-    return dims
+    return config.integers("rope_axes_dim", default=(16, 56, 56), count=3)
 
 
 def video_then_text(inputs: AxialInputs, time_scale: float = 1) -> Positions:

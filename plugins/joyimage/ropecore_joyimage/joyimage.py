@@ -22,9 +22,7 @@ def rope_config(config: Config) -> RopeLayout:
     head_dim = config.integer("hidden_size", default=3072) // heads
     dims: tuple[int, ...] = (head_dim // 3,) * 3
     if config.get("rope_dim_list", ()) is not None:  # A null means equal thirds.
-        dims = config.integers("rope_dim_list", default=(16, 56, 56))
-    if len(dims) != 3:
-        raise config.error("rope_dim_list", f"has {len(dims)} entries; it needs 3.")
+        dims = config.integers("rope_dim_list", default=(16, 56, 56), count=3)
     _rotates_text(config)
     base = config.number("theta", default=256)
     rotation = RopeLayout.uniform(
